@@ -1,0 +1,43 @@
+# Sourced by the test and benchmark scripts: where their files live, and how their tools arrive.
+# shellcheck shell=bash
+
+REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+export TRIBUTARY_TEST_HOME=${TRIBUTARY_TEST_HOME:-/var/tmp/tributary-test}
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tributary/target}
+
+# No AWS client may look for credentials or a region anywhere but here.
+export AWS_EC2_METADATA_DISABLED=true AWS_REGION=us-east-1
+export AWS_ACCESS_KEY_ID=testkey AWS_SECRET_ACCESS_KEY=testsecret
+unset AWS_PROFILE AWS_SESSION_TOKEN
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# install_tool NAME PACKAGE...: puts conda-forge packages in tools/NAME, once.
+install_tool() {
+    local prefix=$TRIBUTARY_TEST_HOME/tools/$1
+    shift
+    [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+    command -v micromamba >/dev/null ||
+        die "micromamba is needed to install $* from conda-forge; install it and put it on PATH"
+    echo "installing $*" >&2
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "$@" >&2
+    echo "$*" >"$prefix/.installed"
+}
+
+# Puts the pinned Python environment first on PATH, and brings it up to date.
+use_venv() {
+    local venv=$TRIBUTARY_TEST_HOME/venv pins=$REPO/tests/requirements.txt
+    if ! cmp -s "$pins" "$venv/requirements.txt"; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            die "Python 3.11 or later is needed, as python3"
+        echo "installing Python packages in $venv" >&2
+        python3 -m venv "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$pins" >&2
+        cp "$pins" "$venv/requirements.txt"
+    fi
+    export PATH=$venv/bin:$PATH
+}

@@ -1,0 +1,114 @@
+"""Tributary servers on free loopback ports: a coordinator, and any number of workers."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from bench import client, home
+from bench.process import HOST, Properties, Server, free_ports, write_properties
+from bench.rows import Row
+
+Catalogs = Mapping[str, Properties]
+
+FILES_CATALOG: Properties = {"connector.name": "files", "files.root": home.DATA}
+COORDINATOR = "coordinator"
+
+
+def write_catalogs(etc: Path, catalogs: Catalogs) -> None:
+    for name, properties in catalogs.items():
+        write_properties(etc / "catalog" / f"{name}.properties", properties)
+
+
+def write_etc(etc: Path, catalogs: Catalogs, config: Properties | None = None) -> Path:
+    """A config folder for `tributary sql --etc`."""
+    write_properties(etc / "config.properties", config or {})
+    write_catalogs(etc, catalogs)
+    return etc
+
+
+class Cluster:
+    """Runs for the length of a `with` block. With workers, the coordinator only coordinates.
+
+    `nodes` is keyed by node id: `coordinator`, `worker-1`, `worker-2` and so on. `config` goes
+    to every node; catalogs go to the coordinator alone, from which workers fetch them.
+    """
+
+    def __init__(
+        self,
+        binary: Path,
+        folder: Path,
+        catalogs: Catalogs,
+        workers: int = 0,
+        config: Properties | None = None,
+    ) -> None:
+        self.nodes: dict[str, Server] = {}
+        self._binary = binary.resolve()
+        self._folder = folder.resolve()
+        self._catalogs = catalogs
+        self._initial_workers = workers
+        self._config = config or {}
+
+    def __enter__(self) -> Self:
+        try:
+            write_catalogs(self._folder / COORDINATOR, self._catalogs)
+            self._start(COORDINATOR)
+            for _ in range(self._initial_workers):
+                self.add_worker()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def coordinator(self) -> Server:
+        return self.nodes[COORDINATOR]
+
+    @property
+    def worker_ids(self) -> list[str]:
+        return [node_id for node_id in self.nodes if node_id != COORDINATOR]
+
+    def pids(self) -> list[int]:
+        return [node.process.pid for node in self.nodes.values()]
+
+    def connect(self, **options: Any) -> Any:
+        return client.connect(self.coordinator.port, **options)
+
+    def query(self, sql: str, **options: Any) -> list[Row]:
+        with self.connect(**options) as connection:
+            return client.query(connection, sql)
+
+    def add_worker(self) -> Server:
+        """Starts one more worker, and waits until the coordinator lists it."""
+        node_id = f"worker-{len(self.nodes)}"
+        worker = self._start(node_id)
+        worker.wait_until(
+            lambda: (node_id,) in self.query("SELECT node_id FROM system.runtime.nodes"),
+            f"{node_id} joined",
+        )
+        return worker
+
+    def stop(self) -> None:
+        for node in reversed(self.nodes.values()):
+            node.stop()
+
+    def _start(self, node_id: str) -> Server:
+        etc = self._folder / node_id
+        http_port, grpc_port = free_ports(2)
+        coordinates = node_id == COORDINATOR
+        config: dict[str, object] = {
+            "coordinator": coordinates,
+            "http-server.http.port": http_port,
+            "grpc.port": grpc_port,
+            "discovery.uri": f"http://{HOST}:{http_port}" if coordinates else self.coordinator.url,
+            "node.data-dir": "var",
+        }
+        if coordinates:
+            config["node-scheduler.include-coordinator"] = self._initial_workers == 0
+        write_properties(etc / "config.properties", {**config, **self._config})
+        write_properties(etc / "node.properties", {"node.id": node_id})
+        node = self.nodes[node_id] = Server([self._binary, "server", "--etc", etc], etc, http_port)
+        node.wait_until(node.is_ready, f"{node_id} was ready")
+        return node

@@ -1,0 +1,70 @@
+"""TPC-H and TPC-DS as unpartitioned Snappy Parquet, in `<root>/<schema>/<table>/part-N.parquet`."""
+
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from bench import duck, home
+
+SUITES = ("tpch", "tpcds")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    suite: str
+    scale: float
+
+    @property
+    def schema(self) -> str:
+        return f"{self.suite}_sf{self.scale:g}".replace(".", "_")
+
+    @property
+    def path(self) -> Path:
+        return home.DATA / self.schema
+
+    def tables(self) -> list[Path]:
+        return sorted(self.path.iterdir())
+
+    def open_in_duckdb(self) -> duckdb.DuckDBPyConnection:
+        connection = duck.connect()
+        for table in self.tables():
+            connection.read_parquet(str(table / "*.parquet")).create_view(table.name)
+        return connection
+
+
+def prepare(suite: str, scale: float) -> Dataset:
+    """Generates the files unless they are there."""
+    dataset = Dataset(suite, scale)
+    if not dataset.path.exists():
+        print(f"generating {dataset.schema}", file=sys.stderr)
+        home.DATA.mkdir(parents=True, exist_ok=True)
+        # Renamed into place, so that an interrupted run leaves no half of a data set.
+        with tempfile.TemporaryDirectory(dir=home.HOME) as scratch:
+            staged = Path(scratch, dataset.schema)
+            staged.mkdir()
+            generate = _generate_tpch if suite == "tpch" else _generate_tpcds
+            generate(scale, staged)
+            for file in list(staged.glob("*.parquet")):
+                (staged / file.stem).mkdir()
+                file.rename(staged / file.stem / "part-0.parquet")
+            staged.rename(dataset.path)
+    return dataset
+
+
+def _generate_tpch(scale: float, folder: Path) -> None:
+    generator = Path(sysconfig.get_path("scripts"), "tpchgen-cli")
+    options = [f"--scale-factor={scale}", f"--output-dir={folder}", "--compression=SNAPPY"]
+    subprocess.run([generator, "parquet", "--quiet", *options], check=True)
+
+
+def _generate_tpcds(scale: float, folder: Path) -> None:
+    with duck.connect("tpcds") as connection:
+        connection.execute(f"CALL dsdgen(sf = {scale})")
+        for (table,) in connection.execute("SHOW TABLES").fetchall():
+            file = folder / f"{table}.parquet"
+            connection.table(table).write_parquet(str(file), compression="snappy")

@@ -1,0 +1,20 @@
+"""Where generated files live: outside the checkout, and kept between runs."""
+
+import os
+import tempfile
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[2]
+HOME = Path(os.environ.get("TRIBUTARY_TEST_HOME", "/var/tmp/tributary-test")).resolve()
+
+DATA = HOME / "data"
+QUERIES = HOME / "queries"
+RESULTS = HOME / "results"
+RUN = HOME / "run"
+TOOLS = HOME / "tools"
+
+
+def fresh_run_folder(name: str) -> Path:
+    """A folder for one run's config and logs, which stay there to be read afterwards."""
+    RUN.mkdir(parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=RUN))

@@ -1,0 +1,75 @@
+"""Server processes on loopback: their config files, ports, start and end."""
+
+import http.client
+import json
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+HOST = "127.0.0.1"
+
+Properties = Mapping[str, object]
+
+
+def write_properties(file: Path, properties: Properties) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lines = (f"{k}={str(v).lower() if isinstance(v, bool) else v}\n" for k, v in properties.items())
+    file.write_text("".join(lines))
+
+
+def free_ports(count: int) -> list[int]:
+    # All are held open together, so that none is given twice.
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Server:
+    """A running process that serves Trino's HTTP protocol, with its output in `server.log`."""
+
+    def __init__(self, command: Sequence[str | Path], folder: Path, port: int) -> None:
+        self.port = port
+        self.log = folder / "server.log"
+        with self.log.open("ab") as log:
+            self.started_at = time.perf_counter()
+            self.process = subprocess.Popen(
+                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    def is_ready(self) -> bool:
+        try:
+            with closing(http.client.HTTPConnection(HOST, self.port, timeout=5)) as connection:
+                connection.request("GET", "/v1/info")
+                response = connection.getresponse()
+                return response.status == 200 and json.load(response)["starting"] is False
+        except (OSError, http.client.HTTPException):
+            return False
+
+    def wait_until(self, condition: Callable[[], bool], goal: str, timeout: float = 60) -> None:
+        began = time.monotonic()
+        while not condition():
+            waited = time.monotonic() - began
+            if (status := self.process.poll()) is not None:
+                raise RuntimeError(f"exit status {status} before {goal}\n{self._log_tail()}")
+            if waited > timeout:
+                raise TimeoutError(f"{timeout} s passed before {goal}\n{self._log_tail()}")
+            # A quick start is timed finely, and a slow one is not made slower.
+            time.sleep(max(0.002, waited / 50))
+
+    def stop(self) -> None:
+        self.process.terminate()
+        try:
+            self.process.wait(timeout=10)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+    def _log_tail(self) -> str:
+        return f"{self.log} ends:\n{self.log.read_text(errors='replace')[-2000:]}"

@@ -1,0 +1,68 @@
+"""Connections to the servers of `tests/services.sh`, and the catalogs that name them."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+import pymysql
+from psycopg.rows import TupleRow
+
+from bench import home
+from bench.process import HOST, Properties
+
+USER = "test"
+PASSWORD = "test"
+MYSQL_PORT = 21306
+POSTGRESQL_PORT = 21432
+
+S3_ENDPOINT = f"http://{HOST}:21900"
+S3_ACCESS_KEY = "testkey"
+S3_SECRET_KEY = "testsecret"
+S3_REGION = "us-east-1"
+
+MYSQL_CATALOG: Properties = {
+    "connector.name": "mysql",
+    "connection-url": f"jdbc:mysql://{HOST}:{MYSQL_PORT}",
+    "connection-user": USER,
+    "connection-password": PASSWORD,
+}
+POSTGRESQL_CATALOG: Properties = {
+    "connector.name": "postgresql",
+    "connection-url": f"jdbc:postgresql://{HOST}:{POSTGRESQL_PORT}/test",
+    "connection-user": USER,
+    "connection-password": PASSWORD,
+}
+
+
+def connect_mysql() -> pymysql.Connection[pymysql.cursors.Cursor]:
+    return pymysql.connect(
+        host=HOST, port=MYSQL_PORT, user=USER, password=PASSWORD, autocommit=True, local_infile=True
+    )
+
+
+def connect_postgresql() -> psycopg.Connection[TupleRow]:
+    return psycopg.connect(
+        host=HOST,
+        port=POSTGRESQL_PORT,
+        user=USER,
+        password=PASSWORD,
+        dbname="test",
+        autocommit=True,
+    )
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """Starts the servers, and stops them afterwards unless they were running before."""
+    script = home.REPO / "tests" / "services.sh"
+    if subprocess.run([script, "status"]).returncode == 0:
+        yield
+        return
+    try:
+        subprocess.run([script, "start"], check=True)
+        yield
+    finally:
+        subprocess.run([script, "stop"], check=True)

@@ -1,0 +1,106 @@
+"""Times engines on a TPC suite, one at a time, and checks their answers."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import memory, queries, report, results
+from bench.data import Dataset
+from bench.engines import ENGINES
+from bench.engines.engine import Engine
+from bench.judge import Judge
+from bench.results import Outcome, Outcomes
+
+
+@dataclass(frozen=True)
+class Plan:
+    dataset: Dataset
+    numbers: Sequence[int]
+    engines: Sequence[str]
+    reused: Sequence[str]
+    warmups: int
+    runs: int
+
+
+def run(plan: Plan, binary: Callable[[], Path]) -> bool:
+    """Prints the report, and tells whether all went well."""
+    queries.dump(plan.dataset.suite)
+    reused = {name: _reuse(plan, name) for name in plan.reused}
+    measured = {name: _measure(plan, name, binary) for name in plan.engines if name not in reused}
+    by_engine = measured | reused
+
+    print(f"## {plan.dataset.schema}, {len(os.sched_getaffinity(0))} cores\n")
+    print(report.timings(by_engine, plan.numbers) + "\n")
+    if reused:
+        print(f"Taken from an earlier run: {', '.join(reused)}.\n")
+    return _print_verdicts(plan, by_engine)
+
+
+def _reuse(plan: Plan, name: str) -> Outcomes:
+    saved = results.load(plan.dataset, name)
+    if missing := [number for number in plan.numbers if number not in saved]:
+        sys.exit(f"no saved run of {name} on {plan.dataset.schema} for queries {missing}")
+    return saved
+
+
+def _measure(plan: Plan, name: str, binary: Callable[[], Path]) -> Outcomes:
+    texts = queries.load(plan.dataset.suite)
+    outcomes: Outcomes = {}
+    try:
+        with ENGINES[name](plan.dataset, binary) as engine:
+            for number in plan.numbers:
+                outcome = outcomes[number] = _time(plan, engine, texts[number])
+                progress = outcome.error or " ".join(f"{each:.3f}" for each in outcome.seconds)
+                print(f"{name} q{number}: {progress}", file=sys.stderr)
+    finally:
+        results.save(plan.dataset, name, outcomes)
+    return outcomes
+
+
+def _time(plan: Plan, engine: Engine, sql: str) -> Outcome:
+    outcome = Outcome(plan.warmups)
+    with memory.Peak(engine.pids) as peak:
+        try:
+            for _ in range(plan.warmups):
+                engine.query(sql)
+            for _ in range(plan.runs):
+                began = time.perf_counter()
+                outcome.answer = engine.query(sql)
+                outcome.seconds.append(time.perf_counter() - began)
+        except Exception as error:  # Each engine has its own kinds, and the rest must still run.
+            outcome.error = " ".join(str(error).split())[:500] or type(error).__name__
+    outcome.peak_mb = peak.mb
+    return outcome
+
+
+def _print_verdicts(plan: Plan, by_engine: Mapping[str, Outcomes]) -> bool:
+    judge = Judge(
+        plan.dataset,
+        queries.load(plan.dataset.suite),
+        duckdb=results.answers(by_engine.get("duckdb", {})),
+        trino=results.answers(by_engine.get("trino", {})),
+    )
+    if differing := [f"q{number}" for number in plan.numbers if judge.peers_differ(number)]:
+        print(f"Trino's answer counts where it differs from DuckDB's: {', '.join(differing)}.\n")
+
+    faults = [
+        f"- {name} q{number} {fault}"
+        for name, outcomes in by_engine.items()
+        for number in plan.numbers
+        if (fault := _fault(judge, name, number, outcomes[number]))
+    ]
+    print("\n".join(faults) or "All answers are right.")
+    return not faults
+
+
+def _fault(judge: Judge, name: str, number: int, outcome: Outcome) -> str | None:
+    if outcome.error:
+        return f"failed: {outcome.error}"
+    complaint = judge.check(number, outcome.answer)
+    # These two do not claim Trino's arithmetic, and DataFusion cuts decimal quotients off.
+    if complaint and name in ("duckdb", "datafusion"):
+        complaint = judge.check_against_duckdb(number, outcome.answer, name == "datafusion")
+    return complaint and f"is wrong: {complaint}"

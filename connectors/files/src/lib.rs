@@ -1,0 +1,1 @@
+//! Folders of Parquet, CSV and JSON files as tables.

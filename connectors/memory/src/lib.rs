@@ -1,0 +1,1 @@
+//! Tables held in the coordinator's memory.

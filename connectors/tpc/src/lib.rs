@@ -1,0 +1,1 @@
+//! Generated TPC-H and TPC-DS data.

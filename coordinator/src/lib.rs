@@ -1,0 +1,1 @@
+//! Protocols, sessions and the life of a query.

@@ -1,0 +1,1 @@
+//! A federated MPP SQL engine.

@@ -1,0 +1,1 @@
+//! A client of Trino's HTTP protocol.

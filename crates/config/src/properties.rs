@@ -1,0 +1,125 @@
+//! The keys of one properties file, taken one by one so that what is left over is unknown.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use java_properties::PropertiesIter;
+
+/// What is wrong with a file, naming it and the key.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct ConfigError {
+    pub file: PathBuf,
+    pub problem: String,
+}
+
+pub type Result<T> = std::result::Result<T, ConfigError>;
+
+pub struct Properties {
+    file: PathBuf,
+    values: BTreeMap<String, String>,
+    asked: BTreeSet<String>,
+}
+
+impl Properties {
+    pub fn new(file: impl Into<PathBuf>, values: BTreeMap<String, String>) -> Self {
+        Self { file: file.into(), values, asked: BTreeSet::new() }
+    }
+
+    /// Reads a UTF-8 file in Java's properties format, and fills in `${ENV:NAME}`.
+    pub fn load(file: &Path) -> Result<Self> {
+        let mut properties = Self::new(file, BTreeMap::new());
+        let text = fs::read_to_string(file).map_err(|error| properties.error(error))?;
+        let text = text.trim_start_matches('\u{feff}');
+        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
+            let line = line.map_err(|error| properties.error(error))?;
+            if let java_properties::LineContent::KVPair(key, value) = line.consume_content() {
+                let value = with_environment(value.trim()).map_err(|problem| properties.invalid(&key, problem))?;
+                if properties.values.insert(key.clone(), value).is_some() {
+                    return Err(properties.invalid(&key, "is set twice"));
+                }
+            }
+        }
+        Ok(properties)
+    }
+
+    /// The value as written. An error about it must not repeat it if it may hold a secret.
+    pub fn text(&mut self, key: &str) -> Option<String> {
+        self.asked.insert(key.to_owned());
+        self.values.remove(key)
+    }
+
+    pub fn required(&mut self, key: &str) -> Result<String> {
+        self.text(key).ok_or_else(|| {
+            let near = self.values.keys().find(|written| is_near(written, key));
+            self.invalid(key, near.map_or_else(|| "is required".to_owned(), |near| format!("is required; is '{near}' meant to be it?")))
+        })
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&mut self, key: &str) -> Result<Option<T>> {
+        self.text(key)
+            .map(|text| text.parse().map_err(|error| self.invalid(key, format!("cannot be '{text}': {error}"))))
+            .transpose()
+    }
+
+    pub fn flag(&mut self, key: &str) -> Result<Option<bool>> {
+        self.text(key)
+            .map(|text| text.to_lowercase().parse().map_err(|_| self.invalid(key, format!("must be true or false, not '{text}'"))))
+            .transpose()
+    }
+
+    /// Accepts, with a warning, keys of Trino or openLooKeng that mean nothing here.
+    /// A key that ends in a dot stands for all that start with it.
+    pub fn ignore(&mut self, keys: &[&str]) {
+        let ignored = |key: &str| keys.iter().any(|known| key == *known || (known.ends_with('.') && key.starts_with(known)));
+        for (key, _) in self.values.extract_if(.., |key, _| ignored(key)) {
+            tracing::warn!("{}: '{key}' has no effect in Tributary", self.file.display());
+        }
+    }
+
+    /// Fails on a key that nobody asked for.
+    pub fn finish(self) -> Result<()> {
+        let Some(key) = self.values.keys().next() else { return Ok(()) };
+        let nearest = self.asked.iter().filter(|known| is_near(key, known)).min_by_key(|known| distance(key, known));
+        Err(self.error(match nearest {
+            Some(nearest) => format!("unknown key '{key}'. Did you mean '{nearest}'?"),
+            None => format!("unknown key '{key}'"),
+        }))
+    }
+
+    /// The keys that nobody has asked for yet.
+    pub fn into_rest(self) -> BTreeMap<String, String> {
+        self.values
+    }
+
+    /// An error that reads `FILE: 'KEY' PROBLEM`.
+    pub fn invalid(&self, key: &str, problem: impl Display) -> ConfigError {
+        self.error(format!("'{key}' {problem}"))
+    }
+
+    fn error(&self, problem: impl Display) -> ConfigError {
+        ConfigError { file: self.file.clone(), problem: problem.to_string() }
+    }
+}
+
+fn distance(written: &str, known: &str) -> usize {
+    strsim::osa_distance(&written.to_lowercase(), known)
+}
+
+fn is_near(written: &str, known: &str) -> bool {
+    distance(written, known) <= (known.len() / 4).max(2)
+}
+
+fn with_environment(value: &str) -> std::result::Result<String, String> {
+    let mut parts = value.split("${ENV:");
+    let mut filled = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (name, rest) = part.split_once('}').ok_or("has a '${ENV:' with no closing brace")?;
+        filled += &std::env::var(name).map_err(|_| format!("needs the environment variable {name}, which is not set"))?;
+        filled += rest;
+    }
+    Ok(filled)
+}

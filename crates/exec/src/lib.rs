@@ -1,0 +1,1 @@
+//! Plans, operators and stages.

@@ -1,0 +1,78 @@
+//! Named connectors, as one version of the cluster's catalogs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Connector, Error, ErrorType, Result};
+
+/// The unlisted catalog that answers `FROM 'path/to/file'` in process; a table's name is its path.
+pub const PATH_CATALOG: &str = "$path";
+
+/// A catalog's properties file.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CatalogDefinition {
+    pub name: String,
+    /// The value of `connector.name`, which is not among the `properties`.
+    pub connector: String,
+    /// Named in errors.
+    pub file: PathBuf,
+    /// Where relative paths start.
+    pub base_dir: PathBuf,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl fmt::Debug for CatalogDefinition {
+    /// Leaves out the properties, which hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CatalogDefinition({}: {})", self.name, self.connector)
+    }
+}
+
+/// Makes the connector that a definition asks for. Only the binary knows them all.
+pub type ConnectorFactory = Arc<dyn Fn(&CatalogDefinition) -> Result<Arc<dyn Connector>> + Send + Sync>;
+
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    pub name: String,
+    pub connector: Arc<dyn Connector>,
+}
+
+impl Catalog {
+    /// Names this catalog in a failure of its source.
+    pub fn blame(&self, error: Error) -> Error {
+        match error.code.error_type() {
+            ErrorType::External if self.name != PATH_CATALOG => error.context(format_args!("Catalog '{}'", self.name)),
+            _ => error,
+        }
+    }
+}
+
+/// One version of the catalogs. A query pins one, and its workers fetch that same one.
+#[derive(Debug, Clone, Default)]
+pub struct Catalogs {
+    version: u64,
+    by_name: BTreeMap<String, Catalog>,
+}
+
+impl Catalogs {
+    pub fn new(version: u64, catalogs: impl IntoIterator<Item = Catalog>) -> Self {
+        Self { version, by_name: catalogs.into_iter().map(|catalog| (catalog.name.clone(), catalog)).collect() }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Catalog> {
+        self.by_name.get(name)
+    }
+
+    /// The names that users see, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str).filter(|name| *name != PATH_CATALOG)
+    }
+}

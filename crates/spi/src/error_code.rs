@@ -1,0 +1,94 @@
+//! Trino's error names and numbers, which its clients match on.
+
+use serde::{Deserialize, Serialize};
+
+/// Whose fault a failure is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorType {
+    User,
+    Internal,
+    InsufficientResources,
+    External,
+}
+
+impl ErrorType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::User => "USER_ERROR",
+            Self::Internal => "INTERNAL_ERROR",
+            Self::InsufficientResources => "INSUFFICIENT_RESOURCES",
+            Self::External => "EXTERNAL",
+        }
+    }
+}
+
+macro_rules! error_codes {
+    ($($kind:ident { $($variant:ident $name:literal $number:literal,)* })*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum ErrorCode { $($($variant,)*)* }
+
+        impl ErrorCode {
+            pub fn name(self) -> &'static str {
+                match self { $($(Self::$variant => $name,)*)* }
+            }
+
+            pub fn number(self) -> u32 {
+                match self { $($(Self::$variant => $number,)*)* }
+            }
+
+            pub fn error_type(self) -> ErrorType {
+                match self { $($(Self::$variant => ErrorType::$kind,)*)* }
+            }
+        }
+    };
+}
+
+error_codes! {
+    User {
+        GenericUserError "GENERIC_USER_ERROR" 0,
+        SyntaxError "SYNTAX_ERROR" 1,
+        AbandonedQuery "ABANDONED_QUERY" 2,
+        UserCanceled "USER_CANCELED" 3,
+        PermissionDenied "PERMISSION_DENIED" 4,
+        FunctionNotFound "FUNCTION_NOT_FOUND" 6,
+        InvalidFunctionArgument "INVALID_FUNCTION_ARGUMENT" 7,
+        DivisionByZero "DIVISION_BY_ZERO" 8,
+        InvalidCastArgument "INVALID_CAST_ARGUMENT" 9,
+        AlreadyExists "ALREADY_EXISTS" 12,
+        NotSupported "NOT_SUPPORTED" 13,
+        InvalidSessionProperty "INVALID_SESSION_PROPERTY" 14,
+        InvalidWindowFrame "INVALID_WINDOW_FRAME" 15,
+        NumericValueOutOfRange "NUMERIC_VALUE_OUT_OF_RANGE" 19,
+        SubqueryMultipleRows "SUBQUERY_MULTIPLE_ROWS" 28,
+        QueryTextTooLarge "QUERY_TEXT_TOO_LARGE" 35,
+        CatalogNotFound "CATALOG_NOT_FOUND" 44,
+        SchemaNotFound "SCHEMA_NOT_FOUND" 45,
+        TableNotFound "TABLE_NOT_FOUND" 46,
+        ColumnNotFound "COLUMN_NOT_FOUND" 47,
+        SchemaAlreadyExists "SCHEMA_ALREADY_EXISTS" 49,
+        TableAlreadyExists "TABLE_ALREADY_EXISTS" 50,
+        MissingCatalogName "MISSING_CATALOG_NAME" 56,
+        MissingSchemaName "MISSING_SCHEMA_NAME" 57,
+        TypeMismatch "TYPE_MISMATCH" 58,
+        InvalidLiteral "INVALID_LITERAL" 59,
+        SchemaNotEmpty "SCHEMA_NOT_EMPTY" 26,
+    }
+    Internal {
+        GenericInternalError "GENERIC_INTERNAL_ERROR" 65536,
+        NoNodesAvailable "NO_NODES_AVAILABLE" 65541,
+        RemoteTaskError "REMOTE_TASK_ERROR" 65542,
+        ServerShuttingDown "SERVER_SHUTTING_DOWN" 65545,
+        ConfigurationInvalid "CONFIGURATION_INVALID" 65553,
+    }
+    InsufficientResources {
+        GenericInsufficientResources "GENERIC_INSUFFICIENT_RESOURCES" 131072,
+        ExceededGlobalMemoryLimit "EXCEEDED_GLOBAL_MEMORY_LIMIT" 131073,
+        QueryQueueFull "QUERY_QUEUE_FULL" 131074,
+        ExceededTimeLimit "EXCEEDED_TIME_LIMIT" 131075,
+        ExceededSpillLimit "EXCEEDED_SPILL_LIMIT" 131078,
+        ExceededLocalMemoryLimit "EXCEEDED_LOCAL_MEMORY_LIMIT" 131079,
+    }
+    External {
+        JdbcError "JDBC_ERROR" 67108864,
+    }
+}

@@ -1,0 +1,26 @@
+//! Data that only its connector understands.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// A connector's own description of a table, split or write. It crosses nodes, so it holds no secret.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handle(Arc<str>);
+
+impl Handle {
+    pub fn new(value: &impl Serialize) -> Result<Self> {
+        Ok(Self(serde_json::to_string(value).map_err(Error::internal)?.into()))
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.0).map_err(Error::internal)
+    }
+}
+
+/// Changes whenever the data of a table or split does. What has no version is never reused.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Version(pub String);

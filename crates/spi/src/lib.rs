@@ -1,0 +1,34 @@
+//! The contract between the engine and its connectors.
+//!
+//! Start at [`Connector`]. The coordinator asks it for a [`Table`] and for the [`Split`]s of a
+//! [`Scan`]; a worker asks it to read one split as Arrow batches.
+//!
+//! Whatever crosses nodes here is plain serialisable data, with no connection or secret inside.
+//! This crate knows no SQL text and no connector.
+
+mod catalog;
+mod connector;
+mod constraint;
+mod domain;
+mod error;
+mod error_code;
+mod handle;
+pub mod ipc;
+mod scan;
+mod session;
+mod table;
+mod types;
+mod value;
+
+pub use catalog::{Catalog, CatalogDefinition, Catalogs, ConnectorFactory, PATH_CATALOG};
+pub use connector::{BatchStream, Connector, SplitStream, WriteTarget};
+pub use constraint::{Conjunction, Constraint, LiveConstraint};
+pub use domain::{Domain, Range};
+pub use error::{Error, Location, Result, nearest_name};
+pub use error_code::{ErrorCode, ErrorType};
+pub use handle::{Handle, Version};
+pub use scan::{Counter, ReadRequest, Scan, Split};
+pub use session::{Identity, Session};
+pub use table::{Column, ColumnEstimate, Estimate, Placement, Table, TableName};
+pub use types::{RowField, SqlType};
+pub use value::Value;

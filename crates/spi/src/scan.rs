@@ -1,0 +1,76 @@
+//! A read of one table, and the pieces it is cut into.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use serde::{Deserialize, Serialize};
+
+use crate::{Column, Conjunction, Constraint, Domain, Handle, Session, Table, Version};
+
+/// What a query wants of one table. Columns are named by their position in the table.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scan {
+    pub table: Arc<Table>,
+    /// The columns to return, in this order. With none, batches carry only a row count.
+    pub columns: Vec<usize>,
+    /// Filters that the connector promised to apply exactly; nobody checks them again.
+    pub enforced: Vec<(usize, Domain)>,
+    /// The other filters. A connector may use this to skip data, or ignore it.
+    pub constraint: Constraint,
+    /// A split may stop after this many rows. Set only when every filter is enforced.
+    pub limit: Option<usize>,
+}
+
+impl Scan {
+    /// The schema of the batches that a read returns.
+    pub fn schema(&self) -> SchemaRef {
+        Column::schema(self.columns.iter().filter_map(|column| self.table.columns.get(*column)))
+    }
+}
+
+/// A piece of a scan that one worker reads.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split {
+    pub handle: Handle,
+    pub version: Option<Version>,
+    /// What is known of every row, such as partition values. The coordinator drops the split
+    /// if no such row can pass the constraint.
+    pub known: Conjunction,
+}
+
+impl Split {
+    pub fn new(handle: Handle) -> Self {
+        Self { handle, version: None, known: Conjunction::new() }
+    }
+}
+
+/// All that a connector needs to read the splits of a scan on a worker.
+#[derive(Debug, Clone)]
+pub struct ReadRequest {
+    pub session: Arc<Session>,
+    pub scan: Arc<Scan>,
+    /// Rows for which this is not true will be dropped later, so a reader may skip them. It reads
+    /// the columns of [`Scan::schema`], and may hold dynamic filters that tighten over time.
+    pub predicate: Option<Arc<dyn PhysicalExpr>>,
+    pub batch_size: usize,
+    /// Bytes read from storage or received from the source.
+    pub physical_bytes: Counter,
+    /// For the reader's own figures in `EXPLAIN ANALYZE`.
+    pub metrics: ExecutionPlanMetricsSet,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Counter(Arc<AtomicU64>);
+
+impl Counter {
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Ordering::Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}

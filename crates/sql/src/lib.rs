@@ -1,0 +1,1 @@
+//! Trino's SQL dialect.

@@ -8,16 +8,15 @@ from bench import duck, home
 
 COUNTS = {"tpch": 22, "tpcds": 99}
 
-_BARE_DATE = (r"'\d{4}-\d\d-\d\d'", r"DATE \g<0>")
+_BARE_DATE = (r"'\d{4}-\d\d-\d\d'(?! AS date)", r"DATE \g<0>")
 _GROUPING_IN_ORDER_BY = (r"WHEN grouping\(\w+\)\+grouping\(\w+\) = 0", "WHEN lochierarchy = 0")
 
 # A pattern and its replacement, by suite and query number.
 _MENDS = {
     ("tpch", 15): (r"(GROUP BY\s+)supplier_no", r"\1l_suppkey"),
-    ("tpcds", 58): _BARE_DATE,
+    **{("tpcds", number): _BARE_DATE for number in (16, 32, 58, 83, 92, 94, 95)},
     ("tpcds", 70): _GROUPING_IN_ORDER_BY,
     ("tpcds", 72): (r"(d1\.d_date \+) 5.*", r"\1 INTERVAL '5' DAY"),
-    ("tpcds", 83): _BARE_DATE,
     ("tpcds", 86): _GROUPING_IN_ORDER_BY,
 }
 

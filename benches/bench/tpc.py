@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from bench import memory, queries, report, results
@@ -13,6 +14,11 @@ from bench.engines import ENGINES
 from bench.engines.engine import Engine
 from bench.judge import Judge
 from bench.results import Outcome, Outcomes
+
+# Wrong answers of peers that are understood: they are reported, and do not fail the run.
+_KNOWN_DEVIATIONS = {
+    ("datafusion", "tpcds", 66): "it cuts each quotient to six places before summing them",
+}
 
 
 @dataclass(frozen=True)
@@ -86,13 +92,17 @@ def _print_verdicts(plan: Plan, by_engine: Mapping[str, Outcomes]) -> bool:
     if differing := [f"q{number}" for number in plan.numbers if judge.peers_differ(number)]:
         print(f"Trino's answer counts where it differs from DuckDB's: {', '.join(differing)}.\n")
 
-    faults = [
-        f"- {name} q{number} {fault}"
-        for name, outcomes in by_engine.items()
-        for number in plan.numbers
-        if (fault := _fault(judge, name, number, outcomes[number]))
-    ]
-    print("\n".join(faults) or "All answers are right.")
+    faults, excused = [], False
+    for name, number in product(by_engine, plan.numbers):
+        outcome = by_engine[name][number]
+        if fault := _fault(judge, name, number, outcome):
+            reason = _KNOWN_DEVIATIONS.get((name, plan.dataset.suite, number))
+            if reason and not outcome.error:
+                print(f"{name} q{number} deviates: {reason}.\n")
+                excused = True
+            else:
+                faults.append(f"- {name} q{number} {fault}")
+    print("\n".join(faults) or f"All {'other ' if excused else ''}answers are right.")
     return not faults
 
 

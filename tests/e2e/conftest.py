@@ -1,0 +1,80 @@
+"""Fixtures for tests that drive the binary. A missing binary or service fails, never skips."""
+
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import boto3
+import pytest
+
+from bench import services
+from bench.cluster import FILES_CATALOG, Cluster
+
+# Set before any AWS client or child process starts, so that none looks elsewhere for credentials.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID=services.S3_ACCESS_KEY,
+    AWS_SECRET_ACCESS_KEY=services.S3_SECRET_KEY,
+    AWS_REGION=services.S3_REGION,
+)
+
+CATALOGS = {
+    "files": FILES_CATALOG,
+    "memory": {"connector.name": "memory"},
+    "mysql": services.MYSQL_CATALOG,
+    "postgresql": services.POSTGRESQL_CATALOG,
+    "tpcds": {"connector.name": "tpcds"},
+    "tpch": {"connector.name": "tpch"},
+}
+
+
+@pytest.fixture(scope="session")
+def binary():
+    path = Path(os.environ.get("TRIBUTARY_BIN", ""))
+    if not path.is_file():
+        pytest.fail("set TRIBUTARY_BIN to the tributary binary, or use tests/run", pytrace=False)
+    return path.resolve()
+
+
+@pytest.fixture(scope="session")
+def cluster(binary, tmp_path_factory):
+    """A coordinator and two workers with `CATALOGS`, shared by all tests: leave it running."""
+    with Cluster(binary, tmp_path_factory.mktemp("cluster"), CATALOGS, workers=2) as running:
+        yield running
+
+
+@pytest.fixture
+def start_cluster(binary, tmp_path_factory):
+    """Starts nodes for this test alone, to be configured or harmed as it likes."""
+    with ExitStack() as stack:
+
+        def start(catalogs=CATALOGS, workers=0, config=None):
+            folder = tmp_path_factory.mktemp("cluster")
+            return stack.enter_context(Cluster(binary, folder, catalogs, workers, config))
+
+        yield start
+
+
+@pytest.fixture
+def mysql():
+    with services.connect_mysql() as connection:
+        yield connection
+
+
+@pytest.fixture
+def postgresql():
+    with services.connect_postgresql() as connection:
+        yield connection
+
+
+@pytest.fixture
+def s3():
+    client = boto3.client(
+        "s3",
+        endpoint_url=services.S3_ENDPOINT,
+        aws_access_key_id=services.S3_ACCESS_KEY,
+        aws_secret_access_key=services.S3_SECRET_KEY,
+        region_name=services.S3_REGION,
+    )
+    with closing(client):
+        yield client

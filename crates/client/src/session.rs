@@ -1,0 +1,69 @@
+//! The session, which the client holds and sends with each statement.
+
+use std::collections::BTreeMap;
+
+use http::HeaderMap;
+use http::request::Builder;
+use url::form_urlencoded;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Session {
+    pub user: String,
+    pub catalog: Option<String>,
+    pub schema: Option<String>,
+    /// A region name or an offset; the server's choice when absent.
+    pub time_zone: Option<String>,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self {
+            user: "tributary".to_owned(),
+            catalog: None,
+            schema: None,
+            time_zone: None,
+            properties: BTreeMap::new(),
+        }
+    }
+}
+
+impl Session {
+    /// Adds the headers that a statement is sent with, beyond the user.
+    pub(crate) fn describe(&self, mut request: Builder) -> Builder {
+        let settings = [
+            ("x-trino-catalog", &self.catalog),
+            ("x-trino-schema", &self.schema),
+            ("x-trino-time-zone", &self.time_zone),
+        ];
+        for (header, value) in settings {
+            if let Some(value) = value {
+                request = request.header(header, value);
+            }
+        }
+        for (name, value) in &self.properties {
+            let pair = form_urlencoded::Serializer::new(String::new())
+                .append_pair(name, value)
+                .finish();
+            request = request.header("x-trino-session", pair);
+        }
+        request
+            .header("x-trino-source", "tributary")
+            .header("x-trino-client-capabilities", "PARAMETRIC_DATETIME")
+    }
+
+    /// Makes the changes that a reply to `USE`, `SET SESSION` or `RESET SESSION` asks for.
+    pub(crate) fn follow(&mut self, reply: &HeaderMap) {
+        let text = |header| Some(String::from_utf8_lossy(reply.get(header)?.as_bytes()).into());
+        let pairs = |header| {
+            let lines = reply.get_all(header).iter();
+            lines.flat_map(|line| form_urlencoded::parse(line.as_bytes()).into_owned())
+        };
+        self.catalog = text("x-trino-set-catalog").or(self.catalog.take());
+        self.schema = text("x-trino-set-schema").or(self.schema.take());
+        self.properties.extend(pairs("x-trino-set-session"));
+        for (name, _) in pairs("x-trino-clear-session") {
+            self.properties.remove(&name);
+        }
+    }
+}

@@ -1,1 +1,47 @@
-//! The MySQL connector.
+//! The `mysql` connector, for MySQL and MariaDB.
+//!
+//! Start at [`connector`]. The work is done by `tributary_remote_sql`; this crate is MySQL's
+//! dialect, its type map (`types`), what is safe to push to it (`pushdown`), and its driver.
+//!
+//! Collations never decide an answer: text is compared byte by byte, as in Trino.
+
+mod decode;
+mod dialect;
+mod pushdown;
+mod transport;
+mod types;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tributary_config::Properties;
+use tributary_remote_sql::{RemoteConnector, SourceConfig, UrlSyntax};
+use tributary_spi::{CatalogDefinition, Connector, Error, Result};
+
+use crate::dialect::MySql;
+use crate::transport::MySqlTransport;
+
+const URL: UrlSyntax = UrlSyntax {
+    schemes: &["mysql", "mariadb"],
+    default_port: 3306,
+    plaintext: &[
+        ("sslMode", &["disabled", "disable", "preferred"]),
+        ("useSSL", &["false", "no"]),
+        ("requireSSL", &["false", "no"]),
+        ("verifyServerCertificate", &["false", "no"]),
+    ],
+    timeout_unit: Duration::from_millis(1),
+};
+
+/// Reads the catalog's keys. It connects to nothing until a query needs it.
+pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
+    let mut properties = Properties::new(&definition.file, definition.properties.clone());
+    properties.ignore(&[
+        "mysql.auto-reconnect",
+        "mysql.jdbc.use-information-schema",
+        "mysql.max-reconnects",
+    ]);
+    let config = SourceConfig::read(properties, &URL).map_err(Error::configuration)?;
+    let transport = Box::new(MySqlTransport::new(config.login.clone()));
+    Ok(Arc::new(RemoteConnector::new(MySql, transport, config)?))
+}

@@ -1,1 +1,65 @@
-//! The PostgreSQL connector.
+//! The `postgresql` connector.
+//!
+//! Start at [`connector`]. The work is done by `tributary_remote_sql`; this crate is PostgreSQL's
+//! dialect, its type map (`types`), what is safe to push to it (`pushdown`), and its driver.
+//!
+//! Only built-in types cross the wire: enums and the like are cast at the source.
+
+mod decode;
+mod dialect;
+mod pushdown;
+mod transport;
+mod types;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tributary_config::Properties;
+use tributary_remote_sql::{RemoteConnector, SourceConfig, UrlSyntax, choice};
+use tributary_spi::{CatalogDefinition, Connector, Error, Result};
+
+use crate::dialect::PostgreSql;
+use crate::transport::PostgreSqlTransport;
+use crate::types::ArrayMapping;
+
+const URL: UrlSyntax = UrlSyntax {
+    schemes: &["postgresql"],
+    default_port: 5432,
+    plaintext: &[
+        ("ssl", &["false"]),
+        ("sslmode", &["disable", "allow", "prefer"]),
+        ("sslNegotiation", &["postgres"]),
+        ("gssEncMode", &["disable", "allow", "prefer"]),
+        ("channelBinding", &["disable", "prefer"]),
+    ],
+    timeout_unit: Duration::from_secs(1),
+};
+
+/// Reads the catalog's keys. It connects to nothing until a query needs it.
+pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
+    let mut properties = Properties::new(&definition.file, definition.properties.clone());
+    let arrays = array_mapping(&mut properties).map_err(Error::configuration)?;
+    properties.ignore(&[
+        "postgresql.experimental.enable-string-pushdown-with-collate",
+        "postgresql.fetch-size",
+        "postgresql.include-system-tables",
+    ]);
+    let config = SourceConfig::read(properties, &URL).map_err(Error::configuration)?;
+    let transport = Box::new(PostgreSqlTransport::new(config.login.clone()));
+    Ok(Arc::new(RemoteConnector::new(
+        PostgreSql { arrays },
+        transport,
+        config,
+    )?))
+}
+
+fn array_mapping(properties: &mut Properties) -> tributary_config::Result<ArrayMapping> {
+    let words = [
+        ("DISABLED", ArrayMapping::Disabled),
+        ("AS_ARRAY", ArrayMapping::AsArray),
+        ("AS_JSON", ArrayMapping::AsJson),
+    ];
+    let trinos = choice(properties, "postgresql.array-mapping", &words)?;
+    let openlookengs = choice(properties, "postgresql.experimental.array-mapping", &words)?;
+    Ok(trinos.or(openlookengs).unwrap_or(ArrayMapping::AsArray))
+}

@@ -1,0 +1,69 @@
+//! Which filters PostgreSQL answers as Trino would, and in what form.
+
+use serde::{Deserialize, Serialize};
+use tributary_remote_sql::{Condition, Pushdown, Shape};
+use uuid::Uuid;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Kind {
+    /// Booleans, integers, dates, times and timestamps.
+    Ordered,
+    Numeric,
+    Text {
+        /// Whether the database's encoding is UTF-8.
+        unicode: bool,
+        /// Whether the collation holds only identical strings equal.
+        deterministic: bool,
+        /// Whether it is char(n).
+        padded: bool,
+    },
+    Uuid,
+    /// Floats, binary, JSON, arrays, and whatever is converted to varchar.
+    Opaque,
+}
+
+pub fn decide(kind: Kind, condition: &Condition<'_>, column: &str) -> Pushdown {
+    let bytes = || format!("{column}::text COLLATE \"C\"");
+    match (kind, condition.shape) {
+        (Kind::Ordered, _) => Pushdown::Exact,
+
+        (Kind::Numeric, Shape::OneOf) => Pushdown::Exact,
+        // PostgreSQL sorts NaN above every number.
+        (Kind::Numeric, _) => Pushdown::Guarded(format!("{column} <> 'NaN'")),
+
+        // No statement can hold a NUL, or a character that the database's encoding lacks.
+        // Against ASCII, the bytes of every encoding sort as those of UTF-8 do.
+        (Kind::Text { .. }, _) if !condition.all_text(|text| !text.contains('\0')) => {
+            Pushdown::Refused
+        }
+        (Kind::Text { unicode: false, .. }, _) if !condition.all_text(str::is_ascii) => {
+            Pushdown::Refused
+        }
+        // char(n) ignores a literal's trailing spaces. The cast to text drops only the column's.
+        (Kind::Text { padded: true, .. }, _)
+            if !condition.all_text(|text| !text.ends_with(' ')) =>
+        {
+            Pushdown::Through(bytes())
+        }
+        (
+            Kind::Text {
+                deterministic: true,
+                ..
+            },
+            Shape::OneOf | Shape::NoneOf,
+        ) => Pushdown::Exact,
+        // Other collations may ignore case or accents, so they find too many rows.
+        (Kind::Text { .. }, Shape::OneOf) => Pushdown::Narrowed(bytes()),
+        // A locale sorts 'apple' before 'Zebra'.
+        (Kind::Text { .. }, _) => Pushdown::Through(bytes()),
+
+        // Its bytes sort as its text does. Any other spelling is an error, or equal when it is not.
+        (Kind::Uuid, _) if condition.all_text(is_canonical_uuid) => Pushdown::Exact,
+
+        (Kind::Uuid | Kind::Opaque, _) => Pushdown::Refused,
+    }
+}
+
+fn is_canonical_uuid(text: &str) -> bool {
+    Uuid::try_parse(text).is_ok_and(|uuid| uuid.to_string() == text)
+}

@@ -30,8 +30,8 @@ pub struct Rows {
 }
 
 impl Client {
-    pub fn new(transport: impl Transport + 'static, base_url: Url) -> Self {
-        let base = base_url.as_str().trim_end_matches('/');
+    pub fn new(transport: impl Transport + 'static, base_url: impl AsRef<str>) -> Self {
+        let base = base_url.as_ref().trim_end_matches('/');
         Self {
             session: Session::default(),
             transport: Arc::new(transport),

@@ -1,0 +1,185 @@
+//! The session and the server's address as a request states them, and the session's changes.
+
+use std::collections::BTreeMap;
+
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use tributary_spi::{Error, Identity, Result, Session};
+use url::form_urlencoded;
+
+use super::columns::TimePrecision;
+use super::{Rejection, bad_request};
+use crate::SessionChange;
+
+/// The prefix of the protocol's headers. A client reads only the family that it writes.
+#[derive(Debug, Clone, Copy)]
+pub struct Family(&'static str);
+
+const FAMILIES: [Family; 2] = [Family("X-Trino"), Family("X-Presto")];
+
+impl Family {
+    pub fn of(headers: &HeaderMap) -> Result<Self, Rejection> {
+        FAMILIES
+            .into_iter()
+            .find(|family| family.setting(headers, "User").is_some())
+            .ok_or_else(|| bad_request("The X-Trino-User header must name the user"))
+    }
+
+    pub fn session(self, headers: &HeaderMap) -> Result<Session, Rejection> {
+        let name = |suffix| {
+            self.setting(headers, suffix)
+                .map(|name| name.to_lowercase())
+        };
+        let (catalog, schema) = (name("Catalog"), name("Schema"));
+        if schema.is_some() && catalog.is_none() {
+            return Err(bad_request("Schema is set but catalog is not"));
+        }
+        Ok(Session {
+            identity: Identity {
+                user: self.setting(headers, "User").unwrap_or_default(),
+            },
+            source: self.setting(headers, "Source"),
+            catalog,
+            schema,
+            time_zone: self.setting(headers, "Time-Zone"),
+            properties: self.properties(headers)?,
+            ..Session::default()
+        })
+    }
+
+    pub fn time_precision(self, headers: &HeaderMap) -> TimePrecision {
+        if self
+            .list(headers, "Client-Capabilities")
+            .iter()
+            .any(|it| it == "PARAMETRIC_DATETIME")
+        {
+            TimePrecision::Declared
+        } else {
+            TimePrecision::Milliseconds
+        }
+    }
+
+    /// One line for each change, since Java's client does not split on commas.
+    pub fn announce(self, changes: &[SessionChange]) -> Result<HeaderMap> {
+        let encoded =
+            |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let mut headers = HeaderMap::new();
+        for change in changes {
+            let (suffix, text) = match change {
+                SessionChange::SetCatalog(name) => ("Set-Catalog", name.clone()),
+                SessionChange::SetSchema(name) => ("Set-Schema", name.clone()),
+                SessionChange::SetProperty { name, value } => (
+                    "Set-Session",
+                    format!("{}={}", encoded(name), encoded(value)),
+                ),
+                SessionChange::ClearProperty(name) => ("Clear-Session", encoded(name)),
+            };
+            let value = HeaderValue::from_str(&text).map_err(|_| {
+                Error::not_supported(format!(
+                    "The name {text:?} cannot be sent in an HTTP header"
+                ))
+            })?;
+            headers.append(
+                HeaderName::try_from(self.header(suffix)).map_err(Error::internal)?,
+                value,
+            );
+        }
+        Ok(headers)
+    }
+
+    fn properties(self, headers: &HeaderMap) -> Result<BTreeMap<String, String>, Rejection> {
+        let decoded = |text: &str| {
+            let spaced = text.trim().replace('+', " ");
+            percent_encoding::percent_decode_str(&spaced)
+                .decode_utf8()
+                .ok()
+                .map(String::from)
+        };
+        let property = |item: &str| {
+            let (name, value) = item.split_once('=')?;
+            Some((
+                decoded(name).filter(|name| !name.is_empty())?,
+                decoded(value)?,
+            ))
+        };
+        let malformed = || {
+            bad_request(format!(
+                "The {} header must list name=value pairs in URL-encoded UTF-8",
+                self.header("Session")
+            ))
+        };
+        self.list(headers, "Session")
+            .iter()
+            .map(|item| property(item).ok_or_else(malformed))
+            .collect()
+    }
+
+    fn header(self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.0)
+    }
+
+    fn setting(self, headers: &HeaderMap, suffix: &str) -> Option<String> {
+        headers
+            .get(self.header(suffix))
+            .map(text)
+            .filter(|value| !value.is_empty())
+    }
+
+    /// Python joins a list with commas, and Java repeats the header.
+    fn list(self, headers: &HeaderMap, suffix: &str) -> Vec<String> {
+        let lines: Vec<_> = headers
+            .get_all(self.header(suffix))
+            .iter()
+            .map(text)
+            .collect();
+        let items = lines.iter().flat_map(|line| line.split(',')).map(str::trim);
+        items
+            .filter(|item| !item.is_empty())
+            .map(str::to_owned)
+            .collect()
+    }
+}
+
+fn text(value: &HeaderValue) -> String {
+    String::from_utf8_lossy(value.as_bytes()).trim().to_owned()
+}
+
+/// This server's address as the client sees it, which a proxy may have changed.
+pub fn base_url(request: &Parts) -> Result<String, Rejection> {
+    // Each proxy adds to a list, whose first item is about the client's own request.
+    let first = |name: &str| {
+        Some(
+            request
+                .headers
+                .get(name)?
+                .to_str()
+                .ok()?
+                .split(',')
+                .next()?
+                .trim(),
+        )
+    };
+    let forwarded = |key: &str| {
+        let mut pairs = first("forwarded")?
+            .split(';')
+            .filter_map(|pair| pair.trim().split_once('='));
+        pairs
+            .find(|(name, _)| name.eq_ignore_ascii_case(key))
+            .map(|(_, value)| value.trim_matches('"'))
+    };
+    let scheme = match forwarded("proto").or_else(|| first("x-forwarded-proto")) {
+        Some(scheme) if scheme.eq_ignore_ascii_case("https") => "https",
+        _ => "http",
+    };
+    let host = forwarded("host")
+        .or_else(|| first("x-forwarded-host"))
+        .or_else(|| first("host"));
+    let authority: Option<Authority> = match host {
+        Some(host) => host.parse().ok(),
+        None => request.uri.authority().cloned(),
+    };
+    let authority =
+        authority.ok_or_else(|| bad_request("The Host header must name this server"))?;
+    Ok(format!("{scheme}://{authority}"))
+}

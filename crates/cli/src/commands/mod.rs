@@ -1,0 +1,77 @@
+//! The command line.
+//!
+//! Results go to standard output and all else to standard error. `sql` and `demo` reach the engine
+//! only as a client of its protocol, whether it runs in this process or in another.
+
+mod demo;
+mod diagnostic;
+mod failure;
+mod output;
+mod progress;
+mod runner;
+mod script;
+mod server;
+mod shell;
+mod sql;
+mod terminal;
+
+use std::io::{IsTerminal, stderr};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use failure::Failure;
+
+/// One SQL query over data that lies in many systems.
+#[derive(Parser)]
+#[command(name = "tributary", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run SQL in this process or on a server, as a script or in a shell
+    Sql(Box<sql::Arguments>),
+    /// Run a coordinator, a worker or both, as the config says
+    Server(server::Arguments),
+    /// Start a small cluster with sample data, and run a federated query on it
+    Demo,
+}
+
+pub fn run() -> ExitCode {
+    let command = Arguments::parse().command;
+    start_logging(match command {
+        Command::Server(_) => LevelFilter::INFO,
+        Command::Sql(_) | Command::Demo => LevelFilter::WARN,
+    });
+    let outcome = match command {
+        Command::Sql(arguments) => sql::run(*arguments),
+        Command::Server(arguments) => server::run(&arguments),
+        Command::Demo => demo::run(),
+    };
+    let (status, message) = match outcome {
+        Ok(()) | Err(Failure::OutputClosed) => return ExitCode::SUCCESS,
+        Err(Failure::Run(message)) => (1, message),
+        Err(Failure::Usage(message)) => (2, message),
+    };
+    terminal::note(&message);
+    ExitCode::from(status)
+}
+
+fn start_logging(level: LevelFilter) {
+    let filter = EnvFilter::builder()
+        .with_default_directive(level.into())
+        .with_env_var("TRIBUTARY_LOG")
+        .from_env_lossy();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(stderr)
+        .with_ansi(stderr().is_terminal())
+        // Reporting that standard error is closed, on standard error, would panic.
+        .log_internal_errors(false)
+        .init();
+}

@@ -1,0 +1,127 @@
+//! Every function by name, and every kernel and aggregate of ours that a plan can hold.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use itertools::Itertools;
+use tributary_spi::{Error, ErrorCode, Result, Session};
+
+use super::casts::cast;
+use super::kernel::Kernel;
+use super::signature::{Body, Function};
+use super::{aggregates, arithmetic, casts, coercion, comparison, functions, like, windows};
+use crate::typed::Typed;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FunctionKind {
+    Scalar,
+    Aggregate,
+    Window,
+}
+
+/// The forms of a name keep the order of their table: the first that takes the arguments is called.
+static FUNCTIONS: LazyLock<BTreeMap<&str, Vec<&Function>>> = LazyLock::new(|| {
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for function in functions::TABLES
+        .iter()
+        .copied()
+        .chain([aggregates::FUNCTIONS, windows::FUNCTIONS])
+        .flatten()
+    {
+        for &name in function.names {
+            by_name.entry(name).or_default().push(function);
+        }
+    }
+    by_name
+});
+
+/// Our scalar functions, for the registry from which a received plan takes them.
+pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+    static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
+        let in_tables = FUNCTIONS
+            .values()
+            .flatten()
+            .filter_map(|function| match &function.body {
+                Body::Kernel(kernel, _) => Some(kernel),
+                _ => None,
+            });
+        let others = [
+            aggregates::KERNELS,
+            arithmetic::KERNELS,
+            casts::KERNELS,
+            coercion::KERNELS,
+            comparison::KERNELS,
+            like::KERNELS,
+        ];
+        let others = others
+            .into_iter()
+            .chain(functions::KERNELS.iter().copied())
+            .flatten();
+        in_tables
+            .chain(others)
+            .copied()
+            .unique()
+            .map(Kernel::udf)
+            .collect()
+    });
+    ALL.clone()
+}
+
+/// Our aggregate functions, for the registry from which a received plan takes them.
+pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
+    aggregates::OURS
+        .iter()
+        .map(|&aggregate| Arc::clone(aggregate))
+        .collect()
+}
+
+pub(crate) fn function_kind(name: &str) -> Option<FunctionKind> {
+    Some(match FUNCTIONS.get(name)?.first()?.body {
+        Body::Kernel(..) | Body::Scalar(_) => FunctionKind::Scalar,
+        Body::Aggregate(_) => FunctionKind::Aggregate,
+        Body::Window(_) => FunctionKind::Window,
+    })
+}
+
+/// The names that a user can call, in order.
+pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS
+        .keys()
+        .copied()
+        .filter(|name| !name.starts_with('$'))
+}
+
+/// Finds the form of a function that takes these arguments, and coerces them for it.
+pub(super) fn resolve(
+    name: &str,
+    args: Vec<Typed>,
+    session: &Session,
+) -> Result<(Body, Vec<Typed>)> {
+    let not_found = |message: String| Error::new(ErrorCode::FunctionNotFound, message);
+    let forms = FUNCTIONS.get(name).ok_or_else(|| {
+        not_found(format!("Function '{name}' not registered")).suggest(name, function_names())
+    })?;
+    let (body, types) = forms
+        .iter()
+        .find_map(|form| Some((form.body, form.admit(&args)?)))
+        .ok_or_else(|| {
+            not_found(format!(
+                "Unexpected parameters ({}) for function {name}. Expected: {}",
+                args.iter().map(|arg| &arg.ty).join(", "),
+                forms.iter().map(|form| form.describe(name)).join(", "),
+            ))
+        })?;
+    let args = args
+        .into_iter()
+        .zip(types)
+        .map(|(arg, ty)| cast(arg, &ty, false, session));
+    Ok((body, args.collect::<Result<_>>()?))
+}
+
+pub(super) fn wrong_kind(name: &str, kind: &str) -> Error {
+    Error::new(
+        ErrorCode::FunctionNotFound,
+        format!("Function '{name}' is not {kind} function"),
+    )
+}

@@ -1,0 +1,106 @@
+//! Reads dates and times as Trino's literals and casts write them.
+
+use std::ops::RangeInclusive;
+
+use super::{Day, MICROS_PER_SECOND, timestamp_at};
+use crate::semantics::number::{parse_decimal, split_sign};
+
+/// A time of day or a timestamp, as it was written.
+pub(in crate::semantics) struct Written<'a> {
+    micros: i64,
+    /// The digits of the seconds' fraction, after their point.
+    fraction: &'a str,
+    pub zone: Option<&'a str>,
+}
+
+impl Written<'_> {
+    pub fn digits(&self) -> usize {
+        self.fraction.len().saturating_sub(1)
+    }
+
+    /// The local time, rounded to at most six fraction digits.
+    pub fn micros(&self, digits: u8) -> i64 {
+        let fraction = parse_decimal(self.fraction, digits).unwrap_or(0) as i64;
+        self.micros
+            .saturating_add(fraction * 10_i64.pow(6_u32.saturating_sub(digits.into())))
+    }
+}
+
+fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
+}
+
+fn number(text: &str, length: RangeInclusive<usize>) -> Option<(u32, &str)> {
+    let (digits, rest) = split_digits(text);
+    Some((
+        digits
+            .parse()
+            .ok()
+            .filter(|_| length.contains(&digits.len()))?,
+        rest,
+    ))
+}
+
+fn leading_date(text: &str, least_year_digits: usize) -> Option<(i64, &str)> {
+    let (negative, text) = split_sign(text);
+    let (year, text) = number(text, least_year_digits..=9)?;
+    let (month, text) = number(text.strip_prefix('-')?, 1..=2)?;
+    let (day, text) = number(text.strip_prefix('-')?, 1..=2)?;
+    let year = if negative {
+        -(year as i32)
+    } else {
+        year as i32
+    };
+    Some((Day::from_civil(year, month, day)?.days(), text))
+}
+
+fn zone(rest: &str) -> Option<&str> {
+    Some(rest.trim_start()).filter(|zone| !zone.is_empty())
+}
+
+pub(in crate::semantics) fn date(text: &str) -> Option<i32> {
+    match leading_date(text.trim(), 1)? {
+        (days, "") => days.try_into().ok(),
+        _ => None,
+    }
+}
+
+/// `10:15[:00[.123]] [zone]`
+pub(in crate::semantics) fn time(text: &str) -> Option<Written<'_>> {
+    let (hour, text) = number(text, 1..=2)?;
+    let (minute, mut text) = number(text.strip_prefix(':')?, 1..=2)?;
+    let (mut second, mut fraction) = (0, "");
+    if let Some(rest) = text.strip_prefix(':') {
+        (second, text) = number(rest, 1..=2)?;
+        if let Some(rest) = text.strip_prefix('.') {
+            let digits = Some(split_digits(rest).0.len()).filter(|&digits| digits > 0)?;
+            (fraction, text) = text.split_at(1 + digits);
+        }
+    }
+    let micros = i64::from(hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND;
+    (hour < 24 && minute < 60 && second < 60).then(|| Written {
+        micros,
+        fraction,
+        zone: zone(text),
+    })
+}
+
+/// `2024-01-31 [10:15[:00[.123]]] [zone]`
+pub(in crate::semantics) fn timestamp(text: &str) -> Option<Written<'_>> {
+    let (days, rest) = leading_date(text, 4)?;
+    let time = match rest
+        .strip_prefix(' ')
+        .filter(|time| time.starts_with(|c: char| c.is_ascii_digit()))
+    {
+        Some(text) => time(text)?,
+        None => Written {
+            micros: 0,
+            fraction: "",
+            zone: zone(rest),
+        },
+    };
+    Some(Written {
+        micros: timestamp_at(days, time.micros).ok()?,
+        ..time
+    })
+}

@@ -1,5 +1,5 @@
-//! JSON text in the form Trino holds it, so that equal documents compare equal: no spaces, and
-//! keys in order. Numbers keep every digit.
+//! JSON text in the form Trino holds it, so that equal documents compare equal: no spaces,
+//! keys in order, fractions as doubles, and integers with every digit.
 
 use std::collections::BTreeMap;
 
@@ -45,6 +45,9 @@ fn write(value: &RawValue, depth: usize, out: &mut String) -> serde_json::Result
             out.push_str(&serde_json::to_string(&serde_json::from_str::<String>(
                 text,
             )?)?);
+        }
+        Some(b'-' | b'0'..=b'9') if text.contains(['.', 'e', 'E']) => {
+            out.push_str(&serde_json::to_string(&serde_json::from_str::<f64>(text)?)?);
         }
         _ => out.push_str(text),
     }

@@ -1,1 +1,26 @@
-//! Protocols, sessions and the life of a query.
+//! Accepts queries, plans them, deals their splits to workers and hands their rows to clients.
+//!
+//! Start at [`Coordinator::submit`], which makes a [`Query`]. The first [`Query::poll`] starts
+//! `driver`, which takes the statement through parsing, analysis, planning and execution.
+//!
+//! Protocols only translate: every way in goes through those two calls. This crate names no
+//! connector but its own `system` catalog and `information_schema`.
+
+mod catalogs;
+mod cluster_service;
+mod coordinator;
+mod driver;
+mod execution;
+mod information_schema;
+mod members;
+pub mod protocol;
+mod query;
+mod rows;
+mod split_queue;
+mod system;
+
+pub use catalogs::SYSTEM_CATALOG;
+pub use cluster_service::cluster_service;
+pub use coordinator::Coordinator;
+pub use members::Member;
+pub use query::{Progress, Query, QueryState, QueryStats, QueryStatus, SessionChange, Update};

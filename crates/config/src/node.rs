@@ -56,7 +56,7 @@ pub struct NodeConfig {
     pub catalog_dir: PathBuf,
     /// `None` turns spilling off.
     pub spill_dir: Option<PathBuf>,
-    pub max_spill_per_query: u64,
+    pub max_spill_per_node: u64,
     pub node_memory: u64,
     pub query_memory_per_node: u64,
     pub query_memory: Option<u64>,
@@ -73,7 +73,10 @@ impl NodeConfig {
             file if file.exists() => Properties::load(&file),
             file => Ok(Properties::new(file, BTreeMap::new())),
         };
-        let mut files = Files { config: read("config.properties")?, node: read("node.properties")? };
+        let mut files = Files {
+            config: read("config.properties")?,
+            node: read("node.properties")?,
+        };
         let config = Self::from_files(&mut files, dir)?;
         for mut properties in [files.config, files.node] {
             properties.ignore(WITHOUT_EFFECT);
@@ -85,37 +88,75 @@ impl NodeConfig {
     /// The settings of a node with no files.
     pub fn defaults(dir: &Path) -> Result<Self> {
         let empty = || Properties::new(dir, BTreeMap::new());
-        Self::from_files(&mut Files { config: empty(), node: empty() }, dir)
+        Self::from_files(
+            &mut Files {
+                config: empty(),
+                node: empty(),
+            },
+            dir,
+        )
     }
 
     fn from_files(files: &mut Files, dir: &Path) -> Result<Self> {
-        let bind_ip = files.either("node.bind-ip")?.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
+        let bind_ip = files
+            .either("node.bind-ip")?
+            .unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
         let internal_address: Option<String> = files.either("node.internal-address")?;
         let node_id = files.either("node.id")?;
-        let environment = files.either("node.environment")?.unwrap_or_else(|| "production".to_owned());
-        let data_dir = dir.join(files.either("node.data-dir")?.unwrap_or_else(|| PathBuf::from("var")));
-        let catalog_dir = dir.join(files.either("catalog.config-dir")?.unwrap_or_else(|| PathBuf::from("catalog")));
-        let node_memory = files.either("node.max-memory")?.map_or_else(|| machine_memory() / 10 * 7, |DataSize(bytes)| bytes);
+        let environment = files
+            .either("node.environment")?
+            .unwrap_or_else(|| "production".to_owned());
+        let data_dir = dir.join(
+            files
+                .either("node.data-dir")?
+                .unwrap_or_else(|| PathBuf::from("var")),
+        );
+        let catalog_dir = dir.join(
+            files
+                .either("catalog.config-dir")?
+                .unwrap_or_else(|| PathBuf::from("catalog")),
+        );
+        let node_memory = files
+            .either("node.max-memory")?
+            .map_or_else(|| machine_memory() / 10 * 7, |DataSize(bytes)| bytes);
 
         let config = &mut files.config;
         let coordinator = config.flag("coordinator")?.unwrap_or(true);
-        let worker = config.flag("node-scheduler.include-coordinator")?.unwrap_or(true) || !coordinator;
+        let worker = config
+            .flag("node-scheduler.include-coordinator")?
+            .unwrap_or(true)
+            || !coordinator;
         let http_port: u16 = config.parsed("http-server.http.port")?.unwrap_or(8080);
         let grpc_port = match config.parsed("grpc.port")? {
             Some(port) => port,
             None if http_port == 0 => 0,
-            None => http_port.checked_add(1).ok_or_else(|| config.invalid("grpc.port", "is required when the HTTP port is 65535"))?,
+            None => http_port.checked_add(1).ok_or_else(|| {
+                config.invalid("grpc.port", "is required when the HTTP port is 65535")
+            })?,
         };
         let shared_secret = config.text("internal-communication.shared-secret");
         if shared_secret.is_none() && !bind_ip.is_loopback() {
             let problem = "is required when node.bind-ip is not a loopback address: whoever reaches the gRPC port without it could read any data";
             return Err(config.invalid("internal-communication.shared-secret", problem));
         }
-        let spill = [config.flag("spill-enabled")?, config.flag("experimental.spill-enabled")?];
-        let spill_path = [config.text("spiller-spill-path"), config.text("experimental.spiller-spill-path")];
-        let spill_dir = spill_path.into_iter().flatten().next().map_or_else(|| data_dir.join("spill"), |path| dir.join(path));
-        let size = |config: &mut Properties, key| Ok(config.parsed(key)?.map(|DataSize(bytes)| bytes));
-        let span = |config: &mut Properties, key| Ok(config.parsed(key)?.map(|TimeSpan(duration)| duration));
+        let spill = [
+            config.flag("spill-enabled")?,
+            config.flag("experimental.spill-enabled")?,
+        ];
+        let spill_path = [
+            config.text("spiller-spill-path"),
+            config.text("experimental.spiller-spill-path"),
+        ];
+        let spill_dir = spill_path
+            .into_iter()
+            .flatten()
+            .next()
+            .map_or_else(|| data_dir.join("spill"), |path| dir.join(path));
+        let size =
+            |config: &mut Properties, key| Ok(config.parsed(key)?.map(|DataSize(bytes)| bytes));
+        let span = |config: &mut Properties, key| {
+            Ok(config.parsed(key)?.map(|TimeSpan(duration)| duration))
+        };
         Ok(Self {
             coordinator,
             worker,
@@ -128,16 +169,23 @@ impl NodeConfig {
             discovery: discovery(config)?,
             shared_secret,
             catalog_dir,
-            spill_dir: spill.into_iter().flatten().next().unwrap_or(true).then_some(spill_dir),
-            max_spill_per_query: size(config, "query-max-spill-per-node")?.unwrap_or(100 << 30),
+            spill_dir: spill
+                .into_iter()
+                .flatten()
+                .next()
+                .unwrap_or(true)
+                .then_some(spill_dir),
+            max_spill_per_node: size(config, "max-spill-per-node")?.unwrap_or(100 << 30),
             node_memory,
-            query_memory_per_node: size(config, "query.max-memory-per-node")?.unwrap_or(node_memory / 4 * 3),
+            query_memory_per_node: size(config, "query.max-memory-per-node")?
+                .unwrap_or(node_memory / 4 * 3),
             query_memory: size(config, "query.max-memory")?,
             threads: match config.parsed::<NonZeroUsize>("task.concurrency")? {
                 Some(threads) => threads.get(),
                 None => std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             },
-            client_timeout: span(config, "query.client.timeout")?.unwrap_or(Duration::from_secs(300)),
+            client_timeout: span(config, "query.client.timeout")?
+                .unwrap_or(Duration::from_secs(300)),
             max_run_time: span(config, "query.max-run-time")?,
             max_history: config.parsed("query.max-history")?.unwrap_or(100),
         })
@@ -151,26 +199,38 @@ struct Files {
 
 impl Files {
     /// Trino reads a node's own keys from either file.
-    fn either<T: std::str::FromStr<Err: std::fmt::Display>>(&mut self, key: &str) -> Result<Option<T>> {
+    fn either<T: std::str::FromStr<Err: std::fmt::Display>>(
+        &mut self,
+        key: &str,
+    ) -> Result<Option<T>> {
         Ok(self.config.parsed(key)?.or(self.node.parsed(key)?))
     }
 }
 
 fn discovery(config: &mut Properties) -> Result<Vec<Url>> {
-    let uris = config.text("discovery.uri").unwrap_or_else(|| "http://127.0.0.1:8080".to_owned());
+    let uris = config
+        .text("discovery.uri")
+        .unwrap_or_else(|| "http://127.0.0.1:8080".to_owned());
     uris.split(',')
         .map(|uri| {
             Url::parse(uri.trim())
                 .ok()
                 .filter(|url| url.scheme() == "http" && url.has_host())
-                .ok_or_else(|| config.invalid("discovery.uri", "must list addresses such as http://127.0.0.1:8080"))
+                .ok_or_else(|| {
+                    config.invalid(
+                        "discovery.uri",
+                        "must list addresses such as http://127.0.0.1:8080",
+                    )
+                })
         })
         .collect()
 }
 
 fn default_address(bind_ip: IpAddr) -> String {
     match bind_ip {
-        ip if ip.is_unspecified() => sysinfo::System::host_name().unwrap_or_else(|| "localhost".to_owned()),
+        ip if ip.is_unspecified() => {
+            sysinfo::System::host_name().unwrap_or_else(|| "localhost".to_owned())
+        }
         IpAddr::V4(ip) => ip.to_string(),
         IpAddr::V6(ip) => format!("[{ip}]"),
     }
@@ -180,5 +240,7 @@ fn default_address(bind_ip: IpAddr) -> String {
 fn machine_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    system
+        .cgroup_limits()
+        .map_or(system.total_memory(), |limits| limits.total_memory)
 }

@@ -26,7 +26,11 @@ pub struct Properties {
 
 impl Properties {
     pub fn new(file: impl Into<PathBuf>, values: BTreeMap<String, String>) -> Self {
-        Self { file: file.into(), values, asked: BTreeSet::new() }
+        Self {
+            file: file.into(),
+            values,
+            asked: BTreeSet::new(),
+        }
     }
 
     /// Reads a UTF-8 file in Java's properties format, and fills in `${ENV:NAME}`.
@@ -37,7 +41,8 @@ impl Properties {
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             let line = line.map_err(|error| properties.error(error))?;
             if let java_properties::LineContent::KVPair(key, value) = line.consume_content() {
-                let value = with_environment(value.trim()).map_err(|problem| properties.invalid(&key, problem))?;
+                let value = with_environment(value.trim())
+                    .map_err(|problem| properties.invalid(&key, problem))?;
                 if properties.values.insert(key.clone(), value).is_some() {
                     return Err(properties.invalid(&key, "is set twice"));
                 }
@@ -55,35 +60,60 @@ impl Properties {
     pub fn required(&mut self, key: &str) -> Result<String> {
         self.text(key).ok_or_else(|| {
             let near = self.values.keys().find(|written| is_near(written, key));
-            self.invalid(key, near.map_or_else(|| "is required".to_owned(), |near| format!("is required; is '{near}' meant to be it?")))
+            self.invalid(
+                key,
+                near.map_or_else(
+                    || "is required".to_owned(),
+                    |near| format!("is required; is '{near}' meant to be it?"),
+                ),
+            )
         })
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&mut self, key: &str) -> Result<Option<T>> {
         self.text(key)
-            .map(|text| text.parse().map_err(|error| self.invalid(key, format!("cannot be '{text}': {error}"))))
+            .map(|text| {
+                text.parse()
+                    .map_err(|error| self.invalid(key, format!("cannot be '{text}': {error}")))
+            })
             .transpose()
     }
 
     pub fn flag(&mut self, key: &str) -> Result<Option<bool>> {
         self.text(key)
-            .map(|text| text.to_lowercase().parse().map_err(|_| self.invalid(key, format!("must be true or false, not '{text}'"))))
+            .map(|text| {
+                text.to_lowercase()
+                    .parse()
+                    .map_err(|_| self.invalid(key, format!("must be true or false, not '{text}'")))
+            })
             .transpose()
     }
 
     /// Accepts, with a warning, keys of Trino or openLooKeng that mean nothing here.
     /// A key that ends in a dot stands for all that start with it.
     pub fn ignore(&mut self, keys: &[&str]) {
-        let ignored = |key: &str| keys.iter().any(|known| key == *known || (known.ends_with('.') && key.starts_with(known)));
+        let ignored = |key: &str| {
+            keys.iter()
+                .any(|known| key == *known || (known.ends_with('.') && key.starts_with(known)))
+        };
         for (key, _) in self.values.extract_if(.., |key, _| ignored(key)) {
-            tracing::warn!("{}: '{key}' has no effect in Tributary", self.file.display());
+            tracing::warn!(
+                "{}: '{key}' has no effect in Tributary",
+                self.file.display()
+            );
         }
     }
 
     /// Fails on a key that nobody asked for.
     pub fn finish(self) -> Result<()> {
-        let Some(key) = self.values.keys().next() else { return Ok(()) };
-        let nearest = self.asked.iter().filter(|known| is_near(key, known)).min_by_key(|known| distance(key, known));
+        let Some(key) = self.values.keys().next() else {
+            return Ok(());
+        };
+        let nearest = self
+            .asked
+            .iter()
+            .filter(|known| is_near(key, known))
+            .min_by_key(|known| distance(key, known));
         Err(self.error(match nearest {
             Some(nearest) => format!("unknown key '{key}'. Did you mean '{nearest}'?"),
             None => format!("unknown key '{key}'"),
@@ -101,7 +131,10 @@ impl Properties {
     }
 
     fn error(&self, problem: impl Display) -> ConfigError {
-        ConfigError { file: self.file.clone(), problem: problem.to_string() }
+        ConfigError {
+            file: self.file.clone(),
+            problem: problem.to_string(),
+        }
     }
 }
 
@@ -117,8 +150,11 @@ fn with_environment(value: &str) -> std::result::Result<String, String> {
     let mut parts = value.split("${ENV:");
     let mut filled = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let (name, rest) = part.split_once('}').ok_or("has a '${ENV:' with no closing brace")?;
-        filled += &std::env::var(name).map_err(|_| format!("needs the environment variable {name}, which is not set"))?;
+        let (name, rest) = part
+            .split_once('}')
+            .ok_or("has a '${ENV:' with no closing brace")?;
+        filled += &std::env::var(name)
+            .map_err(|_| format!("needs the environment variable {name}, which is not set"))?;
         filled += rest;
     }
     Ok(filled)

@@ -12,8 +12,15 @@ pub struct TimeSpan(pub Duration);
 
 fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic())?);
-    let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
-    number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| number * factor)
+    let (_, factor) = units
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
+    number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|number| *number >= 0.0)
+        .map(|number| number * factor)
 }
 
 impl FromStr for DataSize {
@@ -21,8 +28,17 @@ impl FromStr for DataSize {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let power = |exponent| 1024f64.powi(exponent);
-        let units = [("B", 1.0), ("kB", power(1)), ("MB", power(2)), ("GB", power(3)), ("TB", power(4)), ("PB", power(5))];
-        scaled(text, &units).map(|bytes| Self(bytes as u64)).ok_or("expected a size such as 512MB or 4GB")
+        let units = [
+            ("B", 1.0),
+            ("kB", power(1)),
+            ("MB", power(2)),
+            ("GB", power(3)),
+            ("TB", power(4)),
+            ("PB", power(5)),
+        ];
+        scaled(text, &units)
+            .map(|bytes| Self(bytes as u64))
+            .ok_or("expected a size such as 512MB or 4GB")
     }
 }
 
@@ -30,7 +46,15 @@ impl FromStr for TimeSpan {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let units = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0)];
+        let units = [
+            ("ns", 1e-9),
+            ("us", 1e-6),
+            ("ms", 1e-3),
+            ("s", 1.0),
+            ("m", 60.0),
+            ("h", 3600.0),
+            ("d", 86400.0),
+        ];
         scaled(text, &units)
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
             .map(Self)

@@ -1,1 +1,33 @@
-//! Plans, operators and stages.
+//! Turns a logical plan into running operators, on one node or in stages on many.
+//!
+//! Start at [`Engine`]: [`Engine::plan`] makes a [`Plan`] on the coordinator, [`Engine::execute`]
+//! runs its top there, and [`task_service`] runs the other stages on workers. Whatever runs
+//! belongs to a [`Task`], through which scans get their splits and report their figures.
+//!
+//! All use of datafusion-distributed is in `stages`, with a guard for each of its known faults.
+//! This crate names no connector and chooses no split.
+
+mod engine;
+mod explain;
+mod filters;
+mod memory;
+mod operators;
+mod peers;
+mod plan;
+mod rules;
+mod session_state;
+mod settings;
+mod stages;
+mod table_source;
+mod task;
+
+pub use engine::{Engine, Limits};
+pub use explain::explain;
+pub use memory::{QueryMemory, decoded_size};
+pub use operators::{PlannedScan, WrittenRows};
+pub use peers::{PeerChannel, Peers, from_status, to_status};
+pub use plan::{Plan, PlanRequest, WorkerSet};
+pub use settings::{PROPERTIES, Property, Settings};
+pub use stages::{TaskHost, TaskTicket, task_service};
+pub use table_source::table_source;
+pub use task::{QueryContext, SplitSource, Task, Work};

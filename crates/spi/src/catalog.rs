@@ -25,6 +25,19 @@ pub struct CatalogDefinition {
     pub properties: BTreeMap<String, String>,
 }
 
+impl CatalogDefinition {
+    /// A catalog with no file and no properties.
+    pub fn built_in(name: &str, connector: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            connector: connector.to_owned(),
+            file: PathBuf::new(),
+            base_dir: PathBuf::new(),
+            properties: BTreeMap::new(),
+        }
+    }
+}
+
 impl fmt::Debug for CatalogDefinition {
     /// Leaves out the properties, which hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -33,7 +46,8 @@ impl fmt::Debug for CatalogDefinition {
 }
 
 /// Makes the connector that a definition asks for. Only the binary knows them all.
-pub type ConnectorFactory = Arc<dyn Fn(&CatalogDefinition) -> Result<Arc<dyn Connector>> + Send + Sync>;
+pub type ConnectorFactory =
+    Arc<dyn Fn(&CatalogDefinition) -> Result<Arc<dyn Connector>> + Send + Sync>;
 
 #[derive(Debug, Clone)]
 pub struct Catalog {
@@ -45,7 +59,9 @@ impl Catalog {
     /// Names this catalog in a failure of its source.
     pub fn blame(&self, error: Error) -> Error {
         match error.code.error_type() {
-            ErrorType::External if self.name != PATH_CATALOG => error.context(format_args!("Catalog '{}'", self.name)),
+            ErrorType::External if self.name != PATH_CATALOG => {
+                error.context(format_args!("Catalog '{}'", self.name))
+            }
             _ => error,
         }
     }
@@ -60,7 +76,13 @@ pub struct Catalogs {
 
 impl Catalogs {
     pub fn new(version: u64, catalogs: impl IntoIterator<Item = Catalog>) -> Self {
-        Self { version, by_name: catalogs.into_iter().map(|catalog| (catalog.name.clone(), catalog)).collect() }
+        Self {
+            version,
+            by_name: catalogs
+                .into_iter()
+                .map(|catalog| (catalog.name.clone(), catalog))
+                .collect(),
+        }
     }
 
     pub fn version(&self) -> u64 {
@@ -73,6 +95,9 @@ impl Catalogs {
 
     /// The names that users see, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.by_name.keys().map(String::as_str).filter(|name| *name != PATH_CATALOG)
+        self.by_name
+            .keys()
+            .map(String::as_str)
+            .filter(|name| *name != PATH_CATALOG)
     }
 }

@@ -8,7 +8,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-use crate::{Column, Domain, Error, Estimate, Handle, LiveConstraint, ReadRequest, Result, Scan, Session, Split, Table, TableName};
+use crate::{
+    Column, Domain, Error, Estimate, Handle, LiveConstraint, ReadRequest, Result, Scan, Session,
+    Split, Table, TableName,
+};
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 pub type SplitStream = BoxStream<'static, Result<Split>>;
@@ -17,7 +20,10 @@ pub type SplitStream = BoxStream<'static, Result<Split>>;
 #[derive(Debug, Clone)]
 pub enum WriteTarget {
     /// The table appears only when the write commits.
-    NewTable { name: TableName, columns: Vec<Column> },
+    NewTable {
+        name: TableName,
+        columns: Vec<Column>,
+    },
     Existing(Arc<Table>),
 }
 
@@ -48,7 +54,13 @@ pub trait Connector: Debug + Send + Sync {
 
     /// Lists the splits, on the coordinator; each call starts from the beginning.
     /// `readers` is how many will be read at once.
-    fn splits(&self, session: Arc<Session>, scan: Arc<Scan>, constraint: LiveConstraint, readers: usize) -> SplitStream;
+    fn splits(
+        &self,
+        session: Arc<Session>,
+        scan: Arc<Scan>,
+        constraint: LiveConstraint,
+        readers: usize,
+    ) -> SplitStream;
 
     fn read(&self, request: &ReadRequest, split: Split) -> BatchStream;
 
@@ -74,12 +86,22 @@ pub trait Connector: Debug + Send + Sync {
 
     /// Writes some of the rows, on a worker, where no reader sees them yet. The batches have all
     /// of the table's columns. Returns fragments that tell the commit what was written.
-    async fn write(&self, _session: &Session, _write: &Handle, _rows: BatchStream) -> Result<Vec<Bytes>> {
+    async fn write(
+        &self,
+        _session: &Session,
+        _write: &Handle,
+        _rows: BatchStream,
+    ) -> Result<Vec<Bytes>> {
         Err(refuse("modifying table rows"))
     }
 
     /// Makes every fragment visible at once, on the coordinator, after all writers ended cleanly.
-    async fn commit_write(&self, _session: &Session, _write: &Handle, _fragments: Vec<Bytes>) -> Result<()> {
+    async fn commit_write(
+        &self,
+        _session: &Session,
+        _write: &Handle,
+        _fragments: Vec<Bytes>,
+    ) -> Result<()> {
         Err(refuse("modifying table rows"))
     }
 }

@@ -65,25 +65,40 @@ impl Constraint {
     }
 
     pub fn or(&self, other: &Self) -> Self {
-        Self::new(self.alternatives.iter().chain(&other.alternatives).cloned().collect())
+        Self::new(
+            self.alternatives
+                .iter()
+                .chain(&other.alternatives)
+                .cloned()
+                .collect(),
+        )
     }
 
     pub fn and(&self, other: &Self) -> Self {
         let both = |left: &Conjunction, right: &Conjunction| {
             let mut both = left.clone();
             for (column, domain) in right {
-                both.entry(*column).and_modify(|held| *held = held.intersect(domain)).or_insert_with(|| domain.clone());
+                both.entry(*column)
+                    .and_modify(|held| *held = held.intersect(domain))
+                    .or_insert_with(|| domain.clone());
             }
             both
         };
-        let pairs = self.alternatives.iter().flat_map(|left| other.alternatives.iter().map(move |right| both(left, right)));
+        let pairs = self.alternatives.iter().flat_map(|left| {
+            other
+                .alternatives
+                .iter()
+                .map(move |right| both(left, right))
+        });
         Self::new(pairs.collect())
     }
 
     /// One conjunction that lets through all that this does; `None` if nothing passes.
     pub fn summary(&self) -> Option<Conjunction> {
         self.alternatives.iter().cloned().reduce(|left, right| {
-            left.into_iter().filter_map(|(column, domain)| Some((column, domain.union(right.get(&column)?)))).collect()
+            left.into_iter()
+                .filter_map(|(column, domain)| Some((column, domain.union(right.get(&column)?))))
+                .collect()
         })
     }
 
@@ -93,7 +108,8 @@ impl Constraint {
             conjunction.iter().all(|(column, domain)| {
                 known.get(column).is_none_or(|held| match held.values() {
                     Some(values) => {
-                        (held.null_passes() && domain.null_passes()) || values.into_iter().any(|value| domain.contains(Some(value)))
+                        (held.null_passes() && domain.null_passes())
+                            || values.into_iter().any(|value| domain.contains(Some(value)))
                     }
                     None => !held.intersect(domain).is_none(),
                 })
@@ -143,27 +159,44 @@ mod tests {
             1 | 2 => Bound::Included(rng.random_range(0..6)),
             _ => Bound::Excluded(rng.random_range(0..6)),
         };
-        let bounds: Vec<_> = (0..rng.random_range(0..4)).map(|_| (bound(rng), bound(rng))).collect();
+        let bounds: Vec<_> = (0..rng.random_range(0..4))
+            .map(|_| (bound(rng), bound(rng)))
+            .collect();
         let null_passes = rng.random_bool(0.3);
-        let ranges = bounds.iter().map(|(low, high)| Range { low: low.map(Value::Integer), high: high.map(Value::Integer) });
-        (Domain::new(ranges, null_passes), move |cell: Option<i64>| match cell {
-            Some(value) => bounds.iter().any(|range| range.contains(&value)),
-            None => null_passes,
-        })
+        let ranges = bounds.iter().map(|(low, high)| Range {
+            low: low.map(Value::Integer),
+            high: high.map(Value::Integer),
+        });
+        (
+            Domain::new(ranges, null_passes),
+            move |cell: Option<i64>| match cell {
+                Some(value) => bounds.iter().any(|range| range.contains(&value)),
+                None => null_passes,
+            },
+        )
     }
 
     fn random_filter(rng: &mut StdRng, depth: u32) -> (Constraint, Box<dyn Fn(Row) -> bool>) {
         if depth == 0 {
             let column = rng.random_range(0..2);
             let (domain, passes) = random_domain(rng);
-            return (Constraint::on_column(column, domain), Box::new(move |row| passes(row[column])));
+            return (
+                Constraint::on_column(column, domain),
+                Box::new(move |row| passes(row[column])),
+            );
         }
         let (left, passes_left) = random_filter(rng, depth - 1);
         let (right, passes_right) = random_filter(rng, depth - 1);
         if rng.random_bool(0.4) {
-            (left.and(&right), Box::new(move |row| passes_left(row) && passes_right(row)))
+            (
+                left.and(&right),
+                Box::new(move |row| passes_left(row) && passes_right(row)),
+            )
         } else {
-            (left.or(&right), Box::new(move |row| passes_left(row) || passes_right(row)))
+            (
+                left.or(&right),
+                Box::new(move |row| passes_left(row) || passes_right(row)),
+            )
         }
     }
 
@@ -174,9 +207,18 @@ mod tests {
             let ((a, in_a), (b, in_b)) = (random_domain(&mut rng), random_domain(&mut rng));
             for cell in cells() {
                 let value = cell.map(Value::Integer);
-                assert_eq!(a.union(&b).contains(value.as_ref()), in_a(cell) || in_b(cell));
-                assert_eq!(a.intersect(&b).contains(value.as_ref()), in_a(cell) && in_b(cell));
-                assert_eq!(a.other_values().contains(value.as_ref()), cell.is_some() && !in_a(cell));
+                assert_eq!(
+                    a.union(&b).contains(value.as_ref()),
+                    in_a(cell) || in_b(cell)
+                );
+                assert_eq!(
+                    a.intersect(&b).contains(value.as_ref()),
+                    in_a(cell) && in_b(cell)
+                );
+                assert_eq!(
+                    a.other_values().contains(value.as_ref()),
+                    cell.is_some() && !in_a(cell)
+                );
             }
         }
     }
@@ -184,13 +226,20 @@ mod tests {
     #[test]
     fn no_matching_row_is_lost_and_small_filters_are_exact() {
         let mut rng = StdRng::seed_from_u64(2);
-        let known = |cell: Option<i64>| cell.map_or_else(Domain::only_null, |value| Domain::of_values([Value::Integer(value)]));
+        let known = |cell: Option<i64>| {
+            cell.map_or_else(Domain::only_null, |value| {
+                Domain::of_values([Value::Integer(value)])
+            })
+        };
         for depth in (0..7).cycle().take(140) {
             let (constraint, passes) = random_filter(&mut rng, depth);
             assert!(constraint.alternatives().len() <= MAX_ALTERNATIVES);
             for row in cells().flat_map(|a| cells().map(move |b| [a, b])) {
                 let kept = constraint.may_match(&row.map(known).into_iter().enumerate().collect());
-                assert!(kept == passes(row) || (kept && depth > 2), "{constraint:?} on {row:?}");
+                assert!(
+                    kept == passes(row) || (kept && depth > 2),
+                    "{constraint:?} on {row:?}"
+                );
             }
         }
     }

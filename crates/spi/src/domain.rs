@@ -14,10 +14,16 @@ pub struct Range {
 }
 
 impl Range {
-    pub const ALL: Self = Self { low: Bound::Unbounded, high: Bound::Unbounded };
+    pub const ALL: Self = Self {
+        low: Bound::Unbounded,
+        high: Bound::Unbounded,
+    };
 
     pub fn point(value: Value) -> Self {
-        Self { low: Bound::Included(value.clone()), high: Bound::Included(value) }
+        Self {
+            low: Bound::Included(value.clone()),
+            high: Bound::Included(value),
+        }
     }
 
     pub fn as_point(&self) -> Option<&Value> {
@@ -61,7 +67,10 @@ pub struct Domain {
 
 impl Domain {
     pub fn new(ranges: impl IntoIterator<Item = Range>, null_passes: bool) -> Self {
-        let mut sorted: Vec<Range> = ranges.into_iter().filter(|range| range.start() < range.end()).collect();
+        let mut sorted: Vec<Range> = ranges
+            .into_iter()
+            .filter(|range| range.start() < range.end())
+            .collect();
         sorted.sort_by(|a, b| a.start().cmp(&b.start()));
         let mut ranges: Vec<Range> = Vec::with_capacity(sorted.len());
         for range in sorted {
@@ -74,7 +83,10 @@ impl Domain {
                 _ => ranges.push(range),
             }
         }
-        Self { ranges, null_passes }
+        Self {
+            ranges,
+            null_passes,
+        }
     }
 
     pub fn all() -> Self {
@@ -116,18 +128,30 @@ impl Domain {
 
     /// `None` stands for NULL.
     pub fn contains(&self, value: Option<&Value>) -> bool {
-        let Some(value) = value else { return self.null_passes };
-        let next = self.ranges.partition_point(|range| range.end() <= Cut::At(value, Ordering::Less));
-        self.ranges.get(next).is_some_and(|range| (range.low.as_ref(), range.high.as_ref()).contains(value))
+        let Some(value) = value else {
+            return self.null_passes;
+        };
+        let next = self
+            .ranges
+            .partition_point(|range| range.end() <= Cut::At(value, Ordering::Less));
+        self.ranges
+            .get(next)
+            .is_some_and(|range| (range.low.as_ref(), range.high.as_ref()).contains(value))
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        Self::new(self.ranges.iter().chain(&other.ranges).cloned(), self.null_passes || other.null_passes)
+        Self::new(
+            self.ranges.iter().chain(&other.ranges).cloned(),
+            self.null_passes || other.null_passes,
+        )
     }
 
     pub fn intersect(&self, other: &Self) -> Self {
         let outside = self.other_values().union(&other.other_values());
-        Self { null_passes: self.null_passes && other.null_passes, ..outside.other_values() }
+        Self {
+            null_passes: self.null_passes && other.null_passes,
+            ..outside.other_values()
+        }
     }
 
     /// The values that do not pass, NULL left out: what SQL's `NOT` makes of a comparison.
@@ -137,17 +161,35 @@ impl Domain {
             Bound::Included(value) => Some(Bound::Excluded(value.clone())),
             Bound::Excluded(value) => Some(Bound::Included(value.clone())),
         };
-        let lows = [Some(Bound::Unbounded)].into_iter().chain(self.ranges.iter().map(|range| flip(&range.high)));
-        let highs = self.ranges.iter().map(|range| flip(&range.low)).chain([Some(Bound::Unbounded)]);
-        Self::new(lows.zip(highs).filter_map(|(low, high)| Some(Range { low: low?, high: high? })), false)
+        let lows = [Some(Bound::Unbounded)]
+            .into_iter()
+            .chain(self.ranges.iter().map(|range| flip(&range.high)));
+        let highs = self
+            .ranges
+            .iter()
+            .map(|range| flip(&range.low))
+            .chain([Some(Bound::Unbounded)]);
+        Self::new(
+            lows.zip(highs).filter_map(|(low, high)| {
+                Some(Range {
+                    low: low?,
+                    high: high?,
+                })
+            }),
+            false,
+        )
     }
 
     /// This domain if it has at most `max_ranges`, or else the one range that spans it.
     pub fn widened(self, max_ranges: usize) -> Self {
         match self.ranges.as_slice() {
-            [first, .., last] if self.ranges.len() > max_ranges => {
-                Self::new([Range { low: first.low.clone(), high: last.high.clone() }], self.null_passes)
-            }
+            [first, .., last] if self.ranges.len() > max_ranges => Self::new(
+                [Range {
+                    low: first.low.clone(),
+                    high: last.high.clone(),
+                }],
+                self.null_passes,
+            ),
             _ => self,
         }
     }

@@ -28,11 +28,26 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), location: None }
+        Self {
+            code,
+            message: message.into(),
+            location: None,
+        }
     }
 
     pub fn internal(message: impl fmt::Display) -> Self {
         Self::new(ErrorCode::GenericInternalError, message.to_string())
+    }
+
+    pub fn from_panic(panic: &(dyn std::any::Any + Send)) -> Self {
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or_else(|| panic.downcast_ref::<&str>().copied());
+        Self::internal(format!(
+            "A fault in Tributary ended this query: {}",
+            message.unwrap_or("a panic")
+        ))
     }
 
     pub fn not_supported(message: impl Into<String>) -> Self {
@@ -56,7 +71,11 @@ impl Error {
     }
 
     /// Adds "Did you mean …?" if one of the candidates is near `name`.
-    pub fn suggest<S: AsRef<str>>(mut self, name: &str, candidates: impl IntoIterator<Item = S>) -> Self {
+    pub fn suggest<S: AsRef<str>>(
+        mut self,
+        name: &str,
+        candidates: impl IntoIterator<Item = S>,
+    ) -> Self {
         if let Some(nearest) = nearest_name(name, candidates) {
             self.message = format!("{}. Did you mean '{nearest}'?", self.message);
         }
@@ -65,7 +84,10 @@ impl Error {
 }
 
 /// The candidate that `name` is most likely a misspelling of.
-pub fn nearest_name<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+pub fn nearest_name<S: AsRef<str>>(
+    name: &str,
+    candidates: impl IntoIterator<Item = S>,
+) -> Option<String> {
     let tolerance = (name.chars().count() / 3).clamp(1, 4);
     candidates
         .into_iter()
@@ -131,7 +153,9 @@ impl From<DataFusionError> for Error {
         let code = match root {
             DataFusionError::ArrowError(arrow, _) => return Self::from_arrow(arrow),
             DataFusionError::ResourcesExhausted(_) => ErrorCode::ExceededLocalMemoryLimit,
-            DataFusionError::NotImplemented(_) | DataFusionError::Plan(_) => ErrorCode::NotSupported,
+            DataFusionError::NotImplemented(_) | DataFusionError::Plan(_) => {
+                ErrorCode::NotSupported
+            }
             _ => ErrorCode::GenericInternalError,
         };
         Self::new(code, root.message())
@@ -148,7 +172,9 @@ impl Error {
     fn from_arrow(error: &ArrowError) -> Self {
         match error {
             ArrowError::DivideByZero => Self::new(ErrorCode::DivisionByZero, "Division by zero"),
-            ArrowError::ArithmeticOverflow(message) => Self::new(ErrorCode::NumericValueOutOfRange, message),
+            ArrowError::ArithmeticOverflow(message) => {
+                Self::new(ErrorCode::NumericValueOutOfRange, message)
+            }
             ArrowError::CastError(message) => Self::new(ErrorCode::InvalidCastArgument, message),
             other => Self::internal(other),
         }
@@ -162,7 +188,9 @@ mod tests {
     #[test]
     fn an_error_keeps_its_code_when_it_crosses_nodes_as_text() {
         let sent = Error::new(ErrorCode::DivisionByZero, "a \"quoted\" > message");
-        let text = DataFusionError::from(sent.clone()).context("in a stage").to_string();
+        let text = DataFusionError::from(sent.clone())
+            .context("in a stage")
+            .to_string();
         let received = DataFusionError::Execution(format!("{text:?}"));
         assert_eq!(Error::from(received), sent);
     }
@@ -170,7 +198,10 @@ mod tests {
     #[test]
     fn only_near_names_are_suggested() {
         let names = ["totalprice", "orderkey"];
-        assert_eq!(nearest_name("totalprise", names).as_deref(), Some("totalprice"));
+        assert_eq!(
+            nearest_name("totalprise", names).as_deref(),
+            Some("totalprice")
+        );
         assert_eq!(nearest_name("odrerkey", names).as_deref(), Some("orderkey"));
         assert_eq!(nearest_name("comment", names), None);
     }

@@ -13,7 +13,11 @@ pub struct Handle(Arc<str>);
 
 impl Handle {
     pub fn new(value: &impl Serialize) -> Result<Self> {
-        Ok(Self(serde_json::to_string(value).map_err(Error::internal)?.into()))
+        Ok(Self(
+            serde_json::to_string(value)
+                .map_err(Error::internal)?
+                .into(),
+        ))
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {

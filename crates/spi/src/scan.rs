@@ -27,7 +27,11 @@ pub struct Scan {
 impl Scan {
     /// The schema of the batches that a read returns.
     pub fn schema(&self) -> SchemaRef {
-        Column::schema(self.columns.iter().filter_map(|column| self.table.columns.get(*column)))
+        Column::schema(
+            self.columns
+                .iter()
+                .filter_map(|column| self.table.columns.get(*column)),
+        )
     }
 }
 
@@ -43,7 +47,11 @@ pub struct Split {
 
 impl Split {
     pub fn new(handle: Handle) -> Self {
-        Self { handle, version: None, known: Conjunction::new() }
+        Self {
+            handle,
+            version: None,
+            known: Conjunction::new(),
+        }
     }
 }
 

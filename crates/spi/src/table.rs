@@ -17,7 +17,10 @@ pub struct TableName {
 
 impl TableName {
     pub fn new(schema: impl Into<String>, table: impl Into<String>) -> Self {
-        Self { schema: schema.into(), table: table.into() }
+        Self {
+            schema: schema.into(),
+            table: table.into(),
+        }
     }
 }
 
@@ -39,12 +42,21 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
-        Self { name: name.into(), ty, nullable: true, comment: None, extra: None }
+        Self {
+            name: name.into(),
+            ty,
+            nullable: true,
+            comment: None,
+            extra: None,
+        }
     }
 
     /// The Arrow schema of these columns, with each SQL type in its field's metadata.
     pub fn schema<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
-        let fields: Vec<_> = columns.into_iter().map(|column| column.ty.field(&column.name)).collect();
+        let fields: Vec<_> = columns
+            .into_iter()
+            .map(|column| column.ty.field(&column.name))
+            .collect();
         Arc::new(Schema::new(fields))
     }
 }

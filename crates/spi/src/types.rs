@@ -24,7 +24,10 @@ pub enum SqlType {
     Bigint,
     Real,
     Double,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     /// The greatest length in code points; `None` is unbounded.
     Varchar(Option<u32>),
     /// Held without its trailing spaces, and padded on the way out.
@@ -64,7 +67,10 @@ impl SqlType {
     }
 
     pub fn is_integer(&self) -> bool {
-        matches!(self, Self::Tinyint | Self::Smallint | Self::Integer | Self::Bigint)
+        matches!(
+            self,
+            Self::Tinyint | Self::Smallint | Self::Integer | Self::Bigint
+        )
     }
 
     pub fn is_float(&self) -> bool {
@@ -91,7 +97,9 @@ impl SqlType {
             Self::Date => DataType::Date32,
             Self::Time(_) => DataType::Time64(TimeUnit::Microsecond),
             Self::Timestamp(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Self::TimestampWithZone(_) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Self::TimestampWithZone(_) => {
+                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            }
             Self::IntervalYearToMonth => DataType::Interval(IntervalUnit::YearMonth),
             Self::IntervalDayToSecond => DataType::Duration(TimeUnit::Millisecond),
             Self::Array(element) => DataType::new_list(element.arrow_type(), true),
@@ -100,7 +108,10 @@ impl SqlType {
                     Field::new("key", key.arrow_type(), false),
                     Field::new("value", value.arrow_type(), true),
                 ]);
-                DataType::Map(Arc::new(Field::new("entries", DataType::Struct(entry), false)), false)
+                DataType::Map(
+                    Arc::new(Field::new("entries", DataType::Struct(entry), false)),
+                    false,
+                )
             }
             Self::Row(fields) => DataType::Struct(
                 fields
@@ -158,15 +169,22 @@ impl SqlType {
                 Self::decimal(*precision, *scale as u8)
             }
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Self::VARCHAR,
-            DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => Self::Varbinary,
+            DataType::Binary
+            | DataType::LargeBinary
+            | DataType::BinaryView
+            | DataType::FixedSizeBinary(_) => Self::Varbinary,
             DataType::Date32 | DataType::Date64 => Self::Date,
             DataType::Time32(unit) | DataType::Time64(unit) => Self::Time(digits(unit)),
             DataType::Timestamp(unit, None) => Self::Timestamp(digits(unit)),
             DataType::Timestamp(unit, Some(_)) => Self::TimestampWithZone(digits(unit)),
             DataType::Interval(IntervalUnit::YearMonth) => Self::IntervalYearToMonth,
-            DataType::Duration(TimeUnit::Second | TimeUnit::Millisecond) => Self::IntervalDayToSecond,
+            DataType::Duration(TimeUnit::Second | TimeUnit::Millisecond) => {
+                Self::IntervalDayToSecond
+            }
             DataType::Dictionary(_, values) => Self::from_arrow(values)?,
-            DataType::List(element) | DataType::LargeList(element) | DataType::FixedSizeList(element, _) => {
+            DataType::List(element)
+            | DataType::LargeList(element)
+            | DataType::FixedSizeList(element, _) => {
                 Self::Array(Box::new(Self::from_arrow(element.data_type())?))
             }
             DataType::Map(entries, _) => match entries.data_type() {
@@ -174,15 +192,28 @@ impl SqlType {
                     Box::new(Self::from_arrow(entry[0].data_type())?),
                     Box::new(Self::from_arrow(entry[1].data_type())?),
                 ),
-                other => return Err(Error::internal(format!("A map has entries of type {other}"))),
+                other => {
+                    return Err(Error::internal(format!(
+                        "A map has entries of type {other}"
+                    )));
+                }
             },
             DataType::Struct(fields) => Self::Row(
                 fields
                     .iter()
-                    .map(|field| Ok(RowField { name: Some(field.name().clone()), ty: Self::from_arrow(field.data_type())? }))
+                    .map(|field| {
+                        Ok(RowField {
+                            name: Some(field.name().clone()),
+                            ty: Self::from_arrow(field.data_type())?,
+                        })
+                    })
                     .collect::<Result<_>>()?,
             ),
-            other => return Err(Error::not_supported(format!("No SQL type holds Arrow's {other}"))),
+            other => {
+                return Err(Error::not_supported(format!(
+                    "No SQL type holds Arrow's {other}"
+                )));
+            }
         })
     }
 }
@@ -238,7 +269,12 @@ mod tests {
     #[test]
     fn a_field_remembers_what_arrow_forgets() {
         let nested = SqlType::Array(Box::new(SqlType::Char(3)));
-        for ty in [SqlType::Varchar(Some(7)), SqlType::Timestamp(1), SqlType::Json, nested] {
+        for ty in [
+            SqlType::Varchar(Some(7)),
+            SqlType::Timestamp(1),
+            SqlType::Json,
+            nested,
+        ] {
             assert_eq!(SqlType::of_field(&ty.field("c")), Ok(ty));
         }
     }

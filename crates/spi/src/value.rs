@@ -25,12 +25,16 @@ impl Value {
             ScalarValue::Boolean(value) => value.map(Self::Boolean),
             ScalarValue::Int8(value) => value.map(i64::from).map(Self::Integer),
             ScalarValue::Int16(value) => value.map(i64::from).map(Self::Integer),
-            ScalarValue::Int32(value) | ScalarValue::Date32(value) => value.map(i64::from).map(Self::Integer),
+            ScalarValue::Int32(value) | ScalarValue::Date32(value) => {
+                value.map(i64::from).map(Self::Integer)
+            }
             ScalarValue::Int64(value)
             | ScalarValue::Time64Microsecond(value)
             | ScalarValue::TimestampMicrosecond(value, _) => value.map(Self::Integer),
             ScalarValue::Decimal128(value, _, _) => value.map(Self::Decimal),
-            ScalarValue::Utf8View(value) | ScalarValue::Utf8(value) => value.clone().map(Self::Text),
+            ScalarValue::Utf8View(value) | ScalarValue::Utf8(value) => {
+                value.clone().map(Self::Text)
+            }
             _ => None,
         }
     }
@@ -39,16 +43,28 @@ impl Value {
     pub fn to_scalar(&self, ty: &SqlType) -> Option<ScalarValue> {
         Some(match (self, ty.arrow_type()) {
             (Self::Boolean(value), DataType::Boolean) => ScalarValue::Boolean(Some(*value)),
-            (Self::Integer(value), DataType::Int8) => ScalarValue::Int8(Some((*value).try_into().ok()?)),
-            (Self::Integer(value), DataType::Int16) => ScalarValue::Int16(Some((*value).try_into().ok()?)),
-            (Self::Integer(value), DataType::Int32) => ScalarValue::Int32(Some((*value).try_into().ok()?)),
-            (Self::Integer(value), DataType::Date32) => ScalarValue::Date32(Some((*value).try_into().ok()?)),
+            (Self::Integer(value), DataType::Int8) => {
+                ScalarValue::Int8(Some((*value).try_into().ok()?))
+            }
+            (Self::Integer(value), DataType::Int16) => {
+                ScalarValue::Int16(Some((*value).try_into().ok()?))
+            }
+            (Self::Integer(value), DataType::Int32) => {
+                ScalarValue::Int32(Some((*value).try_into().ok()?))
+            }
+            (Self::Integer(value), DataType::Date32) => {
+                ScalarValue::Date32(Some((*value).try_into().ok()?))
+            }
             (Self::Integer(value), DataType::Int64) => ScalarValue::Int64(Some(*value)),
-            (Self::Integer(value), DataType::Time64(_)) => ScalarValue::Time64Microsecond(Some(*value)),
+            (Self::Integer(value), DataType::Time64(_)) => {
+                ScalarValue::Time64Microsecond(Some(*value))
+            }
             (Self::Integer(value), DataType::Timestamp(TimeUnit::Microsecond, zone)) => {
                 ScalarValue::TimestampMicrosecond(Some(*value), zone)
             }
-            (Self::Decimal(value), DataType::Decimal128(precision, scale)) => ScalarValue::Decimal128(Some(*value), precision, scale),
+            (Self::Decimal(value), DataType::Decimal128(precision, scale)) => {
+                ScalarValue::Decimal128(Some(*value), precision, scale)
+            }
             (Self::Text(value), DataType::Utf8View) => ScalarValue::Utf8View(Some(value.clone())),
             _ => return None,
         })

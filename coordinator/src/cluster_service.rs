@@ -1,0 +1,139 @@
+//! The gRPC service that workers call.
+
+use std::sync::Arc;
+
+use tonic::{Request, Response, Status};
+use tributary_exec::{Work, to_status};
+use tributary_proto::coordinator_server::{self, CoordinatorServer};
+use tributary_proto::{
+    Announcement, AnnouncementReply, CatalogsReply, CatalogsRequest, SplitReply, SplitRequest,
+    split_reply,
+};
+use tributary_spi::{Error, ErrorCode, Result, ipc};
+
+use crate::Coordinator;
+use crate::execution::Execution;
+
+pub struct ClusterService(Arc<Coordinator>);
+
+pub fn cluster_service(coordinator: Arc<Coordinator>) -> CoordinatorServer<ClusterService> {
+    CoordinatorServer::new(ClusterService(coordinator)).max_decoding_message_size(usize::MAX)
+}
+
+impl ClusterService {
+    fn execution(&self, query_id: &str) -> Option<Arc<Execution>> {
+        self.0.query(query_id)?.execution()
+    }
+
+    fn announce(&self, announcement: Announcement) -> Result<AnnouncementReply> {
+        let expected = [
+            ("version", env!("CARGO_PKG_VERSION"), &announcement.version),
+            (
+                "node.environment",
+                &self.0.config.environment,
+                &announcement.environment,
+            ),
+        ];
+        if let Some((what, ours, theirs)) = expected
+            .into_iter()
+            .find(|(_, ours, theirs)| ours != theirs)
+        {
+            return Err(Error::configuration(format!(
+                "The coordinator's {what} is '{ours}', and the worker's is '{theirs}'"
+            )));
+        }
+        let member = self.0.members.announce(&announcement)?;
+        let mut reply = AnnouncementReply::default();
+        for report in announcement.queries {
+            match self
+                .execution(&report.query_id)
+                .filter(|execution| !execution.has_ended())
+            {
+                Some(execution) => execution.record(report),
+                None => reply.ended_queries.push(report.query_id),
+            }
+        }
+        if let Some(address) = member.grpc_uri.filter(|_| member.leaving) {
+            reply.needed = self
+                .0
+                .live_queries()
+                .iter()
+                .any(|query| query.may_use(&address));
+            if !reply.needed {
+                self.0.members.remove(&member.node_id);
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn next_split(&self, request: SplitRequest) -> Result<SplitReply> {
+        let splits = self
+            .execution(&request.query_id)
+            .and_then(|execution| execution.splits());
+        let splits =
+            splits.ok_or_else(|| Error::new(ErrorCode::RemoteTaskError, "The query has ended"))?;
+        let encoded = self.0.spawn_cpu(async move {
+            Ok::<_, Error>(match splits.for_worker(request).await? {
+                None => None,
+                Some(Work::Split(split)) => Some(split_reply::Work::Split(
+                    serde_json::to_vec(&split).map_err(Error::internal)?.into(),
+                )),
+                Some(Work::Rows(batches)) => {
+                    let schema = batches.first().map_or_else(
+                        || Arc::new(arrow::datatypes::Schema::empty()),
+                        |batch| batch.schema(),
+                    );
+                    Some(split_reply::Work::Rows(ipc::encode(&schema, &batches)?))
+                }
+            })
+        });
+        Ok(SplitReply {
+            work: encoded.await.map_err(Error::internal)??,
+        })
+    }
+
+    fn catalogs(&self, version: u64) -> Result<CatalogsReply> {
+        let definitions = self
+            .0
+            .catalogs
+            .definitions(version)?
+            .iter()
+            .map(serde_json::to_vec);
+        Ok(CatalogsReply {
+            definitions: definitions
+                .collect::<Result<_, _>>()
+                .map_err(Error::internal)?,
+        })
+    }
+}
+
+#[tonic::async_trait]
+impl coordinator_server::Coordinator for ClusterService {
+    async fn announce(
+        &self,
+        request: Request<Announcement>,
+    ) -> Result<Response<AnnouncementReply>, Status> {
+        self.announce(request.into_inner())
+            .map(Response::new)
+            .map_err(to_status)
+    }
+
+    async fn get_catalogs(
+        &self,
+        request: Request<CatalogsRequest>,
+    ) -> Result<Response<CatalogsReply>, Status> {
+        self.catalogs(request.into_inner().version)
+            .map(Response::new)
+            .map_err(to_status)
+    }
+
+    async fn next_split(
+        &self,
+        request: Request<SplitRequest>,
+    ) -> Result<Response<SplitReply>, Status> {
+        self.next_split(request.into_inner())
+            .await
+            .map(Response::new)
+            .map_err(to_status)
+    }
+}

@@ -1,0 +1,376 @@
+//! Takes one statement from its text to its last row.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use datafusion::common::human_readable_size;
+use futures::TryStreamExt;
+use tributary_exec::{PROPERTIES, Plan, PlanRequest, Property, QueryContext, WrittenRows};
+use tributary_spi::{
+    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, SqlType, WriteTarget,
+};
+use tributary_sql::{Analysis, QueryPlan};
+
+use crate::execution::Execution;
+use crate::rows::{self, Cell};
+use crate::{Coordinator, Query, SessionChange, Update};
+
+const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(crate) async fn run(coordinator: &Coordinator, query: &Query) -> Result<()> {
+    let catalogs = coordinator.catalogs.pin();
+    let context = coordinator
+        .engine
+        .open_query(Arc::clone(query.session()), Arc::clone(&catalogs))?;
+    let time_limit = [
+        coordinator.config.max_run_time,
+        context.settings.max_run_time,
+    ]
+    .into_iter()
+    .flatten()
+    .min();
+    let driver = Driver {
+        coordinator,
+        query,
+        catalogs,
+        context,
+    };
+    // A limit cancels the query, which stops this future unless a write is committing.
+    let watch_limits = async {
+        query.cancel(tokio::select! {
+            error = exceed_time(time_limit) => error,
+            error = exceed_memory(query, coordinator.config.query_memory) => error,
+        });
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = driver.run() => outcome,
+        never = watch_limits => never,
+    }
+}
+
+async fn exceed_time(limit: Option<Duration>) -> Error {
+    let Some(limit) = limit else {
+        return std::future::pending().await;
+    };
+    tokio::time::sleep(limit).await;
+    Error::new(
+        ErrorCode::ExceededTimeLimit,
+        format!("Query exceeded maximum time limit of {limit:?}"),
+    )
+}
+
+async fn exceed_memory(query: &Query, limit: Option<u64>) -> Error {
+    let Some(limit) = limit else {
+        return std::future::pending().await;
+    };
+    while query
+        .execution()
+        .is_none_or(|execution| execution.memory() <= limit)
+    {
+        tokio::time::sleep(MEMORY_CHECK_INTERVAL).await;
+    }
+    let limit = human_readable_size(limit as usize);
+    Error::new(
+        ErrorCode::ExceededGlobalMemoryLimit,
+        format!("Query exceeded distributed user memory limit of {limit}"),
+    )
+}
+
+struct Driver<'a> {
+    coordinator: &'a Coordinator,
+    query: &'a Query,
+    catalogs: Arc<Catalogs>,
+    context: Arc<QueryContext>,
+}
+
+impl Driver<'_> {
+    async fn run(&self) -> Result<()> {
+        let session = &*self.context.session;
+        let statement = tributary_sql::parse(self.query.sql())?;
+        let table_source = tributary_exec::table_source(&self.context.settings);
+        let context = tributary_sql::Context {
+            session,
+            catalogs: &self.catalogs,
+            table_source,
+        };
+        let (kind, session_changes) = match tributary_sql::analyze(statement, context).await? {
+            Analysis::Query(rows) => return self.select(rows).await,
+            Analysis::Explain { analyze, statement } => {
+                return self.explain(analyze, *statement).await;
+            }
+            Analysis::ShowSession { like } => {
+                return self
+                    .show_session(|name| like.as_ref().is_none_or(|like| like.is_match(name)))
+                    .await;
+            }
+            Analysis::Write {
+                catalog,
+                target,
+                rows: Some(rows),
+            } => return self.insert(&catalog, target, rows).await,
+            Analysis::Write {
+                catalog,
+                target,
+                rows: None,
+            } => {
+                let write = self.begin_write(&catalog, target).await?;
+                self.commit(
+                    &catalog,
+                    catalog.connector.commit_write(session, &write, Vec::new()),
+                )
+                .await?;
+                ("CREATE TABLE", Vec::new())
+            }
+            Analysis::DropTable { catalog, table } => {
+                self.commit(&catalog, catalog.connector.drop_table(session, &table))
+                    .await?;
+                ("DROP TABLE", Vec::new())
+            }
+            Analysis::CreateSchema { catalog, schema } => {
+                self.commit(&catalog, catalog.connector.create_schema(session, &schema))
+                    .await?;
+                ("CREATE SCHEMA", Vec::new())
+            }
+            Analysis::DropSchema { catalog, schema } => {
+                self.commit(&catalog, catalog.connector.drop_schema(session, &schema))
+                    .await?;
+                ("DROP SCHEMA", Vec::new())
+            }
+            Analysis::Skipped { update_type } => (update_type, Vec::new()),
+            Analysis::Use { catalog, schema } => (
+                "USE",
+                vec![
+                    SessionChange::SetCatalog(catalog),
+                    SessionChange::SetSchema(schema),
+                ],
+            ),
+            Analysis::SetSession { name, value } => {
+                self.context.settings.clone().set(&name, &value)?;
+                (
+                    "SET SESSION",
+                    vec![SessionChange::SetProperty { name, value }],
+                )
+            }
+            Analysis::ResetSession { name } => {
+                Property::named(&name)?;
+                ("RESET SESSION", vec![SessionChange::ClearProperty(name)])
+            }
+        };
+        self.query.describe_result(
+            Vec::new(),
+            Some(Update {
+                kind,
+                count: None,
+                session_changes,
+            }),
+        );
+        Ok(())
+    }
+
+    async fn select(&self, rows: QueryPlan) -> Result<()> {
+        let schema = Column::schema(&rows.columns);
+        let plan = self.plan(rows.plan, None).await?;
+        self.query.describe_result(rows.columns, None);
+        let (_, mut batches) = self.execute(plan)?;
+        while let Some(batch) = batches.try_next().await? {
+            self.query
+                .emit(RecordBatch::try_new(
+                    Arc::clone(&schema),
+                    batch.into_parts().1,
+                )?)
+                .await;
+        }
+        Ok(())
+    }
+
+    async fn insert(&self, catalog: &Catalog, target: WriteTarget, rows: QueryPlan) -> Result<()> {
+        let kind = if matches!(target, WriteTarget::NewTable { .. }) {
+            "CREATE TABLE"
+        } else {
+            "INSERT"
+        };
+        let write = self.begin_write(catalog, target).await?;
+        let plan = self
+            .plan(rows.plan, Some((catalog.name.clone(), write.clone())))
+            .await?;
+        let count = self
+            .finish_write(catalog, &write, self.execute(plan)?.1)
+            .await?;
+        let update = Update {
+            kind,
+            count: Some(count),
+            session_changes: Vec::new(),
+        };
+        self.answer(
+            vec![Column::new("rows", SqlType::Bigint)],
+            vec![vec![count.into()]],
+            Some(update),
+        )
+        .await
+    }
+
+    async fn explain(&self, analyze: bool, statement: Analysis) -> Result<()> {
+        let (rows, write) = match statement {
+            Analysis::Query(rows) => (rows, None),
+            Analysis::Write {
+                catalog,
+                target,
+                rows: Some(rows),
+            } => {
+                let write = if analyze {
+                    self.begin_write(&catalog, target).await?
+                } else {
+                    Handle::default()
+                };
+                (rows, Some((catalog, write)))
+            }
+            _ => {
+                return Err(Error::not_supported(
+                    "Only a query or a write of rows can be explained",
+                ));
+            }
+        };
+        let plan = self
+            .plan(
+                rows.plan,
+                write
+                    .as_ref()
+                    .map(|(catalog, write)| (catalog.name.clone(), write.clone())),
+            )
+            .await?;
+        let mut reports = Vec::new();
+        if analyze {
+            let (execution, batches) = self.execute(Arc::clone(&plan))?;
+            match &write {
+                Some((catalog, write)) => drop(self.finish_write(catalog, write, batches).await?),
+                None => batches.try_for_each(async |_| Ok(())).await?,
+            }
+            execution.end(true).await;
+            reports = execution.reports();
+        }
+        let mut text = tributary_exec::explain(&plan, &self.catalogs, &reports);
+        if analyze {
+            let status = self.query.status();
+            let execution = status
+                .elapsed_time
+                .saturating_sub(status.queued_time + status.planning_time);
+            let peak = human_readable_size(status.stats.peak_memory_bytes as usize);
+            text = format!(
+                "Planning: {:.2?}, execution: {execution:.2?}, peak memory: {peak}\n\n{text}",
+                status.planning_time
+            );
+        }
+        self.answer(
+            vec![Column::new("Query Plan", SqlType::VARCHAR)],
+            vec![vec![text.into()]],
+            None,
+        )
+        .await
+    }
+
+    async fn show_session(&self, shown: impl Fn(&str) -> bool) -> Result<()> {
+        let columns = ["Name", "Value", "Default", "Type", "Description"]
+            .map(|name| Column::new(name, SqlType::VARCHAR));
+        let rows = PROPERTIES
+            .iter()
+            .filter(|property| shown(property.name))
+            .map(|property| {
+                let value = self
+                    .context
+                    .session
+                    .properties
+                    .get(property.name)
+                    .map_or(property.default, String::as_str);
+                [
+                    property.name,
+                    value,
+                    property.default,
+                    property.sql_type,
+                    property.description,
+                ]
+                .map(Cell::from)
+                .to_vec()
+            });
+        let rows = rows.collect();
+        self.answer(columns.to_vec(), rows, None).await
+    }
+
+    async fn answer(
+        &self,
+        columns: Vec<Column>,
+        rows: Vec<Vec<Cell>>,
+        update: Option<Update>,
+    ) -> Result<()> {
+        let batch = rows::batch(&columns, &rows)?;
+        self.query.describe_result(columns, update);
+        self.query.emit(batch).await;
+        Ok(())
+    }
+
+    async fn plan(
+        &self,
+        logical: datafusion::logical_expr::LogicalPlan,
+        write: Option<(String, Handle)>,
+    ) -> Result<Arc<Plan>> {
+        let request = PlanRequest {
+            logical,
+            write,
+            query: &self.context,
+            workers: self.coordinator.members.worker_set(),
+        };
+        Ok(Arc::new(self.coordinator.engine.plan(request).await?))
+    }
+
+    fn execute(&self, plan: Arc<Plan>) -> Result<(Arc<Execution>, BatchStream)> {
+        let execution = Arc::new(Execution::new(
+            self.coordinator,
+            plan,
+            Arc::clone(&self.context),
+            &self.catalogs,
+        )?);
+        // Workers ask for splits by the query's id, so it must be findable before they start.
+        self.query.set_running(Arc::clone(&execution));
+        let batches = execution.start()?;
+        Ok((execution, batches))
+    }
+
+    async fn begin_write(&self, catalog: &Catalog, target: WriteTarget) -> Result<Handle> {
+        catalog
+            .connector
+            .begin_write(&self.context.session, target)
+            .await
+            .map_err(|error| catalog.blame(error))
+    }
+
+    /// Commits only after the clean end of every writer's report.
+    async fn finish_write(
+        &self,
+        catalog: &Catalog,
+        write: &Handle,
+        mut reports: BatchStream,
+    ) -> Result<u64> {
+        let mut written = WrittenRows::default();
+        while let Some(report) = reports.try_next().await? {
+            written.add(&report)?;
+        }
+        self.commit(
+            catalog,
+            catalog
+                .connector
+                .commit_write(&self.context.session, write, written.fragments),
+        )
+        .await?;
+        Ok(written.count)
+    }
+
+    async fn commit(
+        &self,
+        catalog: &Catalog,
+        change: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.query.begin_commit()?;
+        change.await.map_err(|error| catalog.blame(error))
+    }
+}

@@ -1,0 +1,419 @@
+//! One query as its client sees it: a state, statistics and a bounded buffer of rows.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tributary_spi::{Column, Error, Result, Session};
+use url::Url;
+
+use crate::Coordinator;
+use crate::execution::Execution;
+
+/// The query pauses while this much waits for the client.
+const BUFFER_BYTES: usize = 8 << 20;
+/// How long rows wait for more rows, or for the end, to share their page.
+const PAGE_GRACE: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QueryState {
+    Queued,
+    Planning,
+    Running,
+    /// All rows are made, and some still wait for the client.
+    Finishing,
+    Finished,
+    Failed,
+}
+
+impl QueryState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "QUEUED",
+            Self::Planning => "PLANNING",
+            Self::Running => "RUNNING",
+            Self::Finishing => "FINISHING",
+            Self::Finished => "FINISHED",
+            Self::Failed => "FAILED",
+        }
+    }
+
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Finished | Self::Failed)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct QueryStats {
+    /// Nodes that ran a task.
+    pub nodes: u64,
+    /// Splits scheduled so far, after pruning.
+    pub total_splits: u64,
+    pub running_splits: u64,
+    pub completed_splits: u64,
+    /// Rows that scans produced, and their decoded size.
+    pub processed_rows: u64,
+    pub processed_bytes: u64,
+    pub physical_input_bytes: u64,
+    /// The sum of each node's peak.
+    pub peak_memory_bytes: u64,
+    pub spilled_bytes: u64,
+    pub cpu_time: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub struct QueryStatus {
+    pub state: QueryState,
+    pub error: Option<Error>,
+    pub created: DateTime<Utc>,
+    pub queued_time: Duration,
+    pub planning_time: Duration,
+    /// From submission until now, or until the end.
+    pub elapsed_time: Duration,
+    /// Since the client last asked for a page.
+    pub idle_time: Duration,
+    pub stats: QueryStats,
+}
+
+/// A change that the client makes to its session, since only it holds one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SessionChange {
+    SetCatalog(String),
+    SetSchema(String),
+    SetProperty { name: String, value: String },
+    ClearProperty(String),
+}
+
+/// What a statement other than a query does.
+#[derive(Debug, Clone)]
+pub struct Update {
+    /// Trino's `updateType`, such as `INSERT`.
+    pub kind: &'static str,
+    pub count: Option<u64>,
+    pub session_changes: Vec<SessionChange>,
+}
+
+/// What has come of a query since the last poll.
+#[derive(Debug)]
+pub struct Progress {
+    /// In every poll once known; empty for a statement with no result.
+    pub columns: Option<Arc<[Column]>>,
+    pub batches: Vec<RecordBatch>,
+    /// In every poll once known, which is no later than the columns are.
+    pub update: Option<Update>,
+    /// Set when nothing more will come.
+    pub end: Option<Result<()>>,
+}
+
+pub struct Query {
+    sql: String,
+    slug: String,
+    session: Arc<Session>,
+    created: Instant,
+    coordinator: Weak<Coordinator>,
+    inner: Mutex<Inner>,
+    changed: Notify,
+    stop: CancellationToken,
+}
+
+struct Inner {
+    state: QueryState,
+    error: Option<Error>,
+    /// A write that has begun to commit can no longer be cancelled.
+    committing: bool,
+    started: Option<Instant>,
+    planned: Option<Instant>,
+    ended: Option<Instant>,
+    last_poll: Instant,
+    columns: Option<Arc<[Column]>>,
+    update: Option<Update>,
+    buffer: VecDeque<(RecordBatch, usize)>,
+    buffered_bytes: usize,
+    execution: Option<Arc<Execution>>,
+    attachment: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Query {
+    pub(crate) fn new(sql: String, session: Session, coordinator: Weak<Coordinator>) -> Self {
+        let created = Instant::now();
+        Self {
+            sql,
+            slug: uuid::Uuid::new_v4().simple().to_string(),
+            session: Arc::new(session),
+            created,
+            coordinator,
+            inner: Mutex::new(Inner {
+                state: QueryState::Queued,
+                error: None,
+                committing: false,
+                started: None,
+                planned: None,
+                ended: None,
+                last_poll: created,
+                columns: None,
+                update: None,
+                buffer: VecDeque::new(),
+                buffered_bytes: 0,
+                execution: None,
+                attachment: None,
+            }),
+            changed: Notify::new(),
+            stop: CancellationToken::new(),
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.session.query_id
+    }
+
+    /// A secret that only the query's client is told.
+    pub fn slug(&self) -> &str {
+        &self.slug
+    }
+
+    pub fn sql(&self) -> &str {
+        &self.sql
+    }
+
+    pub fn session(&self) -> &Arc<Session> {
+        &self.session
+    }
+
+    pub fn state(&self) -> QueryState {
+        self.inner.lock().state
+    }
+
+    pub fn status(&self) -> QueryStatus {
+        let stats = self
+            .execution()
+            .map(|execution| execution.stats())
+            .unwrap_or_default();
+        let inner = self.inner.lock();
+        let end = inner.ended.unwrap_or_else(Instant::now);
+        let started = inner.started.unwrap_or(end);
+        QueryStatus {
+            state: inner.state,
+            error: inner.error.clone(),
+            created: DateTime::from_timestamp_micros(self.session.start_time).unwrap_or_default(),
+            queued_time: started - self.created,
+            planning_time: inner
+                .planned
+                .unwrap_or(end)
+                .saturating_duration_since(started),
+            elapsed_time: end - self.created,
+            idle_time: inner.last_poll.elapsed(),
+            stats,
+        }
+    }
+
+    /// Fails the query, unless it has ended, and frees its tasks and rows.
+    pub fn cancel(&self, why: Error) {
+        let mut inner = self.inner.lock();
+        if !inner.committing {
+            self.end(&mut inner, Err(why));
+        }
+    }
+
+    /// Takes up to about `max_bytes` of rows, waiting up to `wait` for rows or the end.
+    /// The first call starts the query. Dropping the future loses nothing.
+    pub async fn poll(self: &Arc<Self>, wait: Duration, max_bytes: usize) -> Progress {
+        self.start();
+        let mut deadline = Instant::now() + wait;
+        loop {
+            let mut changed = pin!(self.changed.notified());
+            changed.as_mut().enable();
+            {
+                let mut inner = self.inner.lock();
+                let now = Instant::now();
+                inner.last_poll = now;
+                let complete = inner.state.is_done() || inner.state == QueryState::Finishing;
+                if complete
+                    || now >= deadline
+                    || inner.buffered_bytes >= max_bytes.min(BUFFER_BYTES)
+                {
+                    return self.take(&mut inner, max_bytes);
+                }
+                if !inner.buffer.is_empty() {
+                    deadline = deadline.min(now + PAGE_GRACE);
+                }
+            }
+            let _ = tokio::time::timeout_at(deadline.into(), changed).await;
+        }
+    }
+
+    /// A protocol's own state for this query, released a while after the end.
+    pub fn attachment<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut inner = self.inner.lock();
+        let held = inner
+            .attachment
+            .clone()
+            .and_then(|held| held.downcast().ok())
+            .unwrap_or_default();
+        inner.attachment = Some(Arc::clone(&held) as _);
+        held
+    }
+
+    fn start(self: &Arc<Self>) {
+        let mut inner = self.inner.lock();
+        if inner.state == QueryState::Queued
+            && let Some(coordinator) = self.coordinator.upgrade()
+        {
+            inner.state = QueryState::Planning;
+            inner.started = Some(Instant::now());
+            drop(inner);
+            coordinator.start(Arc::clone(self));
+        }
+    }
+
+    fn take(&self, inner: &mut Inner, max_bytes: usize) -> Progress {
+        let (mut batches, mut taken) = (Vec::new(), 0);
+        while taken < max_bytes.max(1)
+            && let Some((batch, bytes)) = inner.buffer.pop_front()
+        {
+            batches.push(batch);
+            taken += bytes;
+        }
+        inner.buffered_bytes -= taken;
+        if inner.state == QueryState::Finishing && inner.buffer.is_empty() {
+            self.end(inner, Ok(()));
+        }
+        self.changed.notify_waiters();
+        Progress {
+            columns: inner.columns.clone(),
+            batches,
+            update: inner.update.clone(),
+            end: inner
+                .state
+                .is_done()
+                .then(|| inner.error.clone().map_or(Ok(()), Err)),
+        }
+    }
+
+    fn end(&self, inner: &mut Inner, outcome: Result<()>) {
+        if inner.state.is_done() {
+            return;
+        }
+        inner.error = outcome.err();
+        inner.state = if inner.error.is_some() {
+            QueryState::Failed
+        } else {
+            QueryState::Finished
+        };
+        inner.ended = Some(Instant::now());
+        inner.buffer = VecDeque::new();
+        inner.buffered_bytes = 0;
+        self.stop.cancel();
+        self.changed.notify_waiters();
+        tracing::info!(
+            query = self.id(),
+            user = self.session.identity.user,
+            elapsed = ?self.created.elapsed(),
+            error = inner.error.as_ref().map(|error| error.code.name()),
+            "query {}",
+            inner.state.name().to_lowercase(),
+        );
+    }
+}
+
+/// The side that the driver and the coordinator see.
+impl Query {
+    pub(crate) async fn stopped(&self) {
+        self.stop.cancelled().await;
+    }
+
+    pub(crate) fn execution(&self) -> Option<Arc<Execution>> {
+        self.inner.lock().execution.clone()
+    }
+
+    pub(crate) fn set_running(&self, execution: Arc<Execution>) {
+        let mut inner = self.inner.lock();
+        inner.execution = Some(execution);
+        inner.planned = Some(Instant::now());
+        if inner.state == QueryState::Planning {
+            inner.state = QueryState::Running;
+        }
+    }
+
+    pub(crate) fn describe_result(&self, columns: Vec<Column>, update: Option<Update>) {
+        let mut inner = self.inner.lock();
+        inner.columns = Some(columns.into());
+        inner.update = update;
+    }
+
+    /// Waits for room in the buffer.
+    pub(crate) async fn emit(&self, batch: RecordBatch) {
+        if batch.num_rows() == 0 {
+            return;
+        }
+        let bytes = tributary_exec::decoded_size(&batch).max(batch.num_rows());
+        loop {
+            let mut changed = pin!(self.changed.notified());
+            changed.as_mut().enable();
+            {
+                let mut inner = self.inner.lock();
+                if inner.state.is_done() {
+                    return;
+                }
+                if inner.buffered_bytes < BUFFER_BYTES {
+                    inner.buffer.push_back((batch, bytes));
+                    inner.buffered_bytes += bytes;
+                    return self.changed.notify_waiters();
+                }
+            }
+            changed.await;
+        }
+    }
+
+    /// From here on the client learns the true outcome, whoever cancels.
+    pub(crate) fn begin_commit(&self) -> Result<()> {
+        let mut inner = self.inner.lock();
+        inner.committing = inner.error.is_none();
+        inner.error.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn finish(&self, outcome: Result<()>) {
+        let mut inner = self.inner.lock();
+        inner.planned.get_or_insert_with(Instant::now);
+        if outcome.is_err() || inner.buffer.is_empty() {
+            self.end(&mut inner, outcome);
+        } else {
+            inner.state = QueryState::Finishing;
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Whether a worker that wants to leave must wait for this query.
+    pub(crate) fn may_use(&self, worker: &Url) -> bool {
+        let (state, execution) = (self.state(), self.execution());
+        execution.map_or(state == QueryState::Planning, |execution| {
+            execution.may_use(worker)
+        })
+    }
+
+    pub(crate) fn idle_time(&self) -> Duration {
+        self.inner.lock().last_poll.elapsed()
+    }
+
+    /// Ends a query whose client is gone, even one that has committed.
+    pub(crate) fn abandon(&self, why: Error) {
+        let mut inner = self.inner.lock();
+        if !inner.committing || inner.state == QueryState::Finishing {
+            self.end(&mut inner, Err(why));
+        }
+    }
+
+    pub(crate) fn ended(&self) -> Option<Instant> {
+        self.inner.lock().ended
+    }
+
+    pub(crate) fn release_attachment(&self) {
+        self.inner.lock().attachment = None;
+    }
+}

@@ -1,0 +1,92 @@
+//! What a node is made from: a config folder, or the defaults.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tributary_config::{NodeConfig, Properties};
+use tributary_coordinator::SYSTEM_CATALOG;
+use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, Result};
+
+use super::connectors;
+
+#[derive(Clone)]
+pub struct Setup {
+    pub config: NodeConfig,
+    pub catalogs: Vec<CatalogDefinition>,
+    pub connectors: ConnectorFactory,
+}
+
+impl Setup {
+    pub fn load(dir: &Path) -> Result<Self> {
+        let unreadable =
+            |dir: &Path, error| Error::configuration(format!("{}: {error}", dir.display()));
+        let dir = dir
+            .canonicalize()
+            .and_then(|dir| dir.read_dir().map(|_| dir))
+            .map_err(|error| unreadable(dir, error))?;
+        let config = NodeConfig::load(&dir).map_err(Error::configuration)?;
+        let mut catalogs = BTreeMap::new();
+        if config.catalog_dir.exists() {
+            for entry in config
+                .catalog_dir
+                .read_dir()
+                .map_err(|error| unreadable(&config.catalog_dir, error))?
+            {
+                let file = entry
+                    .map_err(|error| unreadable(&config.catalog_dir, error))?
+                    .path();
+                let Some(name) = catalog_name(&file) else {
+                    continue;
+                };
+                if name == SYSTEM_CATALOG || catalogs.contains_key(&name) {
+                    return Err(Error::configuration(format!(
+                        "{}: there already is a catalog '{name}'",
+                        file.display()
+                    )));
+                }
+                catalogs.insert(name.clone(), read_catalog(name, file, &dir)?);
+            }
+        }
+        Ok(Self {
+            config,
+            catalogs: catalogs.into_values().collect(),
+            connectors: Arc::new(connectors::built_in),
+        })
+    }
+
+    /// The default settings, with the catalogs that need no source.
+    pub fn sample() -> Result<Self> {
+        let mut config = NodeConfig::defaults(Path::new(".")).map_err(Error::configuration)?;
+        config.spill_dir = Some(std::env::temp_dir());
+        let catalogs = ["memory", "tpcds", "tpch"]
+            .map(|name| CatalogDefinition::built_in(name, name))
+            .to_vec();
+        Ok(Self {
+            config,
+            catalogs,
+            connectors: Arc::new(connectors::built_in),
+        })
+    }
+}
+
+fn catalog_name(file: &Path) -> Option<String> {
+    let name = file.file_name()?.to_str()?.to_lowercase();
+    name.strip_suffix(".properties")
+        .filter(|name| !name.is_empty() && !name.starts_with('.'))
+        .map(str::to_owned)
+}
+
+fn read_catalog(name: String, file: PathBuf, base_dir: &Path) -> Result<CatalogDefinition> {
+    let mut properties = Properties::load(&file).map_err(Error::configuration)?;
+    let connector = properties
+        .required("connector.name")
+        .map_err(Error::configuration)?;
+    Ok(CatalogDefinition {
+        name,
+        connector,
+        file,
+        base_dir: base_dir.to_owned(),
+        properties: properties.into_rest(),
+    })
+}

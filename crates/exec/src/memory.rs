@@ -1,0 +1,194 @@
+//! The memory limits of a node and of each query on it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::common::human_readable_size;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use parking_lot::Mutex;
+
+/// The size of a batch's own values, without the buffers that it only shares.
+pub fn decoded_size(batch: &RecordBatch) -> usize {
+    let size = |array: &dyn Array| match (
+        array.data_type().primitive_width(),
+        array.as_string_view_opt(),
+    ) {
+        (Some(width), _) => width * array.len(),
+        (_, Some(strings)) if strings.data_buffers().is_empty() => {
+            size_of::<u128>() * strings.len()
+        }
+        (_, Some(strings)) => size_of::<u128>() * strings.len() + strings.total_buffer_bytes_used(),
+        _ => array
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| array.get_array_memory_size()),
+    };
+    batch.columns().iter().map(|column| size(column)).sum()
+}
+
+#[derive(Debug)]
+pub(crate) struct NodeMemory {
+    pub limit: usize,
+    used: AtomicUsize,
+}
+
+impl NodeMemory {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            used: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
+    }
+}
+
+/// What all the tasks of one query hold on one node.
+#[derive(Debug)]
+pub struct QueryMemory {
+    node: Arc<NodeMemory>,
+    limit: usize,
+    can_spill: bool,
+    usage: Mutex<Usage>,
+}
+
+#[derive(Debug, Default)]
+struct Usage {
+    total: usize,
+    peak: usize,
+    spillable: usize,
+    /// Operators that hold some of `spillable`.
+    spillers: usize,
+}
+
+impl QueryMemory {
+    pub(crate) fn new(node: Arc<NodeMemory>, limit: usize, can_spill: bool) -> Self {
+        Self {
+            node,
+            limit,
+            can_spill,
+            usage: Mutex::default(),
+        }
+    }
+
+    pub fn peak(&self) -> usize {
+        self.usage.lock().peak
+    }
+
+    pub fn used(&self) -> usize {
+        self.usage.lock().total
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit.min(self.node.limit)
+    }
+
+    /// An operator that can spill is refused before the limit, once it holds more than its share.
+    /// If it took all there is, its siblings would fail with nothing of their own to spill.
+    fn exceeds_share(
+        &self,
+        usage: &Usage,
+        reservation: &MemoryReservation,
+        additional: usize,
+    ) -> bool {
+        let others = self.node.used().saturating_sub(usage.total);
+        let room = self.limit.min(self.node.limit.saturating_sub(others));
+        let shared = room.saturating_sub(usage.total - usage.spillable) / 2;
+        self.can_spill
+            && reservation.consumer().can_spill()
+            && reservation.size() > 0
+            && usage.spillable + additional > shared
+            && reservation.size() + additional > shared / usage.spillers.max(1)
+    }
+
+    fn add(usage: &mut Usage, reservation: &MemoryReservation, additional: usize) {
+        usage.total += additional;
+        usage.peak = usage.peak.max(usage.total);
+        if reservation.consumer().can_spill() {
+            usage.spillable += additional;
+            usage.spillers += usize::from(reservation.size() == 0 && additional > 0);
+        }
+    }
+
+    fn refusal(
+        &self,
+        limit: &str,
+        bytes: usize,
+        reservation: &MemoryReservation,
+    ) -> DataFusionError {
+        DataFusionError::ResourcesExhausted(format!(
+            "Query exceeded {limit} of {} in {}",
+            human_readable_size(bytes),
+            reservation.consumer().name()
+        ))
+    }
+}
+
+impl MemoryPool for QueryMemory {
+    fn name(&self) -> &str {
+        "query"
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, additional: usize) {
+        self.node.used.fetch_add(additional, Ordering::Relaxed);
+        Self::add(&mut self.usage.lock(), reservation, additional);
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
+        self.node.used.fetch_sub(shrink, Ordering::Relaxed);
+        let mut usage = self.usage.lock();
+        usage.total -= shrink;
+        if reservation.consumer().can_spill() {
+            usage.spillable -= shrink;
+            usage.spillers = usage
+                .spillers
+                .saturating_sub(usize::from(reservation.size() == 0 && shrink > 0));
+        }
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        let mut usage = self.usage.lock();
+        if usage.total.saturating_add(additional) > self.limit
+            || self.exceeds_share(&usage, reservation, additional)
+        {
+            return Err(self.refusal("the per-node memory limit", self.limit(), reservation));
+        }
+        let within_node = |used: usize| {
+            used.checked_add(additional)
+                .filter(|used| *used <= self.node.limit)
+        };
+        if self
+            .node
+            .used
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_node)
+            .is_err()
+        {
+            return Err(self.refusal(
+                "what other queries leave of the node's memory",
+                self.node.limit,
+                reservation,
+            ));
+        }
+        Self::add(&mut usage, reservation, additional);
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.used()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        MemoryLimit::Finite(self.limit())
+    }
+}
+
+impl fmt::Display for QueryMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "query memory of {}", human_readable_size(self.limit()))
+    }
+}

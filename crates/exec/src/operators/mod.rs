@@ -1,0 +1,49 @@
+//! Our own operators.
+
+mod scan;
+mod task_root;
+mod unordered;
+mod writer;
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::physical_plan::ExecutionPlan;
+use tributary_spi::Error;
+
+pub use scan::PlannedScan;
+pub(crate) use scan::ScanExec;
+pub(crate) use task_root::TaskRootExec;
+pub(crate) use unordered::UnorderedExec;
+pub(crate) use writer::WriterExec;
+pub use writer::WrittenRows;
+
+pub(crate) fn only_child(children: &[Arc<dyn ExecutionPlan>]) -> Result<Arc<dyn ExecutionPlan>> {
+    match children {
+        [child] => Ok(Arc::clone(child)),
+        _ => Err(Error::internal("An operator takes exactly one input").into()),
+    }
+}
+
+/// The methods of `ExecutionPlan` that are alike for an operator with one `input` and no expressions.
+macro_rules! unary_operator {
+    ($name:literal) => {
+        fn name(&self) -> &str {
+            $name
+        }
+
+        fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+            vec![&self.input]
+        }
+
+        fn apply_expressions(
+            &self,
+            _: &mut dyn FnMut(
+                &Arc<dyn datafusion::physical_expr::PhysicalExpr>,
+            ) -> Result<datafusion::common::tree_node::TreeNodeRecursion>,
+        ) -> Result<datafusion::common::tree_node::TreeNodeRecursion> {
+            Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
+        }
+    };
+}
+use unary_operator;

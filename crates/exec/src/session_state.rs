@@ -1,0 +1,70 @@
+//! The one place where DataFusion is configured.
+//!
+//! DataFusion's options do not travel with a plan, so every node derives them here from the
+//! query's session.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigNonZeroUsize;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+use tributary_spi::Result;
+
+use crate::settings::JoinDistribution;
+use crate::{QueryContext, rules};
+
+/// The largest side of a join that is built once and shared, where that takes no network.
+const SHARED_BUILD_BYTES: usize = 16 << 20;
+const SHARED_BUILD_ROWS: usize = 1 << 20;
+
+/// Functions and rules, which are the same for every query.
+pub(crate) fn base() -> Result<SessionState> {
+    let mut state = SessionStateBuilder::new()
+        .with_config(SessionConfig::new().with_create_default_catalog_and_schema(false))
+        .with_default_features()
+        .with_physical_optimizer_rules(rules::physical())
+        .build();
+    for function in tributary_sql::scalar_functions() {
+        state.register_udf(function)?;
+    }
+    for function in tributary_sql::aggregate_functions() {
+        state.register_udaf(function)?;
+    }
+    Ok(state)
+}
+
+pub(crate) fn for_query(
+    base: &SessionState,
+    mut config: SessionConfig,
+    query: &QueryContext,
+    partitions: usize,
+) -> Result<SessionStateBuilder> {
+    let settings = &query.settings;
+    let options = config.options_mut();
+    options.catalog.create_default_catalog_and_schema = false;
+    options.execution.target_partitions = partitions;
+    options.execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size)?;
+    // Each sort sets this much aside for merging its spill files.
+    let merge_reserve = &mut options.execution.sort_spill_reservation_bytes;
+    *merge_reserve = (*merge_reserve).min(query.memory.limit() / 16 / partitions);
+
+    let optimizer = &mut options.optimizer;
+    // Stages cannot share the result of such a subquery. It becomes a join instead, on one node
+    // too so that both run the same plan, and the analyzer checks that it has at most one row.
+    optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+    optimizer.enable_dynamic_filter_pushdown = settings.dynamic_filtering;
+    optimizer.enable_join_dynamic_filter_pushdown = settings.dynamic_filtering;
+    optimizer.enable_topk_dynamic_filter_pushdown = settings.dynamic_filtering;
+    optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    (
+        optimizer.hash_join_single_partition_threshold,
+        optimizer.hash_join_single_partition_threshold_rows,
+    ) = match settings.join_distribution {
+        JoinDistribution::Automatic => (SHARED_BUILD_BYTES, SHARED_BUILD_ROWS),
+        JoinDistribution::Partitioned => (0, 0),
+        JoinDistribution::Broadcast => (usize::MAX, usize::MAX),
+    };
+    Ok(SessionStateBuilder::new_from_existing(base.clone())
+        .with_config(config)
+        .with_runtime_env(Arc::clone(&query.runtime)))
+}

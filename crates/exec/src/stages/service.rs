@@ -1,0 +1,135 @@
+//! The gRPC service through which a worker receives tasks and serves their pages.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use async_trait::async_trait;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion_distributed::{
+    BroadcastExec, DistributedExt, Worker, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
+    WorkerQueryContext, WorkerSessionBuilder,
+};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::body::Body;
+use tonic::server::NamedService;
+use tower::Service;
+use tributary_spi::Error;
+
+use super::codec::OperatorCodec;
+use super::{TaskTicket, connect};
+use crate::operators::TaskRootExec;
+use crate::{Engine, Task, session_state, to_status};
+
+/// Keeps the tasks that arrive at a worker.
+#[async_trait]
+pub trait TaskHost: Send + Sync {
+    async fn open_task(&self, ticket: &TaskTicket) -> Result<Task, Error>;
+}
+
+pub fn task_service(
+    engine: Arc<Engine>,
+    host: Arc<dyn TaskHost>,
+) -> impl Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send>
++ NamedService
++ Clone
++ Send
++ Sync {
+    let cpu = engine.cpu.clone();
+    OnRuntime {
+        inner: Worker::from_session_builder(TaskSessions { engine, host }).into_worker_server(),
+        runtime: cpu,
+    }
+}
+
+struct TaskSessions {
+    engine: Arc<Engine>,
+    host: Arc<dyn TaskHost>,
+}
+
+#[async_trait]
+impl WorkerSessionBuilder for TaskSessions {
+    async fn build_session_state(&self, mut context: WorkerQueryContext) -> Result<SessionState> {
+        let ticket = TaskTicket::read(&context.headers)?;
+        let task = Arc::new(self.host.open_task(&ticket).await?);
+        let mut config = context
+            .builder
+            .config()
+            .take()
+            .unwrap_or_default()
+            .with_extension(Arc::clone(&task));
+        connect(&mut config, Arc::clone(&self.engine.peers), None);
+        config.set_distributed_user_codec(OperatorCodec);
+        config.set_distributed_worker_plan_rewrite_handler(add_task_root);
+        Ok(session_state::for_query(
+            &self.engine.base_state,
+            config,
+            &task.query,
+            ticket.partitions.max(1),
+        )?
+        .build())
+    }
+}
+
+/// The crate replaces the operator that deals out a stage's rows, so ours goes just below it.
+fn add_task_root(event: WorkerPlanRewriteEvent<'_>) -> Result<WorkerPlanRewriteEventResponse> {
+    let plan = event.plan;
+    let rooted = match plan.children().as_slice() {
+        [input] if plan.is::<RepartitionExec>() || plan.is::<BroadcastExec>() => {
+            replace_children_if_necessary(
+                Arc::clone(&plan),
+                vec![TaskRootExec::above(Arc::clone(input))],
+            )?
+        }
+        _ => TaskRootExec::above(Arc::clone(&plan)),
+    };
+    if let Some(task) = event.session_config.get_extension::<Task>() {
+        task.watch(&rooted);
+    }
+    Ok(WorkerPlanRewriteEventResponse::new(rooted))
+}
+
+/// Handles each call on another runtime than the connection's, and so runs there all it spawns.
+#[derive(Clone)]
+struct OnRuntime<S> {
+    inner: S,
+    runtime: Handle,
+}
+
+impl<S: NamedService> NamedService for OnRuntime<S> {
+    const NAME: &'static str = S::NAME;
+}
+
+impl<S> Service<Request<Body>> for OnRuntime<S>
+where
+    S: Service<
+            Request<Body>,
+            Response = Response<Body>,
+            Error = Infallible,
+            Future: Send + 'static,
+        >,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        AbortOnDropHandle::new(self.runtime.spawn(self.inner.call(request)))
+            .map(|handled| {
+                handled
+                    .unwrap_or_else(|failure| Ok(to_status(Error::internal(failure)).into_http()))
+            })
+            .boxed()
+    }
+}

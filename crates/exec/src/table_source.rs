@@ -1,0 +1,134 @@
+//! A connector's table as a leaf of a logical plan.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session as PlannerSession, TableProvider};
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use tributary_spi::{Catalog, Constraint, Domain, Error, Scan, Table};
+use tributary_sql::TableSourceFactory;
+
+use crate::Settings;
+use crate::filters::{constraint, exact_domain};
+use crate::operators::ScanExec;
+use crate::plan::Planning;
+
+/// More than this makes a source's SQL too long to be worth sending.
+const MAX_ENFORCED_RANGES: usize = 1000;
+
+pub fn table_source(settings: &Settings) -> TableSourceFactory {
+    fn source<const PUSHDOWN: bool>(
+        catalog: Catalog,
+        table: Arc<Table>,
+        schema: SchemaRef,
+    ) -> Arc<dyn TableSource> {
+        provider_as_source(Arc::new(ConnectorTable {
+            catalog,
+            table,
+            schema,
+            pushdown: PUSHDOWN,
+        }))
+    }
+    if settings.pushdown {
+        source::<true>
+    } else {
+        source::<false>
+    }
+}
+
+#[derive(Debug)]
+struct ConnectorTable {
+    catalog: Catalog,
+    table: Arc<Table>,
+    schema: SchemaRef,
+    pushdown: bool,
+}
+
+impl ConnectorTable {
+    fn enforced(&self, filter: &Expr) -> Option<(usize, Domain)> {
+        exact_domain(filter, &self.schema).filter(|(column, domain)| {
+            domain.ranges().len() <= MAX_ENFORCED_RANGES
+                && self
+                    .catalog
+                    .connector
+                    .enforces(&self.table, *column, domain)
+        })
+    }
+}
+
+#[async_trait]
+impl TableProvider for ConnectorTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match self.pushdown {
+            false => TableProviderFilterPushDown::Unsupported,
+            true if self.enforced(filter).is_some() => TableProviderFilterPushDown::Exact,
+            true => TableProviderFilterPushDown::Inexact,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn PlannerSession,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let planning: Arc<Planning> = state
+            .config()
+            .get_extension()
+            .ok_or_else(|| Error::internal("A scan is planned outside a query"))?;
+        let mut scan = Scan {
+            table: Arc::clone(&self.table),
+            columns: projection
+                .cloned()
+                .unwrap_or_else(|| (0..self.table.columns.len()).collect()),
+            enforced: Vec::new(),
+            constraint: Constraint::all(),
+            limit: limit.filter(|_| self.pushdown),
+        };
+        for filter in filters {
+            match self.enforced(filter) {
+                Some(enforced) => scan.enforced.push(enforced),
+                None => {
+                    scan.constraint = scan.constraint.and(&constraint(filter, &self.schema));
+                    scan.limit = None;
+                }
+            }
+        }
+        let estimate = self
+            .catalog
+            .connector
+            .estimate(&planning.session, &scan)
+            .await
+            .map_err(|error| self.catalog.blame(error))?;
+        let schema = Arc::new(self.schema.project(&scan.columns)?);
+        let partitions = state.config().target_partitions();
+        let scan = ScanExec::new(
+            planning.next_scan_id(),
+            self.catalog.name.clone(),
+            Arc::new(scan),
+            schema,
+            partitions,
+        );
+        Ok(Arc::new(
+            scan.with_estimate(estimate)
+                .with_hints_accepted(self.pushdown),
+        ))
+    }
+}

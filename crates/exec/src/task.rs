@@ -1,0 +1,213 @@
+//! One stage's share of a query on one node, and the figures it reports.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::execution::TaskContext;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::MetricValue;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tributary_proto::{OperatorReport, QueryReport, SplitRequest, TaskReport};
+use tributary_spi::{Catalog, Catalogs, Counter, Error, Result, Session, Split};
+
+use crate::operators::TaskRootExec;
+use crate::{QueryMemory, Settings};
+
+pub enum Work {
+    Split(Split),
+    /// The rows of a split that the coordinator read itself.
+    Rows(Vec<RecordBatch>),
+}
+
+/// Where scans get their work: the coordinator, in this process or over the network.
+#[async_trait]
+pub trait SplitSource: Send + Sync {
+    async fn next(&self, request: SplitRequest) -> Result<Option<Work>>;
+}
+
+/// What the tasks of one query share on one node.
+pub struct QueryContext {
+    pub session: Arc<Session>,
+    pub settings: Settings,
+    pub memory: Arc<QueryMemory>,
+    pub(crate) catalogs: Arc<Catalogs>,
+    pub(crate) runtime: Arc<RuntimeEnv>,
+    pub(crate) closed: CancellationToken,
+    pub(crate) tasks: Mutex<Vec<Arc<TaskFigures>>>,
+}
+
+impl QueryContext {
+    pub(crate) fn catalog(&self, name: &str) -> Result<&Catalog> {
+        self.catalogs
+            .get(name)
+            .ok_or_else(|| Error::internal(format!("This node has no catalog '{name}'")))
+    }
+
+    pub fn report(&self, node_id: &str, with_operators: bool) -> QueryReport {
+        QueryReport {
+            query_id: self.session.query_id.clone(),
+            node_id: node_id.to_owned(),
+            memory_bytes: self.memory.used() as u64,
+            peak_memory_bytes: self.memory.peak() as u64,
+            tasks: self
+                .tasks
+                .lock()
+                .iter()
+                .map(|task| task.report(with_operators))
+                .collect(),
+        }
+    }
+
+    /// Stops the query's tasks on this node. Their operators hold this context, so it must let go
+    /// of them for their memory to be freed.
+    pub fn close(&self) {
+        self.closed.cancel();
+        let tasks = std::mem::take(&mut *self.tasks.lock());
+        for task in tasks {
+            task.plan.lock().take();
+        }
+    }
+}
+
+pub struct Task {
+    pub(crate) query: Arc<QueryContext>,
+    pub(crate) splits: Arc<dyn SplitSource>,
+    pub(crate) figures: Arc<TaskFigures>,
+    _alive: Arc<()>,
+}
+
+impl Task {
+    pub(crate) fn new(
+        query: Arc<QueryContext>,
+        splits: Arc<dyn SplitSource>,
+        stage: u32,
+        index: u32,
+        alive: Arc<()>,
+    ) -> Self {
+        let figures = Arc::new(TaskFigures {
+            stage,
+            index,
+            ..TaskFigures::default()
+        });
+        query.tasks.lock().push(Arc::clone(&figures));
+        Self {
+            query,
+            splits,
+            figures,
+            _alive: alive,
+        }
+    }
+
+    pub(crate) fn of(context: &TaskContext) -> Result<Arc<Self>> {
+        context
+            .session_config()
+            .get_extension()
+            .ok_or_else(|| Error::internal("An operator runs outside a task"))
+    }
+
+    /// Tells the task which operators to report on.
+    pub(crate) fn watch(&self, plan: &Arc<dyn ExecutionPlan>) {
+        let mut watched = self.figures.plan.lock();
+        if watched.is_none() && !self.query.closed.is_cancelled() {
+            *watched = Some(Arc::clone(plan));
+        }
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Task({}.{}.{})",
+            self.query.session.query_id, self.figures.stage, self.figures.index
+        )
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct TaskFigures {
+    stage: u32,
+    index: u32,
+    pub started_splits: Counter,
+    pub completed_splits: Counter,
+    pub input_rows: Counter,
+    pub input_bytes: Counter,
+    pub physical_input_bytes: Counter,
+    pub output_rows: Counter,
+    pub output_bytes: Counter,
+    plan: Mutex<Option<Arc<dyn ExecutionPlan>>>,
+}
+
+pub(crate) const ROWS: &str = "output_rows";
+pub(crate) const CPU_NANOS: &str = "elapsed_compute";
+pub(crate) const SPILLED_BYTES: &str = "spilled_bytes";
+
+impl TaskFigures {
+    fn report(&self, with_operators: bool) -> TaskReport {
+        let mut operators = Vec::new();
+        if let Some(plan) = self.plan.lock().clone() {
+            collect_operators(&plan, &mut Vec::new(), &mut operators);
+        }
+        let total = |name: &str| {
+            operators
+                .iter()
+                .filter_map(|operator| operator.figures.get(name))
+                .sum()
+        };
+        TaskReport {
+            stage: self.stage,
+            index: self.index,
+            started_splits: self.started_splits.get(),
+            completed_splits: self.completed_splits.get(),
+            input_rows: self.input_rows.get(),
+            input_bytes: self.input_bytes.get(),
+            physical_input_bytes: self.physical_input_bytes.get(),
+            output_rows: self.output_rows.get(),
+            output_bytes: self.output_bytes.get(),
+            cpu_nanos: total(CPU_NANOS),
+            spilled_bytes: total(SPILLED_BYTES),
+            operators: if with_operators {
+                operators
+            } else {
+                Vec::new()
+            },
+        }
+    }
+}
+
+fn collect_operators(
+    plan: &Arc<dyn ExecutionPlan>,
+    path: &mut Vec<u32>,
+    operators: &mut Vec<OperatorReport>,
+) {
+    let plan = TaskRootExec::skip(plan);
+    let mut figures = BTreeMap::<String, u64>::new();
+    for metric in plan.metrics().iter().flat_map(|metrics| metrics.iter()) {
+        let (name, amount) = match metric.value() {
+            MetricValue::PruningMetrics {
+                name,
+                pruning_metrics,
+            } => (name.as_ref(), pruning_metrics.pruned()),
+            MetricValue::Custom { .. }
+            | MetricValue::Ratio { .. }
+            | MetricValue::StartTimestamp(_)
+            | MetricValue::EndTimestamp(_) => continue,
+            value => (value.name(), value.as_usize()),
+        };
+        *figures.entry(name.to_owned()).or_default() += amount as u64;
+    }
+    operators.push(OperatorReport {
+        path: path.clone(),
+        figures,
+    });
+    for (index, child) in (0..).zip(plan.children()) {
+        path.push(index);
+        collect_operators(child, path, operators);
+        path.pop();
+    }
+}

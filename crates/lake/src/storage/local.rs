@@ -1,0 +1,121 @@
+//! Local disk. Every function here blocks. Symbolic links are followed.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tributary_spi::{ErrorCode, Result};
+
+use super::{Entry, FileEntry, Location, cannot_list, is_hidden};
+
+pub fn entry(path: &Path) -> Result<Option<Entry>> {
+    match examine(path) {
+        Ok(entry) => Ok(Some(entry)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(cannot_list(path.display(), error)),
+    }
+}
+
+/// Leaves out what cannot be examined, so that one broken link does not hide its neighbours.
+pub fn list(folder: &Path) -> Result<Vec<Entry>> {
+    Ok(children(folder)?
+        .iter()
+        .filter_map(|path| examine(path).ok())
+        .collect())
+}
+
+/// Fails on what cannot be examined, since rows would be missing otherwise.
+pub fn walk(folder: PathBuf) -> Result<Vec<FileEntry>> {
+    let (mut folders, mut files) = (vec![folder], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for path in children(&folder)? {
+            match examine(&path).map_err(|error| cannot_list(path.display(), error))? {
+                Entry::Folder(_) => folders.push(path),
+                Entry::File(file) => files.push(file),
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let children = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let children = children.map_err(|error| cannot_list(folder.display(), error))?;
+    Ok(children
+        .iter()
+        .filter(|child| !is_hidden(&child.file_name().to_string_lossy()))
+        .map(fs::DirEntry::path)
+        .collect())
+}
+
+fn examine(path: &Path) -> io::Result<Entry> {
+    if path.to_str().is_none() {
+        return Err(io::Error::other("its name is not UTF-8"));
+    }
+    let (metadata, location) = (fs::metadata(path)?, Location::Local(path.to_owned()));
+    if metadata.is_dir() {
+        return Ok(Entry::Folder(location));
+    }
+    Ok(Entry::File(FileEntry {
+        location,
+        size: metadata.len(),
+        tag: tag(&metadata),
+    }))
+}
+
+/// Has the change time too, since a copy that preserves times sets the modification time back.
+fn tag(metadata: &Metadata) -> String {
+    format!(
+        "{}.{}-{}.{}",
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+        metadata.ctime(),
+        metadata.ctime_nsec()
+    )
+}
+
+/// Read on the thread that decodes it: handing a read from the page cache to another thread
+/// costs more than the read, and leaves the bytes in the wrong core's cache.
+#[derive(Debug)]
+pub struct LocalFile {
+    file: Mutex<File>,
+    modified: (i64, i64),
+}
+
+pub fn open(path: &Path, entry: &FileEntry) -> Result<LocalFile> {
+    let cannot_open = |error| entry.error(ErrorCode::HiveCannotOpenSplit, error);
+    let file = File::open(path).map_err(cannot_open)?;
+    let metadata = file.metadata().map_err(cannot_open)?;
+    if metadata.len() != entry.size || tag(&metadata) != entry.tag {
+        return Err(entry.changed());
+    }
+    Ok(LocalFile {
+        file: Mutex::new(file),
+        modified: (metadata.mtime(), metadata.mtime_nsec()),
+    })
+}
+
+impl LocalFile {
+    pub fn read(&self, entry: &FileEntry, range: Range<u64>) -> Result<Bytes> {
+        let failed = |error| entry.error(ErrorCode::HiveFilesystemError, error);
+        let length = range.end - range.start;
+        let mut bytes = Vec::with_capacity(length as usize);
+        let file = &mut *self.file.lock();
+        file.seek(SeekFrom::Start(range.start)).map_err(failed)?;
+        // Unlike `read_exact`, this needs no zeroed buffer.
+        file.take(length).read_to_end(&mut bytes).map_err(failed)?;
+        let metadata = file.metadata().map_err(failed)?;
+        if bytes.len() as u64 != length
+            || (metadata.mtime(), metadata.mtime_nsec()) != self.modified
+        {
+            return Err(entry.changed());
+        }
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,208 @@
+//! Lists and reads files on local disk and S3.
+
+mod local;
+mod location;
+mod s3;
+mod s3_config;
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+use tributary_config::{ConfigError, Properties};
+use tributary_spi::{Counter, Error, ErrorCode, Result, Version};
+
+pub use location::Location;
+
+/// How many files are read at once to plan a query.
+pub const CONCURRENT_REQUESTS: usize = 32;
+
+/// One version of a file.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileEntry {
+    pub location: Location,
+    pub size: u64,
+    /// An object's etag, or the times at which a local file was changed.
+    tag: String,
+}
+
+impl FileEntry {
+    pub fn version(&self) -> Version {
+        Version(format!("{}-{}", self.size, self.tag))
+    }
+
+    pub fn error(&self, code: ErrorCode, problem: impl Display) -> Error {
+        Error::new(code, format!("Cannot read {}: {problem}", self.location))
+    }
+
+    /// Blames the file's content, unless a decoder is only passing on an error of storage.
+    pub(crate) fn bad_data(&self, problem: impl Display) -> Error {
+        let problem = problem.to_string();
+        Error::from_envelope(&problem)
+            .unwrap_or_else(|| self.error(ErrorCode::HiveBadData, problem))
+    }
+
+    /// For a panic in a decoder.
+    pub(crate) fn undecodable(&self) -> Error {
+        self.bad_data("it is damaged in a way that stopped the decoder")
+    }
+
+    fn changed(&self) -> Error {
+        self.error(
+            ErrorCode::HiveCannotOpenSplit,
+            "it changed after the query listed it",
+        )
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Entry {
+    Folder(Location),
+    File(FileEntry),
+}
+
+impl Entry {
+    pub fn location(&self) -> &Location {
+        match self {
+            Self::Folder(location) | Self::File(FileEntry { location, .. }) => location,
+        }
+    }
+
+    fn is_listed(&self) -> bool {
+        match self {
+            Self::Folder(location) => !is_hidden(location.name()),
+            Self::File(file) => file.size > 0 && !is_hidden(file.location.name()),
+        }
+    }
+}
+
+/// Writers keep their markers and unfinished work under such names. `_key=value` is a partition.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
+}
+
+/// Listings leave out empty files and hidden names.
+#[derive(Debug, Default)]
+pub struct Storage {
+    s3: s3::S3,
+}
+
+impl Storage {
+    pub(crate) fn new(properties: &mut Properties) -> Result<Self, ConfigError> {
+        Ok(Self {
+            s3: s3::S3::new(s3_config::S3Config::new(properties)?),
+        })
+    }
+
+    /// What is at a location, whatever its name.
+    pub async fn entry(&self, location: &Location) -> Result<Option<Entry>> {
+        match location.clone() {
+            Location::Local(path) => blocking(move || local::entry(&path)).await,
+            Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.entry(&key).await,
+        }
+    }
+
+    /// The files and folders directly in a folder.
+    pub async fn list(&self, folder: &Location) -> Result<Vec<Entry>> {
+        let mut entries = match folder.clone() {
+            Location::Local(path) => blocking(move || local::list(&path)).await?,
+            Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.list(&key).await?,
+        };
+        entries.retain(Entry::is_listed);
+        Ok(entries)
+    }
+
+    /// The files at any depth below a folder, in order.
+    pub async fn walk(&self, folder: &Location) -> Result<Vec<FileEntry>> {
+        let mut files = match folder.clone() {
+            Location::Local(path) => blocking(move || local::walk(path)).await?,
+            Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.walk(&key).await?,
+        };
+        files
+            .retain(|file| file.size > 0 && !file.location.below(folder).split('/').any(is_hidden));
+        files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+        Ok(files)
+    }
+
+    /// Adds every byte that is fetched to `bytes_read`.
+    pub(crate) fn open(&self, entry: &FileEntry, bytes_read: Counter) -> Result<OpenFile> {
+        let source = match &entry.location {
+            Location::Local(path) => Source::Local(local::open(path, entry)?),
+            Location::S3 { bucket, key } => Source::S3(self.s3.bucket(bucket)?, key.clone()),
+        };
+        Ok(OpenFile {
+            entry: entry.clone(),
+            source,
+            bytes_read,
+        })
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+fn cannot_list(location: impl Display, problem: impl Display) -> Error {
+    Error::new(
+        ErrorCode::HiveFilesystemError,
+        format!("Cannot list {location}: {problem}"),
+    )
+}
+
+/// Reads fail once the file is no longer the version in `entry`.
+#[derive(Debug)]
+pub(crate) struct OpenFile {
+    pub entry: FileEntry,
+    source: Source,
+    bytes_read: Counter,
+}
+
+#[derive(Debug)]
+enum Source {
+    Local(local::LocalFile),
+    S3(s3::Bucket, String),
+}
+
+impl OpenFile {
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.check(&range)?;
+        let bytes = match &self.source {
+            _ if range.is_empty() => Bytes::new(),
+            Source::Local(file) => file.read(&self.entry, range)?,
+            Source::S3(bucket, key) => bucket.read(key, &self.entry, range).await?,
+        };
+        self.bytes_read.add(bytes.len() as u64);
+        Ok(bytes)
+    }
+
+    pub async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if let Source::S3(..) = self.source {
+            ranges.iter().try_for_each(|range| self.check(range))?;
+            return object_store::coalesce_ranges(
+                ranges,
+                |range| self.read(range),
+                s3::MAX_GAP_TO_READ,
+            )
+            .await;
+        }
+        let mut parts = Vec::with_capacity(ranges.len());
+        for range in ranges {
+            parts.push(self.read(range.clone()).await?);
+        }
+        Ok(parts)
+    }
+
+    fn check(&self, range: &Range<u64>) -> Result<()> {
+        if range.start > range.end || range.end > self.entry.size {
+            return Err(self.entry.bad_data(format_args!(
+                "it refers to bytes {range:?}, but has only {}",
+                self.entry.size
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,1 +1,22 @@
-//! Trino's SQL dialect.
+//! Trino's SQL dialect: from text to a DataFusion plan that means what Trino 434 means.
+//!
+//! Start at [`parse`], then [`analyze`]. `syntax` reads the text, `statements` resolves what each
+//! statement names, `planner` turns queries into plans, and `semantics` gives literals, operators
+//! and functions their meaning.
+//!
+//! A plan holds only DataFusion's ordinary nodes and no subquery expression. Each of its columns
+//! has a name that no other has, and the Arrow layout of its SQL type. What is not handled is
+//! refused by name, never dropped. This crate runs nothing and names no connector.
+
+mod analysis;
+mod limits;
+mod planner;
+mod semantics;
+mod statements;
+mod syntax;
+mod typed;
+
+pub use analysis::{Analysis, Context, QueryPlan, TableSourceFactory};
+pub use semantics::{aggregate_functions, scalar_functions, text};
+pub use statements::analyze;
+pub use syntax::{Statement, parse};

@@ -1,0 +1,303 @@
+//! `GROUP BY`, and the rule that what follows it may use only its keys and aggregates.
+
+use std::collections::HashSet;
+
+use datafusion::common::Column as Symbol;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, lit};
+use datafusion::sql::sqlparser::ast::{self, GroupByExpr};
+use itertools::Itertools;
+use tributary_spi::{Error, ErrorCode, Result};
+
+use super::deferred::Deferred;
+use super::expression::{Block, Translator};
+use super::nodes::{self, Assignment, column};
+use super::scope::Field;
+use super::select::{Output, ordinal};
+use super::{Planner, unsupported};
+use crate::limits;
+
+/// Each set holds indexes of keys.
+type Sets = Vec<Vec<usize>>;
+
+pub(super) struct Grouping {
+    keys: Vec<Expr>,
+    sets: Sets,
+    deferred: Vec<Deferred>,
+}
+
+impl Default for Grouping {
+    /// All rows as one group.
+    fn default() -> Self {
+        Self {
+            keys: Vec::new(),
+            sets: vec![Vec::new()],
+            deferred: Vec::new(),
+        }
+    }
+}
+
+impl Grouping {
+    fn key(&mut self, value: Expr) -> Result<usize> {
+        if let Some(index) = self.keys.iter().position(|key| *key == value) {
+            return Ok(index);
+        }
+        self.keys.push(value);
+        limits::SELECT_COLUMNS.check(self.keys.len())?;
+        Ok(self.keys.len() - 1)
+    }
+
+    /// Each element of `GROUP BY` multiplies the sets by its own.
+    fn multiply(&mut self, sets: &Sets) -> Result<()> {
+        check_set_count(self.sets.len().saturating_mul(sets.len()))?;
+        let product = self.sets.iter().cartesian_product(sets);
+        self.sets = product
+            .map(|(a, b)| a.iter().chain(b).copied().unique().collect())
+            .collect();
+        Ok(())
+    }
+}
+
+fn check_set_count(count: usize) -> Result<()> {
+    if count <= limits::GROUPING_SETS {
+        return Ok(());
+    }
+    let message = format!(
+        "GROUP BY has more than {} grouping sets",
+        limits::GROUPING_SETS
+    );
+    Err(Error::new(ErrorCode::TooManyGroupingSets, message))
+}
+
+impl Translator<'_, '_, '_> {
+    pub(super) fn group_by(
+        &mut self,
+        clause: &GroupByExpr,
+        outputs: &mut [Output<'_>],
+    ) -> Result<Option<Grouping>> {
+        let elements = match clause {
+            GroupByExpr::Expressions(elements, modifiers) if modifiers.is_empty() => elements,
+            other => return Err(unsupported(other)),
+        };
+        if elements.is_empty() {
+            return Ok(None);
+        }
+        let mut grouping = Grouping::default();
+        for element in elements {
+            let sets = match element {
+                ast::Expr::GroupingSets(sets) => self.column_lists(sets, &mut grouping)?,
+                ast::Expr::Rollup(lists) => {
+                    check_set_count(lists.len() + 1)?;
+                    let lists = self.column_lists(lists, &mut grouping)?;
+                    (0..=lists.len())
+                        .rev()
+                        .map(|length| lists[..length].concat())
+                        .collect()
+                }
+                ast::Expr::Cube(lists) => {
+                    check_set_count(
+                        2_usize.saturating_pow(lists.len().try_into().unwrap_or(u32::MAX)),
+                    )?;
+                    let lists = self.column_lists(lists, &mut grouping)?;
+                    lists
+                        .into_iter()
+                        .powerset()
+                        .map(|subset| subset.concat())
+                        .collect()
+                }
+                ast::Expr::Tuple(keys) => {
+                    vec![
+                        keys.iter()
+                            .map(|key| self.key(key, outputs, &mut grouping))
+                            .try_collect()?,
+                    ]
+                }
+                key => vec![vec![self.key(key, outputs, &mut grouping)?]],
+            };
+            grouping.multiply(&sets)?;
+        }
+        Ok(Some(grouping))
+    }
+
+    fn key(
+        &mut self,
+        syntax: &ast::Expr,
+        outputs: &mut [Output<'_>],
+        grouping: &mut Grouping,
+    ) -> Result<usize> {
+        // Translating a selected subquery again would give it another symbol.
+        let selected = match ordinal(syntax, outputs, "GROUP BY")? {
+            Some((index, _)) => outputs.get_mut(index),
+            None => outputs
+                .iter_mut()
+                .find(|output| !output.deferred.is_empty() && output.syntax == Some(syntax)),
+        };
+        let Some(output) = selected else {
+            let value = self.translate(syntax)?;
+            grouping.deferred.extend(self.take_deferred());
+            return grouping.key(value.expr);
+        };
+        let mut inputs: Vec<_> = output
+            .value
+            .expr
+            .column_refs()
+            .into_iter()
+            .cloned()
+            .collect();
+        inputs.extend(output.deferred.iter().flat_map(Deferred::inputs));
+        if inputs
+            .iter()
+            .any(|symbol| self.block.is_aggregate_or_window(symbol))
+        {
+            return Err(self
+                .not_scalar(output.syntax.unwrap_or(syntax))
+                .at(self.locate(syntax)));
+        }
+        grouping.deferred.append(&mut output.deferred);
+        grouping.key(output.value.expr.clone())
+    }
+
+    fn column_lists(&mut self, lists: &[Vec<ast::Expr>], grouping: &mut Grouping) -> Result<Sets> {
+        let mut key = |syntax: &ast::Expr| match self.translate(syntax)?.expr {
+            value @ Expr::Column(_) if self.take_deferred().is_empty() => grouping.key(value),
+            _ => {
+                let message = format!("GROUP BY expression must be a column reference: {syntax}");
+                Err(Error::new(ErrorCode::InvalidColumnReference, message).at(self.locate(syntax)))
+            }
+        };
+        lists
+            .iter()
+            .map(|list| list.iter().map(&mut key).collect())
+            .collect()
+    }
+}
+
+impl Planner<'_> {
+    /// Returns also how to rewrite the expressions that follow the aggregation.
+    pub(super) fn aggregate(
+        &mut self,
+        input: LogicalPlan,
+        Grouping {
+            mut keys,
+            mut sets,
+            mut deferred,
+        }: Grouping,
+        block: Block<'_>,
+        source: &[Field],
+    ) -> Result<(LogicalPlan, Rebinding)> {
+        let Block {
+            aggregates: mut calls,
+            before_aggregation,
+            grouping_arguments,
+            ..
+        } = block;
+        if let Some((_, at)) = grouping_arguments
+            .iter()
+            .find(|(argument, _)| !keys.contains(argument))
+        {
+            let message = "The arguments to GROUPING() must be expressions referenced by the GROUP BY \
+                           at the associated query level";
+            return Err(Error::new(ErrorCode::InvalidArguments, message).at(*at));
+        }
+        if keys.is_empty() && sets.len() > 1 {
+            return Err(unsupported("GROUP BY with several sets and no column"));
+        }
+        if calls.is_empty() && (keys.is_empty() || sets.len() > 1) {
+            calls.push((self.symbol("count"), nodes::count_rows()));
+        }
+        deferred.extend(before_aggregation);
+        let computed: Vec<_> = keys.iter_mut().map(|key| self.as_column(key)).collect();
+        let input = nodes::extend(self.attach(input, deferred)?, computed.clone())?;
+        if sets.len() > 1 {
+            let sets = sets
+                .drain(..)
+                .map(|set| set.into_iter().map(|index| keys[index].clone()).collect());
+            keys = vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.collect()))];
+        }
+        let gone = source.iter().map(|field| field.symbol.clone()).collect();
+        Ok((
+            nodes::aggregate(input, keys, calls)?,
+            Rebinding {
+                available: computed,
+                gone: Some(gone),
+            },
+        ))
+    }
+
+    /// Gives an expression a symbol unless it is one, and leaves the symbol in its place.
+    pub(super) fn as_column(&mut self, expr: &mut Expr) -> Assignment {
+        let symbol = expr
+            .try_as_col()
+            .cloned()
+            .unwrap_or_else(|| self.symbol("expr"));
+        (
+            symbol.clone(),
+            std::mem::replace(expr, Expr::Column(symbol)),
+        )
+    }
+}
+
+/// Rewrites expressions to run above a node that keeps only some values of its input.
+pub(super) struct Rebinding {
+    available: Vec<Assignment>,
+    /// The columns that are gone unless available; `None` is all.
+    gone: Option<HashSet<Symbol>>,
+}
+
+impl Rebinding {
+    pub fn only(available: Vec<Assignment>) -> Self {
+        Self {
+            available,
+            gone: None,
+        }
+    }
+
+    /// Returns whether every column that they use is still there.
+    pub fn apply<'e>(
+        &self,
+        exprs: impl IntoIterator<Item = &'e mut Expr>,
+        deferred: &'e mut [Deferred],
+    ) -> Result<bool> {
+        let mut is_valid = deferred
+            .iter()
+            .flat_map(Deferred::correlated)
+            .all(|symbol| self.has(&symbol));
+        for expr in exprs
+            .into_iter()
+            .chain(deferred.iter_mut().filter_map(Deferred::expr_mut))
+        {
+            *expr = self.rewrite(std::mem::replace(expr, lit(false)))?;
+            is_valid &= expr
+                .column_refs()
+                .into_iter()
+                .all(|symbol| self.has(symbol));
+        }
+        Ok(is_valid)
+    }
+
+    fn has(&self, symbol: &Symbol) -> bool {
+        self.gone
+            .as_ref()
+            .is_some_and(|gone| !gone.contains(symbol))
+            || self
+                .available
+                .iter()
+                .any(|(available, _)| available == symbol)
+    }
+
+    fn rewrite(&self, expr: Expr) -> Result<Expr> {
+        let rewritten = expr.transform_down(|expr| {
+            // A constant stays one, since some functions need that of an argument.
+            let found = self.available.iter().find(|(_, value)| *value == expr);
+            Ok(
+                match found.filter(|_| expr.any_column_refs() || expr.is_volatile()) {
+                    Some((symbol, _)) => {
+                        Transformed::new(column(symbol), true, TreeNodeRecursion::Jump)
+                    }
+                    None => Transformed::no(expr),
+                },
+            )
+        })?;
+        Ok(rewritten.data)
+    }
+}

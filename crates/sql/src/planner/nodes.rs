@@ -1,0 +1,272 @@
+//! Builds DataFusion's nodes from symbols. Its `LogicalPlanBuilder` would resolve names again,
+//! walking the whole plan at each step.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column as Symbol, DFSchema, NullEquality, ScalarValue};
+use datafusion::functions_aggregate::count::count;
+use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    Aggregate, EmptyRelation, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
+    Projection, Sort, SortExpr, Window, lit,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use itertools::Itertools;
+use tributary_spi::Result;
+
+use crate::limits;
+
+/// A symbol and the expression that gives its value.
+pub(super) type Assignment = (Symbol, Expr);
+
+pub(super) fn column(symbol: &Symbol) -> Expr {
+    Expr::Column(symbol.clone())
+}
+
+pub(super) fn one_row() -> LogicalPlan {
+    let schema = Arc::new(DFSchema::empty());
+    LogicalPlan::EmptyRelation(EmptyRelation {
+        produce_one_row: true,
+        schema,
+    })
+}
+
+fn named((symbol, value): Assignment) -> Expr {
+    if value.try_as_col() == Some(&symbol) {
+        return value;
+    }
+    value.alias_qualified(symbol.relation, symbol.name)
+}
+
+pub(super) fn project(input: LogicalPlan, values: Vec<Assignment>) -> Result<LogicalPlan> {
+    let values = values.into_iter().map(named).collect();
+    Ok(LogicalPlan::Projection(Projection::try_new(
+        values,
+        Arc::new(input),
+    )?))
+}
+
+pub(super) fn unchanged<'a>(symbols: impl IntoIterator<Item = &'a Symbol>) -> Vec<Assignment> {
+    symbols
+        .into_iter()
+        .map(|symbol| (symbol.clone(), column(symbol)))
+        .collect()
+}
+
+/// Leaves only these columns, in this order.
+pub(super) fn keep<'a>(
+    input: LogicalPlan,
+    symbols: impl IntoIterator<Item = &'a Symbol>,
+) -> Result<LogicalPlan> {
+    let values = unchanged(symbols);
+    if input
+        .schema()
+        .columns()
+        .iter()
+        .eq(values.iter().map(|(symbol, _)| symbol))
+    {
+        return Ok(input);
+    }
+    project(input, values)
+}
+
+/// Adds those of the columns that the input lacks.
+pub(super) fn extend(input: LogicalPlan, mut values: Vec<Assignment>) -> Result<LogicalPlan> {
+    values.retain(|(symbol, value)| value.try_as_col() != Some(symbol));
+    if values.is_empty() {
+        return Ok(input);
+    }
+    let mut all = unchanged(&input.schema().columns());
+    all.extend(values);
+    project(input, all)
+}
+
+pub(super) fn conjunction(terms: impl IntoIterator<Item = Expr>) -> Option<Expr> {
+    terms.into_iter().tree_reduce(Expr::and)
+}
+
+pub(super) fn filter(input: LogicalPlan, conjuncts: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(match conjunction(conjuncts) {
+        Some(predicate) => LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(input))?),
+        None => input,
+    })
+}
+
+/// The optimizer finds the keys among the conditions.
+pub(super) fn join(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinType,
+    conditions: Vec<Expr>,
+) -> Result<LogicalPlan> {
+    let condition =
+        conjunction(conditions).or_else(|| (kind != JoinType::Inner).then(|| lit(true)));
+    join_on_keys(
+        left,
+        right,
+        kind,
+        Vec::new(),
+        condition,
+        NullEquality::NullEqualsNothing,
+    )
+}
+
+pub(super) fn join_on_keys(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinType,
+    keys: Vec<(Expr, Expr)>,
+    condition: Option<Expr>,
+    nulls: NullEquality,
+) -> Result<LogicalPlan> {
+    let (left, right) = (Arc::new(left), Arc::new(right));
+    let join = Join::try_new(
+        left,
+        right,
+        keys,
+        condition,
+        kind,
+        JoinConstraint::On,
+        nulls,
+        false,
+    )?;
+    Ok(LogicalPlan::Join(join))
+}
+
+pub(super) fn count_rows() -> Expr {
+    count(lit(1_i64))
+}
+
+/// The result has the keys under their own symbols, and each call under the one given.
+///
+/// A projection does the naming, because DataFusion's rewrite of `DISTINCT` aggregates skips
+/// aliased ones.
+pub(super) fn aggregate(
+    input: LogicalPlan,
+    keys: Vec<Expr>,
+    calls: Vec<Assignment>,
+) -> Result<LogicalPlan> {
+    // Calls that differ only in a cast get the same name from DataFusion.
+    let are_distinct = calls
+        .iter()
+        .map(|(_, call)| call.schema_name().to_string())
+        .all_unique();
+    let (symbols, calls): (Vec<_>, Vec<_>) = calls
+        .into_iter()
+        .map(|(symbol, call)| {
+            (
+                symbol.clone(),
+                if are_distinct {
+                    call
+                } else {
+                    named((symbol, call))
+                },
+            )
+        })
+        .unzip();
+    let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys, calls)?);
+    if symbols.is_empty() {
+        return Ok(plan);
+    }
+    let mut keys = plan.schema().columns();
+    let results = keys.split_off(keys.len() - symbols.len());
+    keys.retain(|key| key.name != Aggregate::INTERNAL_GROUPING_ID);
+    let mut values = unchanged(&keys);
+    values.extend(
+        symbols
+            .into_iter()
+            .zip(results.into_iter().map(Expr::Column)),
+    );
+    project(plan, values)
+}
+
+pub(super) fn distinct<'a>(
+    input: LogicalPlan,
+    symbols: impl IntoIterator<Item = &'a Symbol>,
+) -> Result<LogicalPlan> {
+    aggregate(input, symbols.into_iter().map(column).collect(), Vec::new())
+}
+
+/// The calls must have the same partitions and order.
+pub(super) fn window(input: LogicalPlan, calls: Vec<Assignment>) -> Result<LogicalPlan> {
+    let calls = calls.into_iter().map(named).collect();
+    Ok(LogicalPlan::Window(Window::try_new(
+        calls,
+        Arc::new(input),
+    )?))
+}
+
+/// Adds a column that numbers the rows of each partition from 1, as a `UInt64`.
+pub(super) fn number_rows(
+    input: LogicalPlan,
+    symbol: &Symbol,
+    partition_by: Vec<Expr>,
+    order_by: Vec<SortExpr>,
+) -> Result<LogicalPlan> {
+    let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
+    call.params.partition_by = partition_by;
+    call.params.order_by = order_by;
+    window(input, vec![(symbol.clone(), call.into())])
+}
+
+pub(super) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
+    if keys.is_empty() {
+        return input;
+    }
+    LogicalPlan::Sort(Sort {
+        expr: keys,
+        input: Arc::new(input),
+        fetch: None,
+    })
+}
+
+pub(super) fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
+    if skip == 0 && fetch.is_none() {
+        return input;
+    }
+    LogicalPlan::Limit(Limit {
+        skip: (skip > 0).then(|| Box::new(lit(skip))),
+        fetch: fetch.map(|fetch| Box::new(lit(fetch))),
+        input: Arc::new(input),
+    })
+}
+
+/// Puts each symbol's definition in its place.
+pub(super) fn substitute(expr: Expr, definitions: &HashMap<Symbol, Expr>) -> Result<Expr> {
+    if definitions.is_empty() {
+        return Ok(expr);
+    }
+    let mut added = limits::Budget::new(limits::EXPRESSIONS);
+    let rewritten = expr.transform_up(|expr| {
+        let Some(definition) = expr.try_as_col().and_then(|symbol| definitions.get(symbol)) else {
+            return Ok(Transformed::no(expr));
+        };
+        added.spend(size(definition)?)?;
+        Ok(Transformed::yes(definition.clone()))
+    })?;
+    Ok(rewritten.data)
+}
+
+pub(super) fn size(expr: &Expr) -> Result<usize> {
+    let mut terms = 0;
+    expr.apply(|_| {
+        terms += 1;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(terms)
+}
+
+/// The value of an expression that needs no row, unless computing it fails.
+pub(super) fn constant(expr: Expr) -> Option<ScalarValue> {
+    if expr.any_column_refs() || expr.contains_outer() {
+        return None;
+    }
+    match ExprSimplifier::new(SimplifyContext::default()).simplify(expr) {
+        Ok(Expr::Literal(value, _)) => Some(value),
+        _ => None,
+    }
+}

@@ -1,0 +1,268 @@
+//! Takes the references to enclosing queries out of a subquery's plan, so that it can be joined.
+//!
+//! Conditions and values that hold such a reference move up through each node that allows it. Any
+//! other node above one makes the subquery unsupported.
+
+use std::collections::HashMap;
+
+use datafusion::common::Column as Symbol;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Expr, FetchType, Join, JoinType, Limit, LogicalPlan, Operator,
+    Projection, SkipType, lit,
+};
+use itertools::Itertools;
+use tributary_spi::{Error, Result};
+
+use super::Planner;
+use super::nodes::{self, column, substitute};
+
+/// For one outer row, the subquery's rows are those of `plan` that meet the `conditions`.
+pub(super) struct Pulled {
+    pub plan: LogicalPlan,
+    pub conditions: Vec<Expr>,
+    /// The subquery's columns that `plan` lacks, as they depend on the outer row.
+    pub definitions: HashMap<Symbol, Expr>,
+}
+
+pub(super) fn is_correlated(plan: &LogicalPlan) -> Result<bool> {
+    Ok(plan.exists(|node| Ok(node.contains_outer_reference()))?)
+}
+
+fn unsupported_correlation(place: &str) -> Error {
+    Error::not_supported(format!(
+        "Given correlated subquery is not supported: it refers to the enclosing query {place}"
+    ))
+}
+
+impl Pulled {
+    /// Takes the conjuncts that use the outer row, and returns the others.
+    fn take_correlated(&mut self, predicate: Option<&Expr>) -> Result<Vec<Expr>> {
+        let Some(predicate) = predicate else {
+            return Ok(Vec::new());
+        };
+        let mut conjuncts =
+            split_conjunction_owned(substitute(predicate.clone(), &self.definitions)?);
+        self.conditions
+            .extend(conjuncts.extract_if(.., |conjunct| conjunct.contains_outer()));
+        Ok(conjuncts)
+    }
+
+    pub fn uses_outer_row(&self, expr: &Expr) -> bool {
+        expr.contains_outer()
+            || expr
+                .column_refs()
+                .iter()
+                .any(|symbol| self.definitions.contains_key(symbol))
+    }
+
+    /// Whether each condition selects whole groups: `inner = outer`, or on the outer row alone.
+    pub fn has_only_equalities(&self) -> bool {
+        self.conditions.iter().all(|condition| {
+            !condition.any_column_refs() || inner_side(&mut condition.clone()).is_some()
+        })
+    }
+}
+
+fn inner_side(condition: &mut Expr) -> Option<&mut Expr> {
+    let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: Operator::Eq,
+        right,
+    }) = condition
+    else {
+        return None;
+    };
+    if !left.contains_outer() && !right.any_column_refs() {
+        return Some(left);
+    }
+    (!right.contains_outer() && !left.any_column_refs()).then_some(right)
+}
+
+impl Planner<'_> {
+    pub(super) fn pull_up(&mut self, plan: &LogicalPlan) -> Result<Pulled> {
+        if !is_correlated(plan)? {
+            return Ok(Pulled {
+                plan: plan.clone(),
+                conditions: Vec::new(),
+                definitions: HashMap::new(),
+            });
+        }
+        match plan {
+            LogicalPlan::Filter(filter) => {
+                let mut pulled = self.pull_up(&filter.input)?;
+                let local = pulled.take_correlated(Some(&filter.predicate))?;
+                Ok(Pulled {
+                    plan: nodes::filter(pulled.plan, local)?,
+                    ..pulled
+                })
+            }
+            LogicalPlan::Projection(projection) => self.pull_through_projection(projection),
+            LogicalPlan::Join(join) => self.pull_through_join(join),
+            LogicalPlan::Aggregate(aggregate) => self.pull_through_aggregate(aggregate),
+            LogicalPlan::Limit(limit) => self.pull_through_limit(limit),
+            LogicalPlan::Sort(sort) => self.pull_up(&sort.input),
+            LogicalPlan::Window(_) => Err(unsupported_correlation("below a window function")),
+            _ => Err(unsupported_correlation("inside a set operation")),
+        }
+    }
+
+    /// Makes the inner side of each equality a column, and returns those.
+    pub(super) fn correlation_keys(&mut self, mut pulled: Pulled) -> Result<(Pulled, Vec<Expr>)> {
+        let sides = pulled.conditions.iter_mut().filter_map(inner_side);
+        let computed: Vec<_> = sides.map(|side| self.as_column(side)).collect();
+        let keys = computed
+            .iter()
+            .map(|(symbol, _)| symbol)
+            .unique()
+            .map(column)
+            .collect();
+        Ok((
+            Pulled {
+                plan: nodes::extend(pulled.plan, computed)?,
+                ..pulled
+            },
+            keys,
+        ))
+    }
+
+    fn pull_through_projection(&mut self, projection: &Projection) -> Result<Pulled> {
+        let Pulled {
+            plan,
+            conditions,
+            definitions: below,
+        } = self.pull_up(&projection.input)?;
+        let mut values = Vec::new();
+        let mut definitions = HashMap::new();
+        for (symbol, value) in projection
+            .schema
+            .columns()
+            .into_iter()
+            .zip(&projection.expr)
+        {
+            let value = substitute(value.clone().unalias(), &below)?;
+            if value.contains_outer() {
+                definitions.insert(symbol, value);
+            } else {
+                values.push((symbol, value));
+            }
+        }
+        let is_needed = |symbol: &Symbol| {
+            conditions
+                .iter()
+                .chain(definitions.values())
+                .any(|expr| expr.column_refs().contains(symbol))
+                && !values.iter().any(|(kept, _)| kept == symbol)
+        };
+        let needed: Vec<_> = plan
+            .schema()
+            .columns()
+            .into_iter()
+            .filter(is_needed)
+            .collect();
+        values.extend(nodes::unchanged(&needed));
+        Ok(Pulled {
+            plan: nodes::project(plan, values)?,
+            conditions,
+            definitions,
+        })
+    }
+
+    /// A reference can leave only a side whose rows the join neither invents nor hides.
+    fn pull_through_join(&mut self, join: &Join) -> Result<Pulled> {
+        let (left, right) = (self.pull_up(&join.left)?, self.pull_up(&join.right)?);
+        let is_free = |side: &Pulled| side.conditions.is_empty() && side.definitions.is_empty();
+        let is_allowed = match join.join_type {
+            JoinType::Inner => true,
+            JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => {
+                is_free(&right)
+            }
+            JoinType::Right => is_free(&left),
+            _ => is_free(&left) && is_free(&right),
+        };
+        let mut pulled = left;
+        pulled.conditions.extend(right.conditions);
+        pulled.definitions.extend(right.definitions);
+        let from_inputs = pulled.conditions.len();
+        let local = nodes::conjunction(pulled.take_correlated(join.filter.as_ref())?);
+        if !is_allowed
+            || (join.join_type != JoinType::Inner && pulled.conditions.len() > from_inputs)
+            || join
+                .on
+                .iter()
+                .any(|(left, right)| pulled.uses_outer_row(left) || pulled.uses_outer_row(right))
+        {
+            return Err(unsupported_correlation(
+                "in an outer join, a set operation or a further subquery",
+            ));
+        }
+        let plan = nodes::join_on_keys(
+            pulled.plan,
+            right.plan,
+            join.join_type,
+            join.on.clone(),
+            local,
+            join.null_equality,
+        )?;
+        Ok(Pulled { plan, ..pulled })
+    }
+
+    fn pull_through_aggregate(&mut self, aggregate: &Aggregate) -> Result<Pulled> {
+        let pulled = self.pull_up(&aggregate.input)?;
+        // A set of no keys yields a row even for an outer row that selects no input.
+        let has_plain_keys = matches!(aggregate.group_expr.first(), Some(Expr::Column(_)));
+        if !pulled.has_only_equalities()
+            || !(has_plain_keys || pulled.conditions.is_empty())
+            || aggregate
+                .group_expr
+                .iter()
+                .chain(&aggregate.aggr_expr)
+                .any(|expr| pulled.uses_outer_row(expr))
+        {
+            return Err(unsupported_correlation("below this aggregation"));
+        }
+        let (pulled, mut keys) = self.correlation_keys(pulled)?;
+        keys.retain(|key| !aggregate.group_expr.contains(key));
+        keys.extend(aggregate.group_expr.iter().cloned());
+        let plan = LogicalPlan::Aggregate(Aggregate::try_new(
+            pulled.plan.into(),
+            keys,
+            aggregate.aggr_expr.clone(),
+        )?);
+        Ok(Pulled {
+            plan,
+            conditions: pulled.conditions,
+            definitions: HashMap::new(),
+        })
+    }
+
+    /// The limit comes to apply to each group of rows that an outer row can select.
+    fn pull_through_limit(&mut self, limit: &Limit) -> Result<Pulled> {
+        let (input, order) = match limit.input.as_ref() {
+            LogicalPlan::Sort(sort) => (sort.input.as_ref(), sort.expr.clone()),
+            input => (input, Vec::new()),
+        };
+        let pulled = self.pull_up(input)?;
+        let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
+            (limit.get_skip_type()?, limit.get_fetch_type()?)
+        else {
+            return Err(Error::internal("A limit is not a number"));
+        };
+        if !pulled.has_only_equalities() || order.iter().any(|key| pulled.uses_outer_row(&key.expr))
+        {
+            return Err(unsupported_correlation(
+                "below LIMIT, other than in an equality",
+            ));
+        }
+        let (pulled, keys) = self.correlation_keys(pulled)?;
+        let position = self.symbol("position");
+        let numbered = nodes::number_rows(pulled.plan, &position, keys, order)?;
+        let mut range = vec![column(&position).gt(lit(skip as u64))];
+        range.extend(fetch.map(|fetch| column(&position).lt_eq(lit((skip + fetch) as u64))));
+        Ok(Pulled {
+            plan: nodes::filter(numbered, range)?,
+            ..pulled
+        })
+    }
+}

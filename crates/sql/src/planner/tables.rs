@@ -1,0 +1,295 @@
+//! From the names of tables to the tables. This is the only part of planning that waits for I/O.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, TableFactor, Visit, Visitor};
+use futures::future::try_join_all;
+use tributary_spi::{Catalog, Error, ErrorCode, Location, PATH_CATALOG, Result, Table, TableName};
+
+use crate::analysis::Context;
+use crate::limits;
+use crate::syntax::{fold, fold_name, location};
+
+const CONCURRENT_LOOKUPS: usize = 16;
+
+/// A table's full name.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct TablePath {
+    pub catalog: String,
+    pub name: TableName,
+}
+
+impl fmt::Display for TablePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.catalog.as_str() {
+            PATH_CATALOG => f.write_str(&self.name.table),
+            catalog => write!(f, "{catalog}.{}", self.name),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ResolvedTable {
+    pub catalog: Catalog,
+    pub table: Arc<Table>,
+}
+
+pub(crate) type Tables = HashMap<TablePath, ResolvedTable>;
+
+/// Resolves every name of a catalog, schema or table.
+#[derive(Clone, Copy)]
+pub(crate) struct RelationPlanner<'a>(pub Context<'a>);
+
+impl RelationPlanner<'_> {
+    /// Completes a name from the session. Of four parts, the first two name the catalog.
+    pub fn table_path(self, parts: &[Ident]) -> Result<TablePath> {
+        let (catalog, schema, table) = match parts {
+            [path] if path.quote_style == Some('\'') => return self.file_path(&path.value),
+            [table] => (None, self.session_schema()?, table),
+            [schema, table] => (None, fold(schema), table),
+            [catalog @ .., schema, table] if catalog.len() <= 2 => {
+                (Some(fold_name(catalog)), fold(schema), table)
+            }
+            _ => return Err(too_many_dots("table", parts)),
+        };
+        let catalog = catalog.map_or_else(|| self.session_catalog(), Ok)?;
+        Ok(TablePath {
+            catalog,
+            name: TableName::new(schema, fold(table)),
+        })
+    }
+
+    /// The catalog and the schema that a name, or else the session, stands for.
+    pub fn schema_path(self, parts: &[Ident]) -> Result<(String, String)> {
+        match parts {
+            [] => Ok((self.session_catalog()?, self.session_schema()?)),
+            [schema] => Ok((self.session_catalog()?, fold(schema))),
+            [catalog @ .., schema] if catalog.len() <= 2 => Ok((fold_name(catalog), fold(schema))),
+            _ => Err(too_many_dots("schema", parts)),
+        }
+    }
+
+    fn file_path(self, path: &str) -> Result<TablePath> {
+        if self.0.catalogs.get(PATH_CATALOG).is_none() {
+            return Err(Error::not_supported(format!(
+                "Reading '{path}' by its path is not supported here. \
+                 Use a catalog of the files connector, or double quotes for a table's name"
+            )));
+        }
+        Ok(TablePath {
+            catalog: PATH_CATALOG.to_owned(),
+            name: TableName::new("", path),
+        })
+    }
+
+    pub fn session_catalog(self) -> Result<String> {
+        self.0
+            .session
+            .catalog
+            .as_deref()
+            .map(str::to_lowercase)
+            .ok_or_else(|| {
+                let message = "Catalog must be specified when session catalog is not set";
+                Error::new(ErrorCode::MissingCatalogName, message)
+            })
+    }
+
+    fn session_schema(self) -> Result<String> {
+        self.0
+            .session
+            .schema
+            .as_deref()
+            .map(str::to_lowercase)
+            .ok_or_else(|| {
+                let message = "Schema must be specified when session schema is not set";
+                Error::new(ErrorCode::MissingSchemaName, message)
+            })
+    }
+
+    pub fn catalog(self, name: &str) -> Result<Catalog> {
+        self.0.catalogs.get(name).cloned().ok_or_else(|| {
+            Error::new(
+                ErrorCode::CatalogNotFound,
+                format!("Catalog '{name}' does not exist"),
+            )
+            .suggest(name, self.0.catalogs.names())
+        })
+    }
+
+    pub async fn schemas(self, catalog: &Catalog) -> Result<Vec<String>> {
+        catalog
+            .connector
+            .schemas(self.0.session)
+            .await
+            .map_err(|error| catalog.blame(error))
+    }
+
+    pub async fn require_schema(self, catalog: &Catalog, schema: &str) -> Result<()> {
+        let schemas = self.schemas(catalog).await?;
+        if schemas.iter().any(|name| name == schema) {
+            return Ok(());
+        }
+        Err(schema_not_found(schema, &schemas))
+    }
+
+    pub async fn find_table(self, path: &TablePath) -> Result<Option<ResolvedTable>> {
+        let catalog = self.catalog(&path.catalog)?;
+        let table = catalog.connector.table(self.0.session, &path.name).await;
+        let table = table.map_err(|error| catalog.blame(error))?;
+        Ok(table.map(|table| ResolvedTable {
+            catalog,
+            table: Arc::new(table),
+        }))
+    }
+
+    pub async fn table(self, path: &TablePath) -> Result<ResolvedTable> {
+        if let Some(table) = self.find_table(path).await? {
+            return Ok(table);
+        }
+        let error = Error::new(
+            ErrorCode::TableNotFound,
+            format!("Table '{path}' does not exist"),
+        );
+        if path.catalog == PATH_CATALOG {
+            return Err(error);
+        }
+        let catalog = self.catalog(&path.catalog)?;
+        self.require_schema(&catalog, &path.name.schema).await?;
+        let tables = catalog
+            .connector
+            .tables(self.0.session, &path.name.schema)
+            .await;
+        Err(error.suggest(
+            &path.name.table,
+            tables.map_err(|error| catalog.blame(error))?,
+        ))
+    }
+
+    /// Looks up every table that a query reads.
+    pub async fn tables_of(self, query: &Query) -> Result<Tables> {
+        let references = self.references(query)?;
+        let mut tables = Tables::new();
+        for references in references.chunks(CONCURRENT_LOOKUPS) {
+            let mut lookups = Vec::new();
+            for (path, at) in references {
+                lookups.push(async move {
+                    let table = self.table(path).await.map_err(|error| error.at(*at))?;
+                    Ok::<_, Error>((path.clone(), table))
+                });
+            }
+            tables.extend(try_join_all(lookups).await?);
+        }
+        Ok(tables)
+    }
+
+    fn references(self, query: &Query) -> Result<Vec<(TablePath, Option<Location>)>> {
+        let mut finder = ReferenceFinder {
+            names: self,
+            visible: Vec::new(),
+            marks: Vec::new(),
+            definitions: HashMap::new(),
+            seen: HashSet::new(),
+            references: Vec::new(),
+        };
+        match query.visit(&mut finder) {
+            ControlFlow::Continue(()) => Ok(finder.references),
+            ControlFlow::Break(error) => Err(error),
+        }
+    }
+}
+
+pub(crate) fn schema_not_found(schema: &str, schemas: &[String]) -> Error {
+    Error::new(
+        ErrorCode::SchemaNotFound,
+        format!("Schema '{schema}' does not exist"),
+    )
+    .suggest(schema, schemas)
+}
+
+fn too_many_dots(kind: &str, parts: &[Ident]) -> Error {
+    Error::new(
+        ErrorCode::SyntaxError,
+        format!("Too many dots in {kind} name: {}", fold_name(parts)),
+    )
+}
+
+pub(super) fn name_parts(name: &ObjectName) -> Vec<Ident> {
+    name.0
+        .iter()
+        .filter_map(|part| part.as_ident().cloned())
+        .collect()
+}
+
+/// The name, if it could be that of a `WITH` query.
+pub(super) fn simple_name(parts: &[Ident]) -> Option<String> {
+    match parts {
+        [name] if name.quote_style != Some('\'') => Some(fold(name)),
+        _ => None,
+    }
+}
+
+/// Finds the names in `FROM` clauses that are not those of `WITH` queries.
+struct ReferenceFinder<'a> {
+    names: RelationPlanner<'a>,
+    visible: Vec<String>,
+    /// The length of `visible` on entering each query that is being visited.
+    marks: Vec<usize>,
+    /// The name that a query defines, which becomes visible after it.
+    definitions: HashMap<*const Query, String>,
+    seen: HashSet<TablePath>,
+    references: Vec<(TablePath, Option<Location>)>,
+}
+
+impl ReferenceFinder<'_> {
+    fn add(&mut self, parts: &[Ident], at: Option<Location>) -> Result<()> {
+        if simple_name(parts).is_some_and(|name| self.visible.iter().rev().any(|cte| *cte == name))
+        {
+            return Ok(());
+        }
+        let path = self.names.table_path(parts)?;
+        if self.seen.insert(path.clone()) {
+            self.references.push((path, at));
+        }
+        Ok(())
+    }
+}
+
+impl Visitor for ReferenceFinder<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
+        self.marks.push(self.visible.len());
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            self.definitions
+                .insert(cte.query.as_ref(), fold(&cte.alias.name));
+        }
+        match limits::NAMED_QUERIES.check(self.definitions.len()) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => ControlFlow::Break(error),
+        }
+    }
+
+    fn post_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
+        self.visible.truncate(self.marks.pop().unwrap_or_default());
+        self.visible
+            .extend(self.definitions.get(&std::ptr::from_ref(query)).cloned());
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
+        if let TableFactor::Table {
+            name, args: None, ..
+        } = factor
+        {
+            let parts = name_parts(name);
+            let at = parts.first().and_then(|part| location(part.span));
+            if let Err(error) = self.add(&parts, at) {
+                return ControlFlow::Break(error.at(at));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,196 @@
+//! `CREATE TABLE` and `INSERT`.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion::sql::sqlparser::ast::{Ident, Query};
+use itertools::Itertools;
+use tributary_spi::{Column, Error, ErrorCode, Result, SqlType, WriteTarget};
+
+use super::Analyzer;
+use crate::analysis::Analysis;
+use crate::planner::{Field, ResolvedTable};
+use crate::syntax::{ColumnDefinition, TableContents, fold, location, resolve_type};
+use crate::{limits, semantics};
+
+impl Analyzer<'_> {
+    pub(super) async fn create_table(
+        self,
+        name: &[Ident],
+        if_not_exists: bool,
+        contents: &TableContents,
+    ) -> Result<Analysis> {
+        let path = self.names.table_path(name)?;
+        if self.names.find_table(&path).await?.is_some() {
+            if if_not_exists {
+                return Ok(Analysis::Skipped {
+                    update_type: "CREATE TABLE",
+                });
+            }
+            return Err(Error::new(
+                ErrorCode::TableAlreadyExists,
+                format!("Table '{path}' already exists"),
+            ));
+        }
+        let catalog = self.names.catalog(&path.catalog)?;
+        self.names
+            .require_schema(&catalog, &path.name.schema)
+            .await?;
+        let (columns, rows) = match contents {
+            TableContents::Columns(definitions) => {
+                (definitions.iter().map(defined_column).try_collect()?, None)
+            }
+            TableContents::Query {
+                aliases,
+                query,
+                with_data,
+            } => {
+                let (_, relation) = self.query(query).await?;
+                let columns = query_columns(&relation.fields, aliases.as_deref())?;
+                (
+                    columns,
+                    with_data.then(|| relation.into_query_plan()).transpose()?,
+                )
+            }
+        };
+        limits::SELECT_COLUMNS.check(columns.len())?;
+        if let Some(name) = columns
+            .iter()
+            .map(|column: &Column| &column.name)
+            .duplicates()
+            .next()
+        {
+            let message = format!("Column name '{name}' specified more than once");
+            return Err(Error::new(ErrorCode::DuplicateColumnName, message));
+        }
+        Ok(Analysis::Write {
+            catalog,
+            target: WriteTarget::NewTable {
+                name: path.name,
+                columns,
+            },
+            rows,
+        })
+    }
+
+    pub(super) async fn insert(
+        self,
+        name: &[Ident],
+        listed: Option<&[Ident]>,
+        query: &Query,
+    ) -> Result<Analysis> {
+        let session = self.context.session;
+        let ResolvedTable { catalog, table } =
+            self.names.table(&self.names.table_path(name)?).await?;
+        if let Some(column) = table.columns.iter().find(|column| !column.nullable) {
+            let message = format!(
+                "Inserting into a table with a NOT NULL column is not supported: {}",
+                column.name
+            );
+            return Err(Error::not_supported(message));
+        }
+        let targets = match listed {
+            Some(names) => listed_columns(names, &table.columns)?,
+            None => table.columns.iter().collect(),
+        };
+        let (mut planner, relation) = self.query(query).await?;
+        let mismatch = || {
+            let expected = targets.iter().map(|column| &column.ty).join(", ");
+            let found = relation.fields.iter().map(|field| &field.ty).join(", ");
+            let message = format!(
+                "Insert query has mismatched column types: Table: [{expected}], Query: [{found}]"
+            );
+            Error::new(ErrorCode::TypeMismatch, message)
+        };
+        if targets.len() != relation.fields.len() {
+            return Err(mismatch());
+        }
+        let sources: HashMap<_, _> = targets
+            .iter()
+            .map(|column| &column.name)
+            .zip(&relation.fields)
+            .collect();
+        let values = table
+            .columns
+            .iter()
+            .map(|column| {
+                let value = sources
+                    .get(&column.name)
+                    .map_or_else(semantics::null_literal, |field| field.value());
+                let value = semantics::assign(value, &column.ty, session).map_err(|error| {
+                    if error.code == ErrorCode::TypeMismatch {
+                        mismatch()
+                    } else {
+                        error
+                    }
+                })?;
+                Ok((column.name.clone(), value))
+            })
+            .collect::<Result<_>>()?;
+        let rows = planner.compute(relation.plan, values)?.into_query_plan()?;
+        Ok(Analysis::Write {
+            catalog,
+            target: WriteTarget::Existing(table),
+            rows: Some(rows),
+        })
+    }
+}
+
+fn defined_column(ColumnDefinition { name, ty, comment }: &ColumnDefinition) -> Result<Column> {
+    Ok(Column {
+        comment: comment.clone(),
+        ..Column::new(fold(name), resolve_type(ty)?)
+    })
+}
+
+fn query_columns(fields: &[Field], aliases: Option<&[Ident]>) -> Result<Vec<Column>> {
+    let names: Vec<_> = match aliases {
+        Some(aliases) if aliases.len() != fields.len() => {
+            let (given, needed) = (aliases.len(), fields.len());
+            let message =
+                format!("Column alias list has {given} entries but relation has {needed} columns");
+            return Err(Error::new(ErrorCode::MismatchedColumnAliases, message));
+        }
+        Some(aliases) => aliases.iter().map(|alias| Some(fold(alias))).collect(),
+        None => fields
+            .iter()
+            .map(|field| field.name().map(str::to_owned))
+            .collect(),
+    };
+    (1..)
+        .zip(names)
+        .zip(fields)
+        .map(|((position, name), field)| match name {
+            None => Err(Error::new(
+                ErrorCode::MissingColumnName,
+                format!("Column name not specified at position {position}"),
+            )),
+            Some(name) if field.ty == SqlType::Unknown => Err(Error::new(
+                ErrorCode::ColumnTypeUnknown,
+                format!("Column type is unknown: {name}"),
+            )),
+            Some(name) => Ok(Column::new(name, field.ty.clone())),
+        })
+        .collect()
+}
+
+fn listed_columns<'t>(names: &[Ident], columns: &'t [Column]) -> Result<Vec<&'t Column>> {
+    let mut seen = HashSet::new();
+    names
+        .iter()
+        .map(|ident| {
+            let (name, at) = (fold(ident), location(ident.span));
+            let Some(column) = columns.iter().find(|column| column.name == name) else {
+                let message = format!("Insert column name does not exist in target table: {name}");
+                let candidates = columns.iter().map(|column| &column.name);
+                return Err(Error::new(ErrorCode::ColumnNotFound, message)
+                    .suggest(&name, candidates)
+                    .at(at));
+            };
+            if !seen.insert(&column.name) {
+                let message = format!("Insert column name is specified more than once: {name}");
+                return Err(Error::new(ErrorCode::DuplicateColumnName, message).at(at));
+            }
+            Ok(column)
+        })
+        .collect()
+}

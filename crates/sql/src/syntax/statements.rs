@@ -1,0 +1,313 @@
+//! The grammar of statements. Whatever follows the clauses read here is a syntax error, so no
+//! clause can be dropped.
+
+use datafusion::sql::sqlparser::ast::{Ident, Query};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use tributary_spi::Error;
+
+use super::dialect::Parsed;
+use super::keywords::keyword_of;
+use super::primary::{expected, identifier, parenthesized, string, words};
+use super::types::parse_type;
+use super::{ColumnDefinition, Kind, Name, Pattern, Subject, TableContents, location};
+
+/// The first words of Trino's other statements, each with the second words that tell them apart.
+#[rustfmt::skip]
+const UNSUPPORTED: &[(&str, &[&str])] = &[
+    ("alter", &["table", "schema", "view", "materialized view"]),
+    ("create", &["or replace", "view", "materialized view", "catalog", "role", "function"]),
+    ("drop", &["view", "materialized view", "catalog", "role", "function"]),
+    ("set", &["role", "path", "time zone", "session authorization"]),
+    ("reset", &["session authorization"]),
+    ("show", &["create", "functions", "stats", "grants", "roles", "role grants", "current roles"]),
+    ("start", &["transaction"]),
+    ("refresh", &["materialized view"]),
+    ("analyze", &[]), ("call", &[]), ("comment", &[]), ("commit", &[]), ("deallocate", &[]),
+    ("delete", &[]), ("deny", &[]), ("execute", &[]), ("grant", &[]), ("merge", &[]),
+    ("prepare", &[]), ("revoke", &[]), ("rollback", &[]), ("truncate", &[]), ("update", &[]),
+];
+
+pub(super) enum Failure {
+    Syntax(ParserError),
+    Refused(Error),
+}
+
+impl From<ParserError> for Failure {
+    fn from(error: ParserError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+type Read<T> = Result<T, Failure>;
+
+/// `fill` swaps a query's stubs for its subqueries.
+pub(super) fn statement(parser: &mut Parser, fill: &mut dyn FnMut(&mut Query)) -> Read<Kind> {
+    let mut reader = Reader { parser, fill };
+    let kind = if reader.words("explain") {
+        reader.explain()?
+    } else {
+        reader.statement()?
+    };
+    if parser.peek_token_ref().token != Token::EOF {
+        expected::<()>(parser, "the end of the statement")?;
+    }
+    Ok(kind)
+}
+
+struct Reader<'a, 'p> {
+    parser: &'a mut Parser<'p>,
+    fill: &'a mut dyn FnMut(&mut Query),
+}
+
+impl Reader<'_, '_> {
+    fn words(&mut self, phrase: &str) -> bool {
+        words(self.parser, &phrase.split(' ').collect::<Vec<_>>())
+    }
+
+    fn expect(&mut self, phrase: &str) -> Parsed<()> {
+        if self.words(phrase) {
+            Ok(())
+        } else {
+            expected(self.parser, &phrase.to_uppercase())
+        }
+    }
+
+    /// Refuses `what` if its words come next.
+    fn refuse(&mut self, phrase: &str, what: &str) -> Read<()> {
+        let at = location(self.parser.peek_token_ref().span);
+        if self.words(phrase) {
+            let error = Error::not_supported(format!("{what} is not supported"));
+            return Err(Failure::Refused(error.at(at)));
+        }
+        Ok(())
+    }
+
+    fn name(&mut self) -> Parsed<Name> {
+        let mut parts = vec![identifier(self.parser)?];
+        while self.parser.consume_token(&Token::Period) {
+            parts.push(identifier(self.parser)?);
+        }
+        Ok(parts)
+    }
+
+    fn at_query(&self) -> bool {
+        let token = self.parser.peek_token_ref();
+        token.token == Token::LParen
+            || matches!(
+                keyword_of(token),
+                Keyword::SELECT | Keyword::WITH | Keyword::VALUES | Keyword::TABLE
+            )
+    }
+
+    /// Whether a parenthesis comes next that does not open a query.
+    fn at_list(&self) -> bool {
+        let [open, first] = self.parser.peek_tokens_ref();
+        open.token == Token::LParen
+            && first.token != Token::LParen
+            && keyword_of(first) != Keyword::VALUES
+    }
+
+    fn query(&mut self) -> Parsed<Box<Query>> {
+        let mut query = self.parser.parse_query()?;
+        (self.fill)(&mut query);
+        Ok(query)
+    }
+
+    fn statement(&mut self) -> Read<Kind> {
+        if self.at_query() {
+            return Ok(Kind::Query(self.query()?));
+        }
+        self.refuse_other_statements()?;
+        Ok(if self.words("show") {
+            self.show()?
+        } else if self.words("describe") || self.words("desc") {
+            Kind::Show {
+                subject: Subject::Columns(self.name()?),
+                like: None,
+            }
+        } else if self.words("use") {
+            Kind::Use(self.name()?)
+        } else if self.words("set") {
+            self.expect("session")?;
+            let name = self.name()?;
+            self.parser.expect_token(&Token::Eq)?;
+            Kind::SetSession {
+                name,
+                value: Box::new(self.parser.parse_expr()?),
+            }
+        } else if self.words("reset") {
+            self.expect("session")?;
+            Kind::ResetSession(self.name()?)
+        } else if self.words("create") {
+            self.create()?
+        } else if self.words("drop") {
+            self.drop()?
+        } else if self.words("insert") {
+            self.expect("into")?;
+            Kind::Insert {
+                name: self.name()?,
+                columns: self.column_names()?,
+                query: self.query()?,
+            }
+        } else {
+            expected(self.parser, "a statement")?
+        })
+    }
+
+    fn refuse_other_statements(&mut self) -> Read<()> {
+        for (first, seconds) in UNSUPPORTED {
+            if seconds.is_empty() {
+                self.refuse(first, &first.to_uppercase())?;
+            }
+            for second in *seconds {
+                let phrase = format!("{first} {second}");
+                self.refuse(&phrase, &phrase.to_uppercase())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn explain(&mut self) -> Read<Kind> {
+        let analyze = self.words("analyze");
+        self.refuse("verbose", "EXPLAIN ANALYZE VERBOSE")?;
+        if self.at_list() {
+            self.parser.advance_token();
+            self.refuse("type", "The TYPE option of EXPLAIN")?;
+            self.refuse("format", "The FORMAT option of EXPLAIN")?;
+            self.parser.prev_token();
+        }
+        Ok(Kind::Explain {
+            analyze,
+            statement: Box::new(self.statement()?),
+        })
+    }
+
+    fn show(&mut self) -> Parsed<Kind> {
+        let subject = if self.words("catalogs") {
+            Subject::Catalogs
+        } else if self.words("schemas") {
+            Subject::Schemas(
+                self.names_place()
+                    .then(|| identifier(self.parser))
+                    .transpose()?,
+            )
+        } else if self.words("tables") {
+            Subject::Tables(self.names_place().then(|| self.name()).transpose()?)
+        } else if self.words("columns") {
+            if !self.names_place() {
+                return expected(self.parser, "FROM or IN");
+            }
+            Subject::Columns(self.name()?)
+        } else if self.words("session") {
+            Subject::Session
+        } else {
+            return expected(self.parser, "CATALOGS, SCHEMAS, TABLES, COLUMNS or SESSION");
+        };
+        let like = match self.string_after("like")? {
+            Some(text) => Some(Pattern {
+                text,
+                escape: self.string_after("escape")?,
+            }),
+            None => None,
+        };
+        Ok(Kind::Show { subject, like })
+    }
+
+    fn names_place(&mut self) -> bool {
+        self.words("from") || self.words("in")
+    }
+
+    fn string_after(&mut self, word: &str) -> Parsed<Option<String>> {
+        self.words(word).then(|| string(self.parser)).transpose()
+    }
+
+    fn create(&mut self) -> Read<Kind> {
+        let is_schema = self.schema_or_table()?;
+        let if_not_exists = self.words("if not exists");
+        let name = self.name()?;
+        if is_schema {
+            self.refuse("authorization", "AUTHORIZATION")?;
+            self.refuse("with", "A schema property")?;
+            return Ok(Kind::CreateSchema {
+                name,
+                if_not_exists,
+            });
+        }
+        Ok(Kind::CreateTable {
+            name,
+            if_not_exists,
+            contents: self.table_contents()?,
+        })
+    }
+
+    fn schema_or_table(&mut self) -> Parsed<bool> {
+        let is_schema = self.words("schema");
+        if is_schema || self.words("table") {
+            return Ok(is_schema);
+        }
+        expected(self.parser, "SCHEMA or TABLE")
+    }
+
+    fn table_contents(&mut self) -> Read<TableContents> {
+        let [_, _, third] = self.parser.peek_tokens_ref();
+        if self.at_list() && !matches!(third.token, Token::Comma | Token::RParen) {
+            self.parser.advance_token();
+            let mut columns = vec![self.column_definition()?];
+            while self.parser.consume_token(&Token::Comma) {
+                columns.push(self.column_definition()?);
+            }
+            self.parser.expect_token(&Token::RParen)?;
+            self.refuse_table_options()?;
+            return Ok(TableContents::Columns(columns));
+        }
+        let aliases = self.column_names()?;
+        self.refuse_table_options()?;
+        self.expect("as")?;
+        let query = self.query()?;
+        let with_data = self.words("with data") || !self.words("with no data");
+        Ok(TableContents::Query {
+            aliases,
+            query,
+            with_data,
+        })
+    }
+
+    fn refuse_table_options(&mut self) -> Read<()> {
+        self.refuse("comment", "A table comment")?;
+        self.refuse("with", "A table property")
+    }
+
+    fn column_definition(&mut self) -> Read<ColumnDefinition> {
+        self.refuse("like", "CREATE TABLE LIKE")?;
+        let name = identifier(self.parser)?;
+        let ty = parse_type(self.parser)?;
+        self.refuse("not null", "NOT NULL")?;
+        let comment = self.string_after("comment")?;
+        self.refuse("with", "A column property")?;
+        Ok(ColumnDefinition { name, ty, comment })
+    }
+
+    fn column_names(&mut self) -> Parsed<Option<Vec<Ident>>> {
+        self.at_list()
+            .then(|| {
+                parenthesized(self.parser, |parser| {
+                    parser.parse_comma_separated(identifier)
+                })
+            })
+            .transpose()
+    }
+
+    fn drop(&mut self) -> Read<Kind> {
+        let is_schema = self.schema_or_table()?;
+        let if_exists = self.words("if exists");
+        let name = self.name()?;
+        if !is_schema {
+            return Ok(Kind::DropTable { name, if_exists });
+        }
+        self.refuse("cascade", "DROP SCHEMA CASCADE")?;
+        self.words("restrict");
+        Ok(Kind::DropSchema { name, if_exists })
+    }
+}

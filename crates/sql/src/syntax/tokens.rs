@@ -1,0 +1,129 @@
+//! The token pass: sqlparser's tokens, made Trino's, each still at its place in the text.
+
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{self, Span, Token, TokenWithSpan, Tokenizer};
+use tributary_spi::{Error, Result};
+
+use super::dialect::Trino;
+use super::errors::{mismatched, syntax_error};
+use super::keywords::{is_contextual, is_reserved, is_word, keyword_of};
+use super::location;
+
+/// Trino's clauses that sqlparser cannot read, by their first words.
+const REFUSED: &[(&[&str], &str)] = &[
+    (&["tablesample", "bernoulli"], "TABLESAMPLE"),
+    (&["tablesample", "system"], "TABLESAMPLE"),
+    (&["for", "version", "as"], "FOR VERSION AS OF"),
+    (&["for", "timestamp", "as"], "FOR TIMESTAMP AS OF"),
+    (&["group", "by", "distinct"], "GROUP BY DISTINCT"),
+    (&["with", "recursive"], "WITH RECURSIVE"),
+    (&["on", "overflow", "error"], "ON OVERFLOW"),
+    (&["on", "overflow", "truncate"], "ON OVERFLOW"),
+];
+
+/// The tokens without white space and without a last semicolon, ending in `Token::EOF`.
+pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let mut tokens = Tokenizer::new(&Trino::default(), sql)
+        .tokenize_with_location()
+        .map_err(|error| {
+            syntax_error(error.message).at(location(Span::new(error.location, error.location)))
+        })?;
+    let end = tokens
+        .last()
+        .map_or(tokenizer::Location::new(1, 1), |token| token.span.end);
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    tokens.pop_if(|token| token.token == Token::SemiColon);
+    tokens.push(TokenWithSpan::new(Token::EOF, Span::new(end, end)));
+
+    let mut after_period = false;
+    let mut rest = tokens.as_mut_slice();
+    while let Some((token, following)) = rest.split_first_mut() {
+        if let Some(next) = following.first() {
+            let at = location(token.span);
+            adapt(token, next, after_period).map_err(|error| error.at(at))?;
+        }
+        after_period = token.token == Token::Period;
+        rest = following;
+    }
+    refuse_clauses(&tokens)?;
+    Ok(tokens)
+}
+
+fn adapt(token: &mut TokenWithSpan, next: &TokenWithSpan, after_period: bool) -> Result<()> {
+    use Keyword::{ANY, FILTER, LATERAL, SOME};
+    let Span { start, end } = token.span;
+    let touches_word = end == next.span.start
+        && matches!(&next.token, Token::Word(word) if word.quote_style.is_none());
+    match &mut token.token {
+        Token::Word(word) if word.quote_style == Some('`') => {
+            return Err(syntax_error(
+                "backquoted identifiers are not supported; use double quotes to quote identifiers",
+            ));
+        }
+        Token::Word(word) if word.value.is_empty() => {
+            return Err(syntax_error("Zero-length delimited identifier not allowed"));
+        }
+        Token::Word(word) => {
+            let is_keyword = match word.keyword {
+                ANY | SOME | FILTER | LATERAL => next.token == Token::LParen,
+                keyword => is_reserved(keyword) || is_contextual(keyword),
+            };
+            if after_period || !is_keyword {
+                word.keyword = Keyword::NoKeyword;
+            }
+        }
+        Token::Number(_, long) if *long || touches_word => {
+            return Err(syntax_error(
+                "identifiers must not start with a digit; surround the identifier with double quotes",
+            ));
+        }
+        Token::Number(digits, _) => digits.retain(|digit| digit != '_'),
+        // sqlparser gives `0xFF`, a number, the token of `X'FF'`, which is one character longer.
+        Token::HexStringLiteral(digits)
+            if start.line == end.line && end.column - start.column == digits.len() as u64 + 2 =>
+        {
+            let value = i64::from_str_radix(digits, 16)
+                .map_err(|_| syntax_error(format!("Invalid numeric literal: 0x{digits}")))?;
+            token.token = Token::Number(value.to_string(), false);
+        }
+        Token::UnicodeStringLiteral(text) => {
+            token.token = Token::SingleQuotedString(std::mem::take(text));
+        }
+        Token::Placeholder(text) if text == "?" => return Err(refusal("A query parameter")),
+        Token::Placeholder(_) => return Err(mismatched(token, None)),
+        Token::Arrow => return Err(refusal("A lambda expression")),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn refuse_clauses(tokens: &[TokenWithSpan]) -> Result<()> {
+    use Keyword::{FROM, GROUP, HAVING, JOIN, ON, ORDER, SELECT, UNION, WHERE};
+    let mut rest = tokens;
+    while let [token, next, ..] = rest {
+        let starts_with = |words: &[&str]| {
+            words.len() <= rest.len() && rest.iter().zip(words).all(|(t, word)| is_word(t, word))
+        };
+        if let Some((_, clause)) = REFUSED.iter().find(|(words, _)| starts_with(words)) {
+            return Err(refusal(clause).at(location(token.span)));
+        }
+        if is_word(token, "match_recognize") && next.token == Token::LParen {
+            return Err(refusal("MATCH_RECOGNIZE").at(location(token.span)));
+        }
+        // sqlparser would take any keyword for the name of a table.
+        if matches!(keyword_of(token), FROM | JOIN)
+            && matches!(
+                keyword_of(next),
+                SELECT | FROM | JOIN | ON | WHERE | GROUP | HAVING | ORDER | UNION
+            )
+        {
+            return Err(mismatched(next, Some("a table or a subquery")));
+        }
+        rest = &rest[1..];
+    }
+    Ok(())
+}
+
+fn refusal(what: &str) -> Error {
+    Error::not_supported(format!("{what} is not supported"))
+}

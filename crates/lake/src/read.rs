@@ -46,7 +46,7 @@ impl Lake {
             file,
         });
         let batches = try_stream! {
-            if read.constants_may_match() {
+            if read.file.constants.is_empty() || !read.drops_all_rows_with(None) {
                 let mut decoded = match read.file.format {
                     Format::Parquet => parquet::read(Arc::clone(&read), row_groups),
                     Format::Text(syntax, compression) => text::read(Arc::clone(&read), syntax, compression),
@@ -136,32 +136,36 @@ impl FileRead {
         self.columns().map(array).collect()
     }
 
-    /// Tests the filters that read only constants. This covers those that no constraint can
-    /// express, such as `year(day) = 2024`, before the file is opened.
-    fn constants_may_match(&self) -> bool {
-        let Some(predicate) = self
-            .request
-            .predicate
-            .as_ref()
-            .filter(|_| !self.file.constants.is_empty())
-        else {
-            return true;
+    /// Whether the predicate drops every row that has the file's constants and, if given, this
+    /// value in this column. The filters are run, so they may be any, such as `year(day) = 2024`.
+    pub fn drops_all_rows_with(&self, given: Option<(&str, ArrayRef)>) -> bool {
+        let Some(predicate) = &self.request.predicate else {
+            return false;
         };
-        let nulls = self
-            .stored_columns()
-            .map(|column| new_null_array(&column.ty.arrow_type(), 1))
-            .collect();
+        let value = |column: &Column| {
+            given
+                .as_ref()
+                .filter(|(name, _)| *name == column.name)
+                .map(|(_, value)| Arc::clone(value))
+        };
+        let stored = self.stored_columns().map(|column| {
+            value(column).unwrap_or_else(|| new_null_array(&column.ty.arrow_type(), 1))
+        });
         let row = self
-            .with_constants(nulls, 1)
+            .with_constants(stored.collect(), 1)
             .and_then(|arrays| Ok(RecordBatch::try_new(self.request.scan.schema(), arrays)?));
-        let Ok(row) = row else { return true };
+        let Ok(row) = row else { return false };
+        let is_known = |position| {
+            self.stored_column(position)
+                .is_none_or(|column| value(column).is_some())
+        };
         let rejects = |filter: &Arc<dyn PhysicalExpr>| {
             !is_volatile(filter)
                 && collect_columns(filter)
                     .iter()
-                    .all(|column| self.stored_column(column.index()).is_none())
+                    .all(|column| is_known(column.index()))
                 && batch_filter(&row, filter).is_ok_and(|passed| passed.num_rows() == 0)
         };
-        !split_conjunction(predicate).into_iter().any(rejects)
+        split_conjunction(predicate).into_iter().any(rejects)
     }
 }

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Float32Array, Float64Array};
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
@@ -40,12 +41,12 @@ impl Pruning<'_> {
             match (op, literal(left), literal(right)) {
                 (Operator::And, ..) => both(self.filter(left), self.filter(right)),
                 (Operator::Or, ..) => any([left, right].into_iter().map(|side| self.filter(side))),
-                (_, _, Some(value)) => compare(self.column(left)?, op, value),
-                (_, Some(value), _) => compare(self.column(right)?, op.swap()?, value),
+                (_, _, Some(value)) => self.compare(self.column(left)?, op, value),
+                (_, Some(value), _) => self.compare(self.column(right)?, op.swap()?, value),
                 _ => None,
             }
         } else if let Some(list) = expr.downcast_ref::<InListExpr>() {
-            one_of(
+            self.one_of(
                 self.column(list.expr()).filter(|_| !list.negated())?,
                 list.list(),
             )
@@ -81,7 +82,7 @@ impl Pruning<'_> {
                 .filter(|column| column.nulls_counted)?;
             Some(Arc::new(IsNotNullExpr::new(reference(column))))
         } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
-            compare(
+            self.compare(
                 self.column(not.arg())?,
                 Operator::Eq,
                 &ScalarValue::Boolean(Some(false)),
@@ -89,7 +90,7 @@ impl Pruning<'_> {
         } else if let Some(value) = literal(expr) {
             (*value != ScalarValue::Boolean(Some(true))).then(|| lit(false))
         } else {
-            compare(
+            self.compare(
                 self.column(expr)?,
                 Operator::Eq,
                 &ScalarValue::Boolean(Some(true)),
@@ -119,70 +120,82 @@ impl Pruning<'_> {
             |ty: &SqlType| ty == stored_type || (!ty.is_float() && holds(ty, stored_type));
         (keeps_values(&column.ty) && cast_type.as_ref().is_none_or(keeps_values)).then_some(stored)
     }
-}
 
-fn compare(column: &StoredColumn, op: Operator, value: &ScalarValue) -> Option<Expr> {
-    use Operator::{Eq, Gt, GtEq, IsNotDistinctFrom, Lt, LtEq, NotEq};
-    let op = if op == IsNotDistinctFrom { Eq } else { op };
-    if !column.bounds_hold || value.is_null() || !matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq) {
-        return None;
-    }
-    let stored_type = column.field.data_type();
-    let test = |op, value| Some(binary(reference(column), op, lit(value)));
-    let nearest = value
-        .cast_to(stored_type)
-        .ok()
-        .filter(|nearest| !nearest.is_null())?;
-    match &nearest {
-        // Bounds leave out NaN, which Arrow orders beyond all numbers, and may have either zero.
-        ScalarValue::Float32(Some(number)) => {
-            test(op, nearest.clone()).filter(|_| op == Eq && number.is_normal())
+    fn compare(&self, column: &StoredColumn, op: Operator, value: &ScalarValue) -> Option<Expr> {
+        use Operator::{Eq, Gt, GtEq, IsNotDistinctFrom, Lt, LtEq, NotEq};
+        let op = if op == IsNotDistinctFrom { Eq } else { op };
+        if !column.bounds_hold
+            || value.is_null()
+            || !matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq)
+        {
+            return None;
         }
-        ScalarValue::Float64(Some(number)) => {
-            test(op, nearest.clone()).filter(|_| op == Eq && number.is_normal())
-        }
-        // The table's microsecond stands for a thousand stored values.
-        ScalarValue::TimestampNanosecond(Some(first), zone) => {
-            let last =
-                ScalarValue::TimestampNanosecond(Some(first.checked_add(999)?), zone.clone());
-            match op {
-                Eq => both(test(GtEq, nearest), test(LtEq, last)),
-                LtEq | Gt => test(op, last),
-                _ => test(op, nearest),
+        let stored_type = column.field.data_type();
+        let test = |op, value| Some(binary(reference(column), op, lit(value)));
+        let nearest = value
+            .cast_to(stored_type)
+            .ok()
+            .filter(|nearest| !nearest.is_null())?;
+        match &nearest {
+            // A bound may have either zero in place of the other.
+            ScalarValue::Float32(Some(number)) if !number.is_normal() => None,
+            ScalarValue::Float64(Some(number)) if !number.is_normal() => None,
+            ScalarValue::Float16(_) => None,
+            _ if stored_type.is_floating() && op != Eq && !self.drops_nan(column) => None,
+            // The table's microsecond stands for a thousand stored values.
+            ScalarValue::TimestampNanosecond(Some(first), zone) => {
+                let last =
+                    ScalarValue::TimestampNanosecond(Some(first.checked_add(999)?), zone.clone());
+                match op {
+                    Eq => both(test(GtEq, nearest), test(LtEq, last)),
+                    LtEq | Gt => test(op, last),
+                    _ => test(op, nearest),
+                }
             }
+            _ if *stored_type == DataType::Time64(TimeUnit::Nanosecond) => None,
+            _ if nearest.cast_to(&value.data_type()).ok()? == *value => test(op, nearest),
+            // No stored value lies between the literal and `nearest`, which may be on either side of it.
+            _ => match op {
+                Lt | LtEq => test(LtEq, nearest),
+                Gt | GtEq => test(GtEq, nearest),
+                Eq => test(Eq, nearest),
+                _ => None,
+            },
         }
-        _ if *stored_type == DataType::Time64(TimeUnit::Nanosecond) => None,
-        _ if nearest.cast_to(&value.data_type()).ok()? == *value => test(op, nearest),
-        // No stored value lies between the literal and `nearest`, which may be on either side of it.
-        _ => match op {
-            Lt | LtEq => test(LtEq, nearest),
-            Gt | GtEq => test(GtEq, nearest),
-            Eq => test(Eq, nearest),
-            _ => None,
-        },
     }
-}
 
-fn one_of(column: &StoredColumn, list: &[Expr]) -> Option<Expr> {
-    let mut values = list.iter().map(literal).collect::<Option<Vec<_>>>()?;
-    if values.len() <= MAX_VALUES_TESTED {
-        return any(values
-            .into_iter()
-            .map(|value| compare(column, Operator::Eq, value)));
+    fn one_of(&self, column: &StoredColumn, list: &[Expr]) -> Option<Expr> {
+        let mut values = list.iter().map(literal).collect::<Option<Vec<_>>>()?;
+        if values.len() <= MAX_VALUES_TESTED {
+            return any(values
+                .into_iter()
+                .map(|value| self.compare(column, Operator::Eq, value)));
+        }
+        values.retain(|value| !value.is_null());
+        let least = values
+            .iter()
+            .copied()
+            .reduce(|a, b| if b < a { b } else { a })?;
+        let greatest = values
+            .iter()
+            .copied()
+            .reduce(|a, b| if b > a { b } else { a })?;
+        both(
+            self.compare(column, Operator::GtEq, least),
+            self.compare(column, Operator::LtEq, greatest),
+        )
     }
-    values.retain(|value| !value.is_null());
-    let least = values
-        .iter()
-        .copied()
-        .reduce(|a, b| if b < a { b } else { a })?;
-    let greatest = values
-        .iter()
-        .copied()
-        .reduce(|a, b| if b > a { b } else { a })?;
-    both(
-        compare(column, Operator::GtEq, least),
-        compare(column, Operator::LtEq, greatest),
-    )
+
+    /// Arrow orders NaN beyond all numbers, on the side of its sign, and a file's bounds leave it out.
+    fn drops_nan(&self, column: &StoredColumn) -> bool {
+        [1.0, -1.0].into_iter().all(|sign: f32| {
+            let nan: ArrayRef = match column.field.data_type() {
+                DataType::Float32 => Arc::new(Float32Array::from(vec![f32::NAN.copysign(sign)])),
+                _ => Arc::new(Float64Array::from(vec![f64::NAN.copysign(sign.into())])),
+            };
+            self.read.drops_all_rows_with(Some((&column.name, nan)))
+        })
+    }
 }
 
 fn both(left: Option<Expr>, right: Option<Expr>) -> Option<Expr> {

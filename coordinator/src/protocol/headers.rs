@@ -20,10 +20,18 @@ const FAMILIES: [Family; 2] = [Family("X-Trino"), Family("X-Presto")];
 
 impl Family {
     pub fn of(headers: &HeaderMap) -> Result<Self, Rejection> {
-        FAMILIES
+        let family = FAMILIES
             .into_iter()
             .find(|family| family.setting(headers, "User").is_some())
-            .ok_or_else(|| bad_request("The X-Trino-User header must name the user"))
+            .ok_or_else(|| bad_request("The X-Trino-User header must name the user"))?;
+        let prefix = family.0.to_lowercase();
+        let is_garbled = |(name, value): &(&HeaderName, &HeaderValue)| {
+            name.as_str().starts_with(&prefix) && str::from_utf8(value.as_bytes()).is_err()
+        };
+        match headers.iter().find(is_garbled) {
+            Some((name, _)) => Err(bad_request(format!("The {name} header is not UTF-8"))),
+            None => Ok(family),
+        }
     }
 
     pub fn session(self, headers: &HeaderMap) -> Result<Session, Rejection> {
@@ -75,7 +83,7 @@ impl Family {
                 ),
                 SessionChange::ClearProperty(name) => ("Clear-Session", encoded(name)),
             };
-            let value = HeaderValue::from_str(&text).map_err(|_| {
+            let value = HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
                 Error::not_supported(format!(
                     "The name {text:?} cannot be sent in an HTTP header"
                 ))

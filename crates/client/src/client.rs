@@ -77,7 +77,7 @@ impl Client {
         Request::builder()
             .method(method)
             .uri(uri)
-            .header("x-trino-user", &self.session.user)
+            .header("x-trino-user", self.session.user.as_bytes())
     }
 
     async fn send(&self, request: Builder, body: Bytes) -> Result<Response<Bytes>> {

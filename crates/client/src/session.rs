@@ -38,7 +38,7 @@ impl Session {
         ];
         for (header, value) in settings {
             if let Some(value) = value {
-                request = request.header(header, value);
+                request = request.header(header, value.as_bytes());
             }
         }
         for (name, value) in &self.properties {

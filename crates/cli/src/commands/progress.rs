@@ -1,15 +1,18 @@
 //! How far a statement is, on one line of standard error.
 
 use std::io::{IsTerminal, Write, stderr};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tributary_client::Stats;
 
 /// Back to the start of the line, and clear it.
 const ERASE: &str = "\r\x1b[K";
+const INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Progress {
     pub stats: Stats,
+    /// When to show it next.
+    pub due: Instant,
     started: Instant,
     on_terminal: bool,
     is_shown: bool,
@@ -19,6 +22,7 @@ impl Progress {
     pub fn start() -> Self {
         Self {
             stats: Stats::default(),
+            due: Instant::now() + INTERVAL,
             started: Instant::now(),
             on_terminal: stderr().is_terminal(),
             is_shown: false,
@@ -26,6 +30,7 @@ impl Progress {
     }
 
     pub fn show(&mut self) {
+        self.due = Instant::now() + INTERVAL;
         if self.on_terminal {
             let Stats {
                 state,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 use tributary_client::{Client, Execution, Page};
 
 use super::diagnostic;
@@ -17,7 +17,6 @@ use super::progress::{Progress, count_of_rows};
 use super::script::{Statement, statements};
 use super::terminal::note;
 
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 /// How long a server gets to confirm that it has stopped a query.
 const CANCEL_WAIT: Duration = Duration::from_secs(3);
 
@@ -160,7 +159,7 @@ impl Reader<'_> {
     async fn next_page(&mut self, execution: &mut Execution<'_>) -> Result<Option<Page>, Failure> {
         let mut page = pin!(execution.next_page());
         loop {
-            match timeout(PROGRESS_INTERVAL, page.as_mut()).await {
+            match timeout_at(self.progress.due.into(), page.as_mut()).await {
                 Ok(page) => return page.map_err(|error| failure(error, self.statement)),
                 Err(_) => self.progress.show(),
             }

@@ -98,7 +98,7 @@ fn tour(cluster: &Cluster, runtime: Handle) -> Result<Runner, Failure> {
          GROUP BY node_id ORDER BY node_id",
         runner.last_query_id.replace('\'', "''")
     );
-    show(&mut runner, "What each worker did for it", &work)?;
+    show(&mut runner, "What each node did for it", &work)?;
     Ok(runner)
 }
 

@@ -2,13 +2,14 @@
 
 mod completion;
 
-use std::path::PathBuf;
+use std::mem::take;
+use std::path::{Path, PathBuf};
 
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
-use rustyline::history::DefaultHistory;
+use rustyline::history::{FileHistory, History};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Behavior, CompletionType, Config, Context, Editor, Helper};
 use tributary_client::Session;
@@ -21,6 +22,11 @@ use completion::Names;
 
 const HISTORY_FILE: &str = ".tributary_history";
 const HISTORY_ENTRIES: usize = 10_000;
+const GREETING: &str = concat!(
+    "Tributary ",
+    env!("CARGO_PKG_VERSION"),
+    ". End statements with a semicolon; type help or quit."
+);
 const HELP: &str = "\
 A statement may span lines, and ends with a semicolon.
 
@@ -59,27 +65,12 @@ impl Command {
 
 pub fn run(mut runner: Runner) -> Result<(), Failure> {
     runner.summarizes = true;
-    let mut editor = editor().map_err(unusable_terminal)?;
-    let mut history = std::env::home_dir().map(|home| home.join(HISTORY_FILE));
-    use_history(&mut history, |file| {
-        if file.exists() {
-            editor.load_history(file)
-        } else {
-            Ok(())
-        }
-    });
-    note(concat!(
-        "Tributary ",
-        env!("CARGO_PKG_VERSION"),
-        ". End statements with a semicolon; type help or quit."
-    ));
+    let mut reader = LineReader::new().map_err(unusable_terminal)?;
+    note(GREETING);
     loop {
         // Names are looked up afresh, since the last statement may have changed them or the schema.
-        editor.set_helper(Some(SqlHelper(Names::new(
-            runner.runtime.clone(),
-            runner.client.clone(),
-        ))));
-        let input = match editor.readline(&prompt(&runner.client.session)) {
+        let names = Names::new(runner.runtime.clone(), runner.client.clone());
+        let input = match reader.read(&prompt(&runner.client.session), names) {
             Ok(input) => input,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),
@@ -89,12 +80,7 @@ pub fn run(mut runner: Runner) -> Result<(), Failure> {
             Some(Command::Quit) => return Ok(()),
             Some(Command::Help) => note(HELP),
             None => {
-                if editor
-                    .add_history_entry(input.trim())
-                    .map_err(unusable_terminal)?
-                {
-                    use_history(&mut history, |file| editor.append_history(file));
-                }
+                reader.remember(input.trim()).map_err(unusable_terminal)?;
                 match runner.run(&input) {
                     Err(Failure::Run(message)) => note(&format!("{message}\n")),
                     other => other?,
@@ -104,28 +90,58 @@ pub fn run(mut runner: Runner) -> Result<(), Failure> {
     }
 }
 
-fn editor() -> rustyline::Result<Editor<SqlHelper, DefaultHistory>> {
-    let config = Config::builder()
-        // The prompt stays on the terminal when results are sent to a file.
-        .behavior(Behavior::PreferTerm)
-        .completion_type(CompletionType::List)
-        .max_history_size(HISTORY_ENTRIES)?;
-    Editor::with_config(config.build())
+struct LineReader {
+    config: Config,
+    history: FileHistory,
+    history_file: Option<PathBuf>,
 }
 
-/// A history file that cannot be used is reported once, and then left alone.
-fn use_history(
-    history: &mut Option<PathBuf>,
-    action: impl FnOnce(&PathBuf) -> rustyline::Result<()>,
-) {
-    if let Some(file) = history
-        && let Err(error) = action(file)
-    {
-        note(&format!(
-            "History is not kept in {}: {error}",
-            file.display()
-        ));
-        *history = None;
+impl LineReader {
+    fn new() -> rustyline::Result<Self> {
+        let config = Config::builder()
+            // The prompt stays on the terminal when results are sent to a file.
+            .behavior(Behavior::PreferTerm)
+            .completion_type(CompletionType::List)
+            .max_history_size(HISTORY_ENTRIES)?
+            .build();
+        let mut reader = Self {
+            history: FileHistory::with_config(&config),
+            history_file: std::env::home_dir().map(|home| home.join(HISTORY_FILE)),
+            config,
+        };
+        if reader.history_file.as_deref().is_some_and(Path::exists) {
+            reader.use_history_file(FileHistory::load);
+        }
+        Ok(reader)
+    }
+
+    /// An editor takes SIGINT for itself as long as it lives, so none outlives its prompt.
+    fn read(&mut self, prompt: &str, names: Names) -> rustyline::Result<String> {
+        let mut editor = Editor::with_history(self.config.clone(), take(&mut self.history))?;
+        editor.set_helper(Some(SqlHelper(names)));
+        let input = editor.readline(prompt);
+        self.history = take(editor.history_mut());
+        input
+    }
+
+    fn remember(&mut self, input: &str) -> rustyline::Result<()> {
+        if self.history.add(input)? {
+            self.use_history_file(FileHistory::append);
+        }
+        Ok(())
+    }
+
+    /// A file that cannot be used is reported once, and then left alone.
+    fn use_history_file(&mut self, action: fn(&mut FileHistory, &Path) -> rustyline::Result<()>) {
+        if let Some(file) = &self.history_file
+            && let Err(error) = action(&mut self.history, file)
+        {
+            note(&format!(
+                "History is not kept in {}: {error}",
+                file.display()
+            ));
+            self.history_file = None;
+        }
     }
 }
 

@@ -134,7 +134,7 @@ impl Execution {
                     .into_inner(),
             )
         };
-        let reports = join_all(plan.workers_used().into_iter().map(|worker| end_on(worker))).await;
+        let reports = join_all(plan.workers_used().into_iter().map(end_on)).await;
         let reports = reports
             .into_iter()
             .flatten()

@@ -1,4 +1,4 @@
-"""Bad SQL gets Trino's error name, a position and a suggestion; oversized SQL is refused at once."""
+"""Bad SQL gets a name, a position and a suggestion; oversized SQL is refused at once."""
 
 import subprocess
 import time

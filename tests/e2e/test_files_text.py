@@ -40,6 +40,7 @@ SAME = {
     "padded_title.csv": "Prices,,,\n,,,\n" + CLEAN,
     "remarks.csv": "# Exported today\nsep=;\n" + CLEAN.replace(",", ";"),
     "untidy_header.csv": CLEAN.replace("id,name,price", " ID ,Name, PRICE"),
+    "spaces_after_commas.csv": CLEAN.replace(",", ", "),
     "padded_numbers.csv": CLEAN.replace("2.5", " 2.5 "),
     "trailing_delimiter.csv": CLEAN.replace("\n", ",\n"),
     "gzip.csv.gz": in_two_parts(gzip.compress),
@@ -58,6 +59,10 @@ REFUSED = {
     "long_row.csv": ((CLEAN + "3,x,1,2024-01-01,y\n").replace("\n", "\r\n"), "line 4", "5 fields"),
     "open_quote.csv": ('a,b\n1,"x\n2,y\n', "line 2", "quote"),
     "stray_quote.csv": ('a,b\n"x,1\n"y",2\n', "line 2", "quote"),
+    "spaced_quote.csv": ('a, b\n1, "x"\n', "line 2", "opening quote"),
+    "two_headers.csv": ("Item,,Sale,\n" + CLEAN, "line 2", "second header"),
+    "units.csv": (CLEAN.replace("\n", "\n,,EUR,\n", 1), "line 2", "units"),
+    "total.csv": (CLEAN + "Total,,-7.5,\n", "line 4", "csv.skip-totals"),
     "no_header.csv": ("1,a\n2,b\n", "line 1", "csv.header"),
     "two_delimiters.csv": ("name;price,net\nx;1,5\n", "csv.delimiter"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12],),
@@ -73,7 +78,7 @@ def files(binary, tmp_path_factory):
     catalogs = {
         "small_sample": {"text.sample-size": "1kB"},
         "as_text": {"text.all-varchar": "true"},
-        "told": {"csv.header": "false", "csv.delimiter": ":"},
+        "told": {"csv.header": "false", "csv.delimiter": ":", "csv.skip-totals": "true"},
     }
     with serve(binary, tmp_path_factory.mktemp("files"), **catalogs) as files:
         yield files
@@ -160,7 +165,7 @@ def test_files_are_matched_by_their_headers(files, table):
 
 
 def test_a_catalog_can_say_how_its_files_are_laid_out(files, table):
-    name = table({"a.csv": "1:a,b\n2:c,d\n"})
+    name = table({"a.csv": "1:a,b\n2:c,d\nTotal:\n"})
     sql = f"SELECT column1, column2 FROM {name} ORDER BY 1"
     assert files.rows(sql, catalog="told") == [(1, "a,b"), (2, "c,d")]
 

@@ -51,9 +51,7 @@ impl Cluster {
     /// Repeats a query until its one value is true.
     pub fn wait_until(&self, condition: &str) {
         let started = Instant::now();
-        while self.block_on(self.client().query(condition)).unwrap().rows[0][0].to_string()
-            != "true"
-        {
+        while self.block_on(self.client().query(condition)).unwrap().rows[0][0] != true {
             assert!(
                 started.elapsed() < Duration::from_secs(60),
                 "never true: {condition}"

@@ -9,6 +9,7 @@ pub const SAMPLE_SIZE: &str = "text.sample-size";
 pub const ALL_VARCHAR: &str = "text.all-varchar";
 pub const DELIMITER: &str = "csv.delimiter";
 pub const HEADER: &str = "csv.header";
+pub const SKIP_TOTALS: &str = "csv.skip-totals";
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -20,6 +21,8 @@ pub struct Options {
     /// This and `header` are found from each file unless set.
     pub delimiter: Option<u8>,
     pub header: Option<bool>,
+    /// Unless set, a file that ends with a row of totals is refused.
+    pub skip_totals: Option<bool>,
 }
 
 impl Default for Options {
@@ -30,6 +33,7 @@ impl Default for Options {
             all_varchar: false,
             delimiter: None,
             header: None,
+            skip_totals: None,
         }
     }
 }
@@ -59,6 +63,7 @@ impl Options {
                 .unwrap_or(defaults.all_varchar),
             delimiter,
             header: properties.flag(HEADER)?,
+            skip_totals: properties.flag(SKIP_TOTALS)?,
         })
     }
 }

@@ -30,18 +30,46 @@ pub enum Analysis {
     /// Also `DESCRIBE` and each `SHOW` but `SHOW SESSION`, as queries on metadata tables.
     Query(QueryPlan),
     /// Holds a `Query`, or a `Write` with rows.
-    Explain { analyze: bool, statement: Box<Analysis> },
+    Explain {
+        analyze: bool,
+        statement: Box<Analysis>,
+    },
     /// `CREATE TABLE`, with or without `AS`, and `INSERT`. The rows have every column of the
     /// target, in its order and types.
-    Write { catalog: Catalog, target: WriteTarget, rows: Option<QueryPlan> },
-    DropTable { catalog: Catalog, table: Arc<Table> },
-    CreateSchema { catalog: Catalog, schema: String },
-    DropSchema { catalog: Catalog, schema: String },
+    Write {
+        catalog: Catalog,
+        target: WriteTarget,
+        rows: Option<QueryPlan>,
+    },
+    DropTable {
+        catalog: Catalog,
+        table: Arc<Table>,
+    },
+    CreateSchema {
+        catalog: Catalog,
+        schema: String,
+    },
+    DropSchema {
+        catalog: Catalog,
+        schema: String,
+    },
     /// `IF EXISTS` or `IF NOT EXISTS` left nothing to do; holds Trino's name for the statement.
-    Skipped { update_type: &'static str },
-    Use { catalog: String, schema: String },
-    SetSession { name: String, value: String },
-    ResetSession { name: String },
+    Skipped {
+        update_type: &'static str,
+    },
+    Use {
+        catalog: String,
+        schema: String,
+    },
+    SetSession {
+        name: String,
+        value: String,
+    },
+    ResetSession {
+        name: String,
+    },
     /// Takes the rows of `SHOW SESSION` from the caller, who knows the properties.
-    ShowSession { like: Option<regex::Regex> },
+    ShowSession {
+        like: Option<regex::Regex>,
+    },
 }

@@ -177,7 +177,8 @@ impl ScanExec {
         let (catalog, schema) = (self.planned.catalog.clone(), self.schema());
         Ok(async_stream::try_stream! {
             let mut wanted = read.scan.limit.unwrap_or(usize::MAX);
-            while wanted > 0 && let Some(work) = task.splits.next(request.clone()).await? {
+            while wanted > 0 {
+                let Some(work) = task.splits.next(request.clone()).await? else { break };
                 task.figures.started_splits.add(1);
                 let mut batches = match work {
                     Work::Rows(batches) => stream::iter(batches).map(Ok).boxed(),
@@ -186,7 +187,8 @@ impl ScanExec {
                         catalog.connector.read(&read, split).map_err(move |error| catalog.blame(error)).boxed()
                     }
                 };
-                while wanted > 0 && let Some(batch) = batches.try_next().await? {
+                while wanted > 0 {
+                    let Some(batch) = batches.try_next().await? else { break };
                     let (_, columns, rows) = batch.into_parts();
                     let options = RecordBatchOptions::new().with_row_count(Some(rows));
                     let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?;

@@ -12,17 +12,22 @@ use super::scalar::ScalarBuilder;
 use super::shape::{Sample, Shape};
 use super::{NOT_UTF8, RowReader, misfit};
 use crate::FileEntry;
-use crate::options::Options;
+use crate::options::{Options, SKIP_TOTALS};
 use crate::read::FileRead;
 
 /// How much of a file decides its layout.
 const HEAD_BYTES: usize = 256 << 10;
+
+const TOTAL_LABELS: [&str; 3] = ["total", "totals", "grand total"];
 
 /// An open file, past its header.
 pub struct CsvFile {
     entry: FileEntry,
     layout: Layout,
     records: Records<Chain<Cursor<Vec<u8>>, Text>>,
+    skip_totals: Option<bool>,
+    /// The line of the last row, if that is labelled as a total.
+    total_line: Option<u64>,
 }
 
 impl CsvFile {
@@ -53,6 +58,8 @@ impl CsvFile {
             entry,
             layout,
             records,
+            skip_totals: options.skip_totals,
+            total_line: None,
         })
     }
 
@@ -75,7 +82,27 @@ impl CsvFile {
         Ok(sample)
     }
 
+    /// Moves to the next row of data. A total read as data would silently double every sum.
     fn advance(&mut self) -> Result<bool> {
+        while self.next_row()? {
+            let label = self.records.fields.get(0).unwrap_or_default().trim_ascii();
+            let is_total = self.layout.names.len() > 1
+                && TOTAL_LABELS
+                    .iter()
+                    .any(|total| label.eq_ignore_ascii_case(total));
+            self.total_line = is_total.then_some(self.records.line);
+            if !is_total || self.skip_totals != Some(true) {
+                return Ok(true);
+            }
+        }
+        match (self.total_line, self.skip_totals) {
+   (Some(line), None) => Err(self.entry.bad_data(format_args!(
+      "line {line} reads as a row of totals. Remove it, or in a catalog set {SKIP_TOTALS} to true or false"))),
+   _ => Ok(false),
+ }
+    }
+
+    fn next_row(&mut self) -> Result<bool> {
         if !self
             .records
             .advance()
@@ -84,6 +111,12 @@ impl CsvFile {
             return Ok(false);
         }
         let (fields, named) = (&self.records.fields, self.layout.names.len());
+        if self.layout.spaced && fields.iter().skip(1).any(|field| field.starts_with(" \"")) {
+            return Err(self.fault(
+                "a space stands between a delimiter and an opening quote. Remove the space"
+                    .to_owned(),
+            ));
+        }
         if fields.len() < named
             || !(named..fields.len())
                 .filter_map(|extra| fields.get(extra))
@@ -93,6 +126,14 @@ impl CsvFile {
             return Err(self.fault(format!("the table has {named} columns, but this row has {} fields separated by {delimiter:?}", fields.len())));
         }
         Ok(true)
+    }
+
+    fn field(&self, place: usize) -> &str {
+        let field = self.records.fields.get(place).unwrap_or_default();
+        field
+            .strip_prefix(' ')
+            .filter(|_| self.layout.spaced && place > 0)
+            .unwrap_or(field)
     }
 
     fn fault(&self, problem: String) -> Error {
@@ -133,9 +174,7 @@ impl RowReader for CsvReader {
             return Ok(None);
         }
         for (column, place, values) in &mut self.columns {
-            let field = place
-                .and_then(|place| self.file.records.fields.get(place))
-                .unwrap_or_default();
+            let field = place.map_or("", |place| self.file.field(place));
             match if column.ty.is_text() {
                 field
             } else {

@@ -12,8 +12,11 @@ const MAX_ROWS_EXAMINED: usize = 200;
 /// Numbers that are likelier to name a column than to be the first of its values.
 const YEARS: RangeInclusive<u16> = 1900..=2100;
 
+#[derive(Default)]
 pub struct Layout {
     pub delimiter: u8,
+    /// Whether a space follows each delimiter, and so is no part of the field.
+    pub spaced: bool,
     /// The rows that are not blank before the first of the data: titles and the header.
     pub rows_before_data: usize,
     /// Unnamed, empty columns at the end are left out.
@@ -37,14 +40,21 @@ impl Layout {
         let Some((first, data)) = reading.table().split_first() else {
             return Ok(Self {
                 delimiter: reading.delimiter,
-                rows_before_data: 0,
-                names: Vec::new(),
+                ..Self::default()
             });
         };
         if options.header.is_none() && is_like_data(first, data) {
             return Err(format!(
                 "line {} reads as data, not as column names. Add a header, or in a catalog set {HEADER} to true or false",
                 first.line
+            ));
+        }
+        if let (None, Some((second, below))) = (options.header, data.split_first())
+            && is_like_header(second, below)
+        {
+            return Err(format!(
+                "line {} reads as a second header, or as units. Remove it, or in a catalog set {HEADER}=true to read it as data",
+                second.line
             ));
         }
         let has_header = options.header != Some(false);
@@ -65,6 +75,7 @@ impl Layout {
         let rows_before_data = reading.titles + usize::from(has_header);
         Ok(Self {
             delimiter: reading.delimiter,
+            spaced: reading.is_spaced(),
             rows_before_data,
             names: column_names(&header),
         })
@@ -117,6 +128,14 @@ impl Reading {
 
     fn table(&self) -> &[Row] {
         self.rows.get(self.titles..).unwrap_or_default()
+    }
+
+    fn is_spaced(&self) -> bool {
+        let mut later_fields = self
+            .table()
+            .iter()
+            .flat_map(|row| row.fields.iter().skip(1));
+        later_fields.all(|field| field.is_empty() || field.starts_with(' '))
     }
 
     /// How many rows have as many fields as the header, which must have several.
@@ -212,6 +231,16 @@ fn is_like_data(first: &Row, data: &[Row]) -> bool {
             .iter()
             .all(|field| field.parse().is_ok_and(|year: u16| YEARS.contains(&year)));
     !values.is_empty() && !are_years
+}
+
+/// Whether a row has only words above the typed columns, and not just one such as `n/a` among data.
+fn is_like_header(row: &Row, below: &[Row]) -> bool {
+    let filled: Vec<_> = typed_columns(row, below)
+        .filter(|(field, _)| !field.is_empty())
+        .collect();
+    let words: HashSet<_> = filled.iter().map(|(field, _)| field).collect();
+    let has_only_units = row.filled() == filled.len() && filled.len() < row.fields.len();
+    below.len() > 1 && filled.iter().all(|(_, fits)| !fits) && (words.len() > 1 || has_only_units)
 }
 
 /// Trimmed and in lower case. A blank name becomes `column3` and a repeated one `name_3`, by position.

@@ -133,6 +133,7 @@ pub(crate) fn typed_literal(type_name: &str, text: &str, session: &Session) -> R
             time => SqlType::Time(fraction_digits(&time)?),
         },
         "timestamp" => match parse::timestamp(text).ok_or_else(invalid)? {
+            time if time.is_skipped() => return Err(invalid()),
             time if time.zone.is_some() => SqlType::TimestampWithZone(fraction_digits(&time)?),
             time => SqlType::Timestamp(fraction_digits(&time)?),
         },

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::number::power_of_ten;
-use super::time::{Day, MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::time::{Day, MICROS_PER_DAY, MICROS_PER_SECOND, MILLIS_PER_DAY};
 
 pub(super) fn write_formatted(out: &mut String, text: fmt::Arguments<'_>) {
     // Writing to a string cannot fail.
@@ -84,11 +84,10 @@ pub fn write_year_to_month(out: &mut String, months: i32) {
 
 /// `3 04:05:06.007`; a leading minus negates the whole.
 pub fn write_day_to_second(out: &mut String, millis: i64) {
-    const MILLIS_PER_DAY: u64 = 86_400_000;
-    let size = millis.unsigned_abs();
-    write_field(out, sign(millis < 0), size / MILLIS_PER_DAY, 1);
+    let (days, rest) = (millis / MILLIS_PER_DAY, millis % MILLIS_PER_DAY);
+    write_field(out, sign(millis < 0), days.unsigned_abs(), 1);
     out.push(' ');
-    write_time(out, (size % MILLIS_PER_DAY * 1000) as i64, 3);
+    write_time(out, rest.abs() * 1000, 3);
 }
 
 /// A float as a cast to `varchar` gives it: `1.5E0`, with seven digits at most for a `real`.

@@ -63,7 +63,7 @@ pub(super) fn primary(parser: &mut Parser) -> Parsed<Expr> {
 
 /// Whether a subquery's stub comes next.
 pub(super) fn at_subquery(parser: &Parser) -> bool {
-    parser.peek_keyword(Keyword::VALUES)
+    parser.peek_keyword(Keyword::SELECT)
 }
 
 pub(super) fn expected<T>(parser: &Parser, what: &str) -> Parsed<T> {

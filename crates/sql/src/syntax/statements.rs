@@ -106,7 +106,7 @@ impl Reader<'_, '_> {
         let [open, first] = self.parser.peek_tokens_ref();
         open.token == Token::LParen
             && first.token != Token::LParen
-            && keyword_of(first) != Keyword::VALUES
+            && keyword_of(first) != Keyword::SELECT
     }
 
     fn query(&mut self) -> Parsed<Box<Query>> {

@@ -2,12 +2,14 @@
 //!
 //! At a parenthesis sqlparser tries one reading and then another, which takes exponential time over
 //! nested subqueries and reports the error of the wrong reading. Here the enclosing query sees only
-//! a stub, `(VALUES (n))`, which is swapped for the n-th subquery afterwards.
+//! a stub, `(SELECT n)`, which is swapped for the n-th subquery afterwards.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, SetExpr, Value, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Query, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
+};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Word};
@@ -20,8 +22,8 @@ use super::keywords::{follows_query_body, keyword_of};
 use super::statements::{Failure, statement};
 use crate::limits;
 
-/// The tokens of `(VALUES (n))`.
-const STUB_LENGTH: usize = 6;
+/// The tokens of `(SELECT n)`.
+const STUB_LENGTH: usize = 4;
 
 pub(super) fn parse_inside_out(dialect: &Trino, tokens: &[TokenWithSpan]) -> Result<Kind> {
     let mut subqueries = Subqueries {
@@ -101,13 +103,13 @@ impl<'a> Subqueries<'a> {
                 None
             }
         };
-        let values = Word {
+        let select = Word {
             value: first.token.to_string(),
             quote_style: None,
-            keyword: Keyword::VALUES,
+            keyword: Keyword::SELECT,
         };
         let number = Token::Placeholder(self.parsed.len().to_string());
-        let stub = [Token::Word(values), Token::LParen, number, Token::RParen];
+        let stub = [Token::Word(select), number];
         outline.extend(stub.map(|token| TokenWithSpan::new(token, first.span)));
         outline.push(TokenWithSpan::new(Token::RParen, last));
         self.parsed.push(query);
@@ -122,9 +124,8 @@ impl VisitorMut for Subqueries<'_> {
     type Break = Infallible;
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        if let SetExpr::Values(values) = query.body.as_ref()
-            && let Some(Expr::Value(value)) =
-                values.rows.first().and_then(|row| row.content.first())
+        if let SetExpr::Select(stub) = query.body.as_ref()
+            && let [SelectItem::UnnamedExpr(Expr::Value(value))] = stub.projection.as_slice()
             && let Value::Placeholder(number) = &value.value
             && let Ok(number) = number.parse::<usize>()
             && let Some(subquery) = self.parsed.get_mut(number).and_then(Option::take)
@@ -140,7 +141,7 @@ fn is_query(tokens: &[TokenWithSpan]) -> bool {
     matches!(
         keyword(0),
         Keyword::SELECT | Keyword::WITH | Keyword::VALUES
-    ) || (keyword(1) == Keyword::VALUES && follows_query_body(keyword(STUB_LENGTH)))
+    ) || (keyword(1) == Keyword::SELECT && follows_query_body(keyword(STUB_LENGTH)))
 }
 
 /// Trino's rows need no parentheses, and sqlparser's do. So `VALUES 1, 2` becomes `VALUES (1, 2)`:

@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use tributary_spi::{Result, Session, SqlType};
 
-use super::{MULTIPLY, Operation, division_by_zero, negate};
+use super::{MULTIPLY, Operation, negate};
 use crate::semantics::arguments::Arguments;
 use crate::semantics::casts::cast;
 use crate::semantics::coercion::common_type;
@@ -12,12 +12,10 @@ use crate::semantics::expression::{invalid_argument, null_of, out_of_range};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::number::{exact_range, is_number};
 use crate::semantics::time::{
-    Day, MICROS_PER_DAY, add_months_to_timestamp, date_from_days, round_micros,
+    Day, MICROS_PER_DAY, MILLIS_PER_DAY, add_months_to_timestamp, date_from_days, round_micros,
     timestamp_from_micros,
 };
 use crate::typed::Typed;
-
-const MILLIS_PER_DAY: i64 = MICROS_PER_DAY / 1000;
 
 pub(super) const ADD_INTERVAL: Kernel = Kernel::new("$add_interval", add_interval);
 pub(super) const DIFFERENCE: Kernel = Kernel::new("$time_difference", difference);
@@ -158,8 +156,11 @@ fn scale_interval(args: &Arguments, divide: bool) -> Result<ArrayRef> {
     );
     args.map_exact(|row| {
         let (size, factor) = (sizes.at(row) as f64, factors.at(row));
-        if divide && factor == 0.0 {
-            return Err(division_by_zero());
+        if factor.is_nan() || (divide && factor == 0.0) {
+            let verb = if divide { "divide" } else { "multiply" };
+            return Err(invalid_argument(format!(
+                "Cannot {verb} by double {factor:?}"
+            )));
         }
         let scaled = if divide { size / factor } else { size * factor };
         Some(scaled as i128)

@@ -9,8 +9,8 @@ use tributary_spi::{Result, SqlType};
 use super::numbers::Source;
 use super::{Conversion, invalid_cast, strings};
 use crate::semantics::arguments::Arguments;
-use crate::semantics::number::is_number;
-use crate::semantics::text::{write_formatted, write_java_float, write_scientific};
+use crate::semantics::number::precision_and_scale;
+use crate::semantics::text::{write_decimal, write_formatted, write_java_float, write_scientific};
 
 /// JSON text with its keys sorted and no blanks, so that equal values have equal text.
 pub(in crate::semantics) fn canonical_json(text: &str) -> Option<String> {
@@ -75,6 +75,18 @@ fn quote(text: &mut String) {
     *text = Value::from(text.as_str()).to_string();
 }
 
+/// Below a millionth, Java gives a decimal an exponent: `1.2E-7`.
+fn write_java_decimal(out: &mut String, digits: i128, scale: u8) {
+    let after_first = digits.unsigned_abs().checked_ilog10().unwrap_or(0) as u8;
+    match scale.saturating_sub(after_first) {
+        ..=6 => write_decimal(out, digits, scale),
+        exponent => {
+            write_decimal(out, digits, after_first);
+            write_formatted(out, format_args!("E-{exponent}"));
+        }
+    }
+}
+
 pub(super) fn to_json(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef> {
     if cast.from.is_float() {
         let values = args.floats(0)?;
@@ -86,8 +98,15 @@ pub(super) fn to_json(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef
             Ok(())
         });
     }
+    if let Some((_, scale)) = precision_and_scale(cast.from) {
+        let values = args.exact(0)?;
+        return args.map_texts(|row, out| {
+            write_java_decimal(out, values.at(row), scale);
+            Ok(())
+        });
+    }
     let write = strings::writer(cast, args)?;
-    let quoted = !is_number(cast.from) && *cast.from != SqlType::Boolean;
+    let quoted = *cast.from != SqlType::Boolean;
     args.map_texts(|row, out| {
         write(row, out)?;
         if quoted {

@@ -105,7 +105,7 @@ fn exists(from: &SqlType, to: &SqlType) -> bool {
         (Unknown, _)
         | (Varchar(_) | Char(_), Char(_))
         | (Varchar(_), Varbinary | Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(_))
-        | (Char(_), Varchar(_) | Varbinary)
+        | (Char(_), Varchar(_))
         | (Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(_), Varchar(_))
         | (IntervalYearToMonth | IntervalDayToSecond, Varchar(_))
         | (Uuid, Varbinary)

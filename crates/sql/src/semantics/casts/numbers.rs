@@ -194,6 +194,29 @@ fn does_not_fit(Conversion { from, to, .. }: Conversion<'_>, source: Source<'_>)
 }
 
 pub(super) fn to_float(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef> {
+    // These two are on the way into `avg` and most ratios, and cannot fail.
+    match (cast.from, cast.to) {
+        (SqlType::Bigint, SqlType::Double) => {
+            return Ok(arrow::compute::cast(args.array(0)?, args.result_type())?);
+        }
+        (
+            &SqlType::Decimal {
+                precision: ..=18,
+                scale,
+            },
+            SqlType::Double,
+        ) => {
+            let (digits, one) = (args.numbers::<i128>(0)?.values, power_of_ten(scale) as f64);
+            return args.finish(
+                digits
+                    .iter()
+                    .map(|&digits| digits as i64 as f64 / one)
+                    .collect(),
+                args.nulls(),
+            );
+        }
+        _ => {}
+    }
     let sources = Sources::new(cast.from, args)?;
     let real = *cast.to == SqlType::Real;
     let short = !matches!(

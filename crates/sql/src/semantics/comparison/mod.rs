@@ -8,6 +8,7 @@ mod floats;
 
 use arrow::array::ArrayRef;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 use tributary_spi::{Error, Result, Session, SqlType};
 
@@ -179,10 +180,22 @@ pub(crate) fn in_list(
         _ => true,
     };
     if is_plain {
-        return Ok(boolean(value.expr.in_list(
-            list.into_iter().map(|item| item.expr).collect(),
-            negated,
-        )));
+        // DataFusion merges lists as sets, which is wrong for a NULL in one; so that stands apart.
+        let (nulls, items): (Vec<_>, Vec<_>) = list
+            .into_iter()
+            .partition(|item| as_literal(item).is_some_and(ScalarValue::is_null));
+        let unknown = null_of(&SqlType::Boolean);
+        if items.is_empty() {
+            return Ok(unknown);
+        }
+        let test = value
+            .expr
+            .in_list(items.into_iter().map(|item| item.expr).collect(), negated);
+        return Ok(boolean(match (nulls.is_empty(), negated) {
+            (true, _) => test,
+            (false, true) => test.and(unknown.expr),
+            (false, false) => test.or(unknown.expr),
+        }));
     }
     let tests = list
         .into_iter()

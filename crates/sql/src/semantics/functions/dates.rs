@@ -13,7 +13,7 @@ use crate::semantics::signature::Function;
 use crate::semantics::signature::Parameter::{Bigint, Calendar, Clock, Varchar};
 use crate::semantics::signature::returns::{DATE, LAST};
 use crate::semantics::time::{
-    Day, MICROS_PER_DAY, MICROS_PER_SECOND, add_months_to_timestamp, timestamp_at,
+    Day, MICROS_PER_DAY, MICROS_PER_SECOND, MILLIS_PER_DAY, add_months_to_timestamp, timestamp_at,
     timestamp_from_micros,
 };
 use crate::typed::Typed;
@@ -177,14 +177,16 @@ fn difference(mut args: Vec<Typed>, session: &Session) -> Result<Typed> {
     Ok(DIFFERENCE.call(args, SqlType::Bigint))
 }
 
-/// Counts whole units, towards zero. Trino looks no closer than a millisecond.
+/// Counts whole units, towards zero. Trino cuts timestamps to milliseconds first.
 fn run_difference(args: &Arguments) -> Result<ArrayRef> {
     let (units, starts, ends) = (args.texts(0)?, Points::new(args, 1)?, Points::new(args, 2)?);
     args.map_numbers(|row| {
-        let (start, end) = (
-            starts.at(row)?.div_euclid(1000),
-            ends.at(row)?.div_euclid(1000),
-        );
+        let (start, end) = match (starts.at(row)?, ends.at(row)?) {
+            (start, end) if matches!(starts.data_type, DataType::Time64(_)) => {
+                (0, (end - start) / 1000)
+            }
+            (start, end) => (start.div_euclid(1000), end.div_euclid(1000)),
+        };
         Ok(match starts.unit(units.at(row))? {
             Unit::Micros(unit) => (end - start) / (unit / 1000),
             Unit::Months(months) => {
@@ -196,7 +198,6 @@ fn run_difference(args: &Arguments) -> Result<ArrayRef> {
 
 /// Both are milliseconds, in order. The end of a short month counts as any later day of the month.
 fn whole_months(start: i64, end: i64) -> i64 {
-    const MILLIS_PER_DAY: i64 = MICROS_PER_DAY / 1000;
     let (first, last) = (
         Day::new(start.div_euclid(MILLIS_PER_DAY)),
         Day::new(end.div_euclid(MILLIS_PER_DAY)),

@@ -7,11 +7,13 @@ mod collections;
 mod conditional;
 mod date_fields;
 mod dates;
+mod letter_case;
 mod math;
 mod regexp;
 mod rounding;
 mod session;
 mod strings;
+mod trimming;
 
 use tributary_spi::{Result, Session};
 
@@ -22,15 +24,17 @@ use super::signature::{Body, Function};
 use crate::typed::Typed;
 
 pub(super) const TABLES: &[&[Function]] = &[
-    strings::FUNCTIONS,
     collections::FUNCTIONS,
     conditional::FUNCTIONS,
     date_fields::FUNCTIONS,
     dates::FUNCTIONS,
+    letter_case::FUNCTIONS,
     math::FUNCTIONS,
     regexp::FUNCTIONS,
     rounding::FUNCTIONS,
     session::FUNCTIONS,
+    strings::FUNCTIONS,
+    trimming::FUNCTIONS,
 ];
 
 pub(super) const KERNELS: &[&[Kernel]] = &[

@@ -49,6 +49,20 @@ fn translate(pattern: &str) -> Result<String> {
         let rest = characters.as_str();
         match character {
             '\\' => match characters.next() {
+                // Trino's classes hold only ASCII.
+                Some(class @ ('d' | 'D' | 's' | 'S' | 'w' | 'W')) => {
+                    let name = match class.to_ascii_lowercase() {
+                        'd' => "digit",
+                        's' => "space",
+                        _ => "word",
+                    };
+                    translated.extend([
+                        "[[:",
+                        if class.is_ascii_uppercase() { "^" } else { "" },
+                        name,
+                        ":]]",
+                    ]);
+                }
                 // These are word boundaries to the crate.
                 Some(plain @ ('<' | '>')) => translated.push(plain),
                 Some(property @ ('p' | 'P' | 'x')) if rest[1..].starts_with('{') => {
@@ -83,8 +97,12 @@ fn translate(pattern: &str) -> Result<String> {
             '*' | '+' | '?' | '}' if rest.starts_with('+') => {
                 return refuse("possessive quantifiers");
             }
+            '$' if multiline => translated.push('$'),
             // Java's `$` also matches before a newline that ends the text.
-            '$' if !multiline => translated.push_str(r"(?:\n?\z)"),
+            '$' if rest.is_empty() || rest.starts_with(['|', ')']) => {
+                translated.push_str(r"(?:\n?\z)")
+            }
+            '$' => return refuse("anything after '$'"),
             '(' if rest.starts_with('?') => {
                 if ["?=", "?!", "?<=", "?<!", "?>"]
                     .iter()

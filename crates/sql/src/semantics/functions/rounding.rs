@@ -107,10 +107,10 @@ fn round_float(args: &Arguments) -> Result<ArrayRef> {
         );
         let scaled = value.abs() * factor;
         let sign = if value < 0.0 { -1.0 } else { 1.0 };
-        Ok(match scaled.is_finite() {
-            true if factor == 0.0 => sign * 0.0,
-            true => sign * scaled.round() / factor,
-            false => value,
+        Ok(if scaled.is_finite() {
+            sign * scaled.round() / factor
+        } else {
+            value
         })
     })
 }

@@ -45,25 +45,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     )
     .optional(1),
     Function::scalar(&["substr", "substring"], &[Char, Bigint, Bigint], substring).optional(1),
-    Function::kernel(&["upper"], &[Varchar], FIRST, UPPER),
-    Function::kernel(&["upper"], &[Char], FIRST, UPPER),
-    Function::kernel(&["lower"], &[Varchar], FIRST, LOWER),
-    Function::kernel(&["lower"], &[Char], FIRST, LOWER),
-    Function::kernel(&["trim"], &[Varchar, Varchar], FIRST, TRIM).optional(1),
-    Function::scalar(&["trim"], &[Char, Varchar], |args, _| {
-        Ok(trim_char(TRIM, args))
-    })
-    .optional(1),
-    Function::kernel(&["ltrim"], &[Varchar, Varchar], FIRST, LTRIM).optional(1),
-    Function::scalar(&["ltrim"], &[Char, Varchar], |args, _| {
-        Ok(trim_char(LTRIM, args))
-    })
-    .optional(1),
-    Function::kernel(&["rtrim"], &[Varchar, Varchar], FIRST, RTRIM).optional(1),
-    Function::scalar(&["rtrim"], &[Char, Varchar], |args, _| {
-        Ok(trim_char(RTRIM, args))
-    })
-    .optional(1),
     Function::kernel(
         &["replace"],
         &[Varchar, Varchar, Varchar],
@@ -112,18 +93,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
 const CONCAT: Kernel = Kernel::new("$concat", concat);
 const LENGTH: Kernel = Kernel::new("$length", length);
 const SUBSTRING: Kernel = Kernel::new("$substring", run_substring);
-const UPPER: Kernel = Kernel::new("$upper", |args| {
-    change_case(args, str::make_ascii_uppercase, upper)
-});
-const LOWER: Kernel = Kernel::new("$lower", |args| {
-    change_case(args, str::make_ascii_lowercase, lower)
-});
-const TRIM: Kernel = Kernel::new("$trim", |args| trim(args, true, true));
-const LTRIM: Kernel = Kernel::new("$ltrim", |args| trim(args, true, false));
-const RTRIM: Kernel = Kernel::new("$rtrim", |args| trim(args, false, true));
 pub(super) const KERNELS: &[Kernel] = &[SUBSTRING];
 
-fn greatest_length(ty: &SqlType) -> Option<u32> {
+pub(super) fn greatest_length(ty: &SqlType) -> Option<u32> {
     match ty {
         SqlType::Varchar(length) => *length,
         SqlType::Char(length) => Some(*length),
@@ -246,79 +218,6 @@ fn run_substring(args: &Arguments) -> Result<ArrayRef> {
             offset_of(rest, lengths.at(row).max(0) as usize)
         });
         out.push_str(&rest[..end]);
-        Ok(())
-    })
-}
-
-/// Trino maps each code point to one code point, so `ß` stays as it is.
-fn upper(character: char) -> char {
-    // The Greek letters with an iota below are the only ones with both a longer and a single capital.
-    let capital = match u32::from(character) {
-        code @ 0x1F80..=0x1FAF => char::from_u32(code | 8),
-        code @ (0x1FB3 | 0x1FC3 | 0x1FF3) => char::from_u32(code + 9),
-        _ => Some(character.to_uppercase())
-            .filter(|capital| capital.len() == 1)
-            .and_then(|mut capital| capital.next()),
-    };
-    capital.unwrap_or(character)
-}
-
-fn lower(character: char) -> char {
-    character.to_lowercase().next().unwrap_or(character)
-}
-
-fn change_case(
-    args: &Arguments,
-    change_ascii: fn(&mut str),
-    change: fn(char) -> char,
-) -> Result<ArrayRef> {
-    let texts = args.texts(0)?;
-    args.map_texts(|row, out| {
-        let text = texts.at(row);
-        if text.is_ascii() {
-            out.push_str(text);
-            change_ascii(out);
-        } else {
-            out.extend(text.chars().map(change));
-        }
-        Ok(())
-    })
-}
-
-/// Java's idea of it: the separator controls count, and spaces that forbid a break do not.
-fn is_blank(character: char) -> bool {
-    match character {
-        '\u{1C}'..='\u{1F}' => true,
-        '\u{85}' | '\u{A0}' | '\u{2007}' | '\u{202F}' => false,
-        _ => character.is_whitespace(),
-    }
-}
-
-/// A `char` is trimmed without its padding.
-fn trim_char(kernel: Kernel, args: Vec<Typed>) -> Typed {
-    let ty = SqlType::Varchar(greatest_length(&FIRST(&args)));
-    kernel.call(args, ty)
-}
-
-fn trim(args: &Arguments, start: bool, end: bool) -> Result<ArrayRef> {
-    let (texts, sets) = (args.texts(0)?, args.optional(1, Arguments::texts)?);
-    args.map_texts(|row, out| {
-        let unwanted = |character| {
-            sets.as_ref().map_or_else(
-                || is_blank(character),
-                |sets| sets.at(row).contains(character),
-            )
-        };
-        let text = if start {
-            texts.at(row).trim_start_matches(unwanted)
-        } else {
-            texts.at(row)
-        };
-        out.push_str(if end {
-            text.trim_end_matches(unwanted)
-        } else {
-            text
-        });
         Ok(())
     })
 }

@@ -11,6 +11,7 @@ use super::number::power_of_ten;
 
 pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
 pub(super) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+pub(super) const MILLIS_PER_DAY: i64 = MICROS_PER_DAY / 1000;
 
 /// The Gregorian calendar repeats itself, weekdays included, every 400 years.
 const DAYS_PER_CYCLE: i64 = 146_097;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Day, MICROS_PER_SECOND, timestamp_at};
+use super::{Day, MICROS_PER_SECOND, Zone, timestamp_at};
 use crate::semantics::number::{parse_decimal, split_sign};
 
 /// A time of day or a timestamp, as it was written.
@@ -16,6 +16,16 @@ pub(in crate::semantics) struct Written<'a> {
 impl Written<'_> {
     pub fn digits(&self) -> usize {
         self.fraction.len().saturating_sub(1)
+    }
+
+    /// Whether the zone's clocks jump over this time.
+    pub fn is_skipped(&self) -> bool {
+        let shown = |zone: Zone| zone.local_time(zone.instant(self.micros)?);
+        self.zone.is_some_and(|name| {
+            Zone::named(name)
+                .and_then(shown)
+                .is_ok_and(|shown| shown != self.micros)
+        })
     }
 
     /// The local time, rounded to at most six fraction digits.

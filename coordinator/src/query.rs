@@ -19,6 +19,8 @@ use crate::execution::Execution;
 
 /// The query pauses while this much waits for the client.
 const BUFFER_BYTES: usize = 8 << 20;
+/// A batch of wide rows is cut into pieces of this size, so that no page outgrows the buffer.
+const SLICE_BYTES: usize = 1 << 20;
 /// How long rows wait for more rows, or for the end, to share their page.
 const PAGE_GRACE: Duration = Duration::from_millis(50);
 
@@ -349,10 +351,19 @@ impl Query {
 
     /// Waits for room in the buffer.
     pub(crate) async fn emit(&self, batch: RecordBatch) {
-        if batch.num_rows() == 0 {
-            return;
+        let rows = batch.num_rows();
+        let row_bytes = tributary_exec::decoded_size(&batch)
+            .div_ceil(rows.max(1))
+            .max(1);
+        let step = SLICE_BYTES.div_ceil(row_bytes);
+        for start in (0..rows).step_by(step) {
+            let length = step.min(rows - start);
+            self.push(batch.slice(start, length), length * row_bytes)
+                .await;
         }
-        let bytes = tributary_exec::decoded_size(&batch).max(batch.num_rows());
+    }
+
+    async fn push(&self, batch: RecordBatch, bytes: usize) {
         loop {
             let mut changed = pin!(self.changed.notified());
             changed.as_mut().enable();

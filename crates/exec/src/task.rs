@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use datafusion::execution::TaskContext;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricValue;
+use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tributary_proto::{OperatorReport, QueryReport, SplitRequest, TaskReport};
 use tributary_spi::{Catalog, Catalogs, Counter, Error, Result, Session, Split};
 
-use crate::operators::TaskRootExec;
 use crate::{QueryMemory, Settings};
 
 pub enum Work {
@@ -103,14 +102,13 @@ impl Task {
         }
     }
 
-    pub(crate) fn of(context: &TaskContext) -> Result<Arc<Self>> {
-        context
-            .session_config()
+    pub(crate) fn of(config: &SessionConfig) -> Result<Arc<Self>> {
+        config
             .get_extension()
             .ok_or_else(|| Error::internal("An operator runs outside a task"))
     }
 
-    /// Tells the task which operators to report on.
+    /// Gives the task its operators, to keep and report on until the query ends.
     pub(crate) fn watch(&self, plan: &Arc<dyn ExecutionPlan>) {
         let mut watched = self.figures.plan.lock();
         if watched.is_none() && !self.query.closed.is_cancelled() {
@@ -185,7 +183,6 @@ fn collect_operators(
     path: &mut Vec<u32>,
     operators: &mut Vec<OperatorReport>,
 ) {
-    let plan = TaskRootExec::skip(plan);
     let mut figures = BTreeMap::<String, u64>::new();
     for metric in plan.metrics().iter().flat_map(|metrics| metrics.iter()) {
         let (name, amount) = match metric.value() {

@@ -22,7 +22,10 @@ pub(crate) struct BorrowedExec {
 
 impl BorrowedExec {
     pub fn of(plan: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { plan: Arc::downgrade(plan), properties: Arc::clone(plan.properties()) })
+        Arc::new(Self {
+            plan: Arc::downgrade(plan),
+            properties: Arc::clone(plan.properties()),
+        })
     }
 }
 
@@ -45,15 +48,28 @@ impl ExecutionPlan for BorrowedExec {
         Vec::new()
     }
 
-    fn apply_expressions(&self, _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>) -> Result<TreeNodeRecursion> {
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        self.plan.upgrade().ok_or_else(stopped)?.execute(partition, context)
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.plan
+            .upgrade()
+            .ok_or_else(stopped)?
+            .execute(partition, context)
     }
 }

@@ -1,5 +1,6 @@
 //! Our own operators.
 
+mod borrowed;
 mod scan;
 mod task_root;
 mod unordered;
@@ -11,6 +12,7 @@ use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use tributary_spi::Error;
 
+pub(crate) use borrowed::BorrowedExec;
 pub use scan::PlannedScan;
 pub(crate) use scan::ScanExec;
 pub(crate) use task_root::TaskRootExec;

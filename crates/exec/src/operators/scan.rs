@@ -306,7 +306,7 @@ impl ExecutionPlan for ScanExec {
                 Error::internal(format!("Partition {partition} of a scan was run twice")).into(),
             );
         }
-        let task = Task::of(&context)?;
+        let task = Task::of(context.session_config())?;
         let (task_index, task_count) = stages::position(&context);
         let query_id = task.query.session.query_id.clone();
         let request = SplitRequest {

@@ -34,6 +34,13 @@ impl TaskRootExec {
     }
 }
 
+pub(super) fn stopped() -> Error {
+    Error::new(
+        ErrorCode::RemoteTaskError,
+        "A task was stopped before its end",
+    )
+}
+
 fn panicked(panic: Box<dyn Any + Send>) -> DataFusionError {
     Error::from_panic(panic.as_ref()).into()
 }
@@ -63,13 +70,12 @@ impl ExecutionPlan for TaskRootExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let task = Task::of(&context)?;
+        let task = Task::of(context.session_config())?;
         task.watch(&self.input);
         let input = catch_unwind(AssertUnwindSafe(|| self.input.execute(partition, context)))
             .map_err(panicked)??;
         let mut input = AssertUnwindSafe(input).catch_unwind();
         let batches = async_stream::try_stream! {
-            let stopped = || Error::new(ErrorCode::RemoteTaskError, "A task was stopped before its end");
             while let Some(batch) = task.query.closed.run_until_cancelled(input.next()).await.ok_or_else(stopped)? {
                 let batch = batch.map_err(panicked)?.map_err(Error::from)?;
                 task.figures.output_rows.add(batch.num_rows() as u64);

@@ -104,7 +104,7 @@ impl ExecutionPlan for WriterExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let task = Task::of(&context)?;
+        let task = Task::of(context.session_config())?;
         let catalog = task.query.catalog(&self.catalog)?.clone();
         let (write, schema) = (self.write.clone(), self.schema());
         let count = Counter::default();

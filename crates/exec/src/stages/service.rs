@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::error::Result;
@@ -10,8 +11,9 @@ use datafusion::execution::SessionState;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion_distributed::{
-    BroadcastExec, DistributedExt, Worker, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
-    WorkerQueryContext, WorkerSessionBuilder,
+    BroadcastExec, DistributedExt, ExecuteTaskRequest, ProducerHead, TaskKey, Worker,
+    WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
+    WorkerSessionBuilder,
 };
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -22,11 +24,14 @@ use tonic::body::Body;
 use tonic::server::NamedService;
 use tower::Service;
 use tributary_spi::Error;
+use uuid::Uuid;
 
 use super::codec::OperatorCodec;
 use super::{TaskTicket, connect};
-use crate::operators::TaskRootExec;
+use crate::operators::{BorrowedExec, TaskRootExec};
 use crate::{Engine, Task, session_state, to_status};
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Keeps the tasks that arrive at a worker.
 #[async_trait]
@@ -43,9 +48,35 @@ pub fn task_service(
 + Send
 + Sync {
     let cpu = engine.cpu.clone();
+    let worker = Worker::from_session_builder(TaskSessions {
+        engine: Arc::clone(&engine),
+        host,
+    });
+    cpu.spawn(sweep_ended_tasks(worker.clone(), engine));
     OnRuntime {
-        inner: Worker::from_session_builder(TaskSessions { engine, host }).into_worker_server(),
+        inner: worker.into_worker_server(),
         runtime: cpu,
+    }
+}
+
+/// The crate's cache lets go of an ended task, and of the pages that it had not sent, only when it
+/// is next used. Asking for a task that does not exist is such a use.
+async fn sweep_ended_tasks(worker: Worker, engine: Arc<Engine>) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        if engine.load().tasks > 0 {
+            let request = ExecuteTaskRequest {
+                task_key: TaskKey {
+                    query_id: Uuid::nil(),
+                    stage_id: 0,
+                    task_number: 0,
+                },
+                target_partition_start: 0,
+                target_partition_end: 0,
+                producer_head: ProducerHead::None,
+            };
+            let _ = tokio::time::timeout(SWEEP_INTERVAL, worker.execute_task(request)).await;
+        }
     }
 }
 
@@ -81,18 +112,14 @@ impl WorkerSessionBuilder for TaskSessions {
 /// The crate replaces the operator that deals out a stage's rows, so ours goes just below it.
 fn add_task_root(event: WorkerPlanRewriteEvent<'_>) -> Result<WorkerPlanRewriteEventResponse> {
     let plan = event.plan;
+    Task::of(event.session_config)?.watch(&plan);
+    let root = |plan| TaskRootExec::above(BorrowedExec::of(plan));
     let rooted = match plan.children().as_slice() {
         [input] if plan.is::<RepartitionExec>() || plan.is::<BroadcastExec>() => {
-            replace_children_if_necessary(
-                Arc::clone(&plan),
-                vec![TaskRootExec::above(Arc::clone(input))],
-            )?
+            replace_children_if_necessary(Arc::clone(&plan), vec![root(input)])?
         }
-        _ => TaskRootExec::above(Arc::clone(&plan)),
+        _ => root(&plan),
     };
-    if let Some(task) = event.session_config.get_extension::<Task>() {
-        task.watch(&rooted);
-    }
     Ok(WorkerPlanRewriteEventResponse::new(rooted))
 }
 

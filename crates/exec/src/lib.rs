@@ -10,6 +10,7 @@
 mod engine;
 mod explain;
 mod filters;
+mod interrupt;
 mod memory;
 mod operators;
 mod peers;

@@ -14,7 +14,7 @@ use url::Url;
 
 use crate::operators::{ScanExec, WriterExec};
 use crate::stages::{self, Launch};
-use crate::{Engine, PlannedScan, QueryContext, session_state};
+use crate::{Engine, PlannedScan, QueryContext, interrupt, session_state};
 
 /// The nodes that a query may use.
 #[derive(Debug, Clone, Default)]
@@ -89,9 +89,10 @@ impl Engine {
             scans: AtomicU32::new(0),
         };
         let config = SessionConfig::new().with_extension(Arc::new(planning));
-        let state = session_state::for_query(&self.base_state, config, query, partitions)?.build();
+        let state = session_state::for_query(&self.base_state, config, query, partitions)?;
 
-        let mut root = state.create_physical_plan(&logical).await?;
+        let root = state.create_physical_plan(&logical).await?;
+        let mut root = interrupt::add_to_join_filters(root, &state)?;
         if let Some((catalog, write)) = write {
             root = Arc::new(WriterExec::new(root, catalog, write));
         }

@@ -10,10 +10,12 @@ use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 
-use crate::operators::ScanExec;
+use crate::operators::{Hidden, OpaqueExec, ScanExec};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -31,6 +33,10 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
                 "forget_estimated_ranges",
                 forget_estimated_ranges,
             )));
+            rules.push(Arc::new(EachOperator(
+                "hide_input_of_grouping_sets",
+                hide_input_of_grouping_sets,
+            )));
         }
     }
     rules.push(Arc::new(EachOperator(
@@ -42,25 +48,46 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
 
 /// DataFusion takes a column for a constant when a filter meets the end of its estimated range,
 /// and then drops sorts on it. Ranges are needed only to choose the sides of joins.
-fn forget_estimated_ranges(plan: &Plan) -> Option<Plan> {
-    Some(Arc::new(plan.downcast_ref::<ScanExec>()?.without_ranges()))
+fn forget_estimated_ranges(plan: &Plan) -> Result<Option<Plan>> {
+    Ok(plan
+        .downcast_ref::<ScanExec>()
+        .map(|scan| Arc::new(scan.without_ranges()) as _))
+}
+
+/// DataFusion takes columns that are constant, equal or sorted before grouping sets to be so after
+/// them, although each set turns some of them into NULL.
+fn hide_input_of_grouping_sets(plan: &Plan) -> Result<Option<Plan>> {
+    plan.downcast_ref::<AggregateExec>()
+        .filter(|aggregate| aggregate.group_expr().has_grouping_set())
+        .map(|aggregate| {
+            let input = OpaqueExec::above(Arc::clone(aggregate.input()), Hidden::All);
+            replace_children_if_necessary(Arc::clone(plan), vec![input])
+        })
+        .transpose()
 }
 
 /// A join can make any number of batches from one. Unless it yields between them, it holds its
 /// thread and cannot be cancelled.
-fn yield_after_joins(plan: &Plan) -> Option<Plan> {
+fn yield_after_joins(plan: &Plan) -> Result<Option<Plan>> {
     let is_join =
         plan.is::<HashJoinExec>() || plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>();
-    is_join.then(|| Arc::new(CooperativeExec::new(Arc::clone(plan))) as _)
+    Ok(is_join.then(|| Arc::new(CooperativeExec::new(Arc::clone(plan))) as _))
+}
+
+/// What to put in an operator's place, if anything.
+type Rewrite = fn(&Plan) -> Result<Option<Plan>>;
+
+pub(crate) fn rewrite(plan: Plan, each: impl Fn(&Plan) -> Result<Option<Plan>>) -> Result<Plan> {
+    plan.transform_up(|node| Ok(each(&node)?.map_or(Transformed::no(node), Transformed::yes)))
+        .data()
 }
 
 #[derive(Debug)]
-struct EachOperator(&'static str, fn(&Plan) -> Option<Plan>);
+struct EachOperator(&'static str, Rewrite);
 
 impl PhysicalOptimizerRule for EachOperator {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        plan.transform_up(|node| Ok(self.1(&node).map_or(Transformed::no(node), Transformed::yes)))
-            .data()
+        rewrite(plan, self.1)
     }
 
     fn name(&self) -> &str {

@@ -11,7 +11,7 @@ use datafusion::prelude::SessionConfig;
 use tributary_spi::Result;
 
 use crate::settings::JoinDistribution;
-use crate::{QueryContext, rules};
+use crate::{QueryContext, interrupt, rules};
 
 /// The largest side of a join that is built once and shared, where that takes no network.
 const SHARED_BUILD_BYTES: usize = 16 << 20;
@@ -38,7 +38,7 @@ pub(crate) fn for_query(
     mut config: SessionConfig,
     query: &QueryContext,
     partitions: usize,
-) -> Result<SessionStateBuilder> {
+) -> Result<SessionState> {
     let settings = &query.settings;
     let options = config.options_mut();
     options.catalog.create_default_catalog_and_schema = false;
@@ -64,7 +64,10 @@ pub(crate) fn for_query(
         JoinDistribution::Partitioned => (0, 0),
         JoinDistribution::Broadcast => (usize::MAX, usize::MAX),
     };
-    Ok(SessionStateBuilder::new_from_existing(base.clone())
+    let mut state = SessionStateBuilder::new_from_existing(base.clone())
         .with_config(config)
-        .with_runtime_env(Arc::clone(&query.runtime)))
+        .with_runtime_env(Arc::clone(&query.runtime))
+        .build();
+    state.register_udf(interrupt::function(query.closed.clone()))?;
+    Ok(state)
 }

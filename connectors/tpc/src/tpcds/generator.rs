@@ -64,6 +64,8 @@ pub(super) struct LineGenerator {
     next_line: NextLine,
     /// For each of the scan's columns, its position in the line and whether it is a `char`.
     columns: Vec<(usize, bool)>,
+    /// time_dim has none, and the only empty strings.
+    has_nulls: bool,
     schema: SchemaRef,
 }
 
@@ -86,6 +88,7 @@ impl LineGenerator {
         Self {
             next_line: lines(table, session, units),
             columns,
+            has_nulls: table != Table::TimeDim,
             schema: scan.schema(),
         }
     }
@@ -122,6 +125,7 @@ impl Generator for LineGenerator {
                     .and_then(|span| line.get(span.clone()))
                     .ok_or_else(|| unknown(position))?
                 {
+                    "" if !self.has_nulls => builder.append_value(""),
                     // Only call_center spells its NULLs out.
                     "" | "NULL" => builder.append_null(),
                     text if is_char => builder.append_value(text.trim_end_matches(' ')),

@@ -1,9 +1,9 @@
 //! Our own operators.
 
 mod borrowed;
+mod opaque;
 mod scan;
 mod task_root;
-mod unordered;
 mod writer;
 
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use tributary_spi::Error;
 
 pub(crate) use borrowed::BorrowedExec;
+pub(crate) use opaque::{Hidden, OpaqueExec};
 pub use scan::PlannedScan;
 pub(crate) use scan::ScanExec;
-pub(crate) use task_root::TaskRootExec;
-pub(crate) use unordered::UnorderedExec;
+pub(crate) use task_root::{TaskRootExec, stopped};
 pub(crate) use writer::WriterExec;
 pub use writer::WrittenRows;
 

@@ -34,7 +34,7 @@ impl TaskRootExec {
     }
 }
 
-pub(super) fn stopped() -> Error {
+pub(crate) fn stopped() -> Error {
     Error::new(
         ErrorCode::RemoteTaskError,
         "A task was stopped before its end",

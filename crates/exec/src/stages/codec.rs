@@ -12,10 +12,10 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::PhysicalExprNode;
 use prost::Message;
 use tributary_proto::operator::Kind;
-use tributary_proto::{Operator, ScanOperator, UnorderedOperator, WriterOperator};
+use tributary_proto::{OpaqueOperator, Operator, ScanOperator, WriterOperator};
 use tributary_spi::{Error, Scan};
 
-use crate::operators::{ScanExec, UnorderedExec, WriterExec, only_child};
+use crate::operators::{Hidden, OpaqueExec, ScanExec, WriterExec, only_child};
 
 #[derive(Debug)]
 pub(super) struct OperatorCodec;
@@ -54,8 +54,10 @@ impl PhysicalExtensionCodec for OperatorCodec {
                 catalog: writer.catalog.clone(),
                 write,
             })
-        } else if node.is::<UnorderedExec>() {
-            Kind::Unordered(UnorderedOperator {})
+        } else if let Some(opaque) = node.downcast_ref::<OpaqueExec>() {
+            Kind::Opaque(OpaqueOperator {
+                hides_all: opaque.hides == Hidden::All,
+            })
         } else {
             return Err(
                 Error::internal(format!("{} cannot be sent to a worker", node.name())).into(),
@@ -110,7 +112,14 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     write,
                 ))
             }
-            Some(Kind::Unordered(_)) => UnorderedExec::above(only_child(inputs)?),
+            Some(Kind::Opaque(operator)) => {
+                let hides = if operator.hides_all {
+                    Hidden::All
+                } else {
+                    Hidden::Order
+                };
+                OpaqueExec::above(only_child(inputs)?, hides)
+            }
             None => {
                 return Err(
                     Error::internal("A plan has an operator that this node does not know").into(),

@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -18,7 +17,8 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 use datafusion_distributed::{NetworkBoundary, NetworkCoalesceExec};
 
 use super::placement::gather;
-use crate::operators::UnorderedExec;
+use crate::operators::{Hidden, OpaqueExec};
+use crate::rules::rewrite;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -34,11 +34,6 @@ pub(super) fn before_cutting(plan: Plan) -> Result<Plan> {
 
 pub(super) fn after_cutting(plan: Plan) -> Result<Plan> {
     rewrite(plan, merge_before_sending)
-}
-
-fn rewrite(plan: Plan, guard: fn(&Plan) -> Result<Option<Plan>>) -> Result<Plan> {
-    plan.transform_up(|node| Ok(guard(&node)?.map_or(Transformed::no(node), Transformed::yes)))
-        .data()
 }
 
 fn sorted(input: Plan, ordering: LexOrdering) -> Plan {
@@ -57,7 +52,7 @@ fn sort_again_after_shuffle(plan: &Plan) -> Result<Option<Plan>> {
         return Ok(None);
     }
     let unordered = RepartitionExec::try_new(
-        UnorderedExec::above(Arc::clone(shuffle.input())),
+        OpaqueExec::above(Arc::clone(shuffle.input()), Hidden::Order),
         shuffle.partitioning().clone(),
     )?;
     Ok(Some(sorted(Arc::new(unordered), ordering.clone())))

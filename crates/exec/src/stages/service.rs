@@ -99,13 +99,13 @@ impl WorkerSessionBuilder for TaskSessions {
         connect(&mut config, Arc::clone(&self.engine.peers), None);
         config.set_distributed_user_codec(OperatorCodec);
         config.set_distributed_worker_plan_rewrite_handler(add_task_root);
-        Ok(session_state::for_query(
+        session_state::for_query(
             &self.engine.base_state,
             config,
             &task.query,
             ticket.partitions.max(1),
-        )?
-        .build())
+        )
+        .map_err(Into::into)
     }
 }
 

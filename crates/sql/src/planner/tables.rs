@@ -132,7 +132,11 @@ impl RelationPlanner<'_> {
         if schemas.iter().any(|name| name == schema) {
             return Ok(());
         }
-        Err(schema_not_found(schema, &schemas))
+        // A connector need not list them all: `tpch` has one for every scale.
+        match catalog.connector.tables(self.0.session, schema).await {
+            Ok(tables) if !tables.is_empty() => Ok(()),
+            _ => Err(schema_not_found(schema, &schemas)),
+        }
     }
 
     pub async fn find_table(self, path: &TablePath) -> Result<Option<ResolvedTable>> {

@@ -77,6 +77,7 @@ def submit(cluster, sql, **properties):
     request = cluster.connect(session_properties=properties)._create_request()
     query = TrinoQuery(request, sql)
     status = request.process(request.post(sql))
+    query._query_id = status.id
     query._update_state(status)
     query.fetch()
     return query
@@ -211,7 +212,7 @@ def test_a_cancel_a_lost_client_and_a_time_limit_free_every_task(start, workers)
 )
 def test_past_the_memory_limit_it_spills(start, root, workers, sql):
     cluster = start(workers, {"query.max-memory-per-node": "12MB", "task.concurrency": 2})
-    settings = {"batch_size": "1024", **(SPREAD if workers else {})}
+    settings = {"batch_size": "1024", "query_max_run_time": "60s", **(SPREAD if workers else {})}
     rows, cursor = run(cluster, sql, **settings)
     assert rows == from_duckdb(root, sql)
     assert cursor.stats["spilledBytes"] > 0

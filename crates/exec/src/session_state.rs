@@ -47,6 +47,9 @@ pub(crate) fn for_query(
     // Each sort sets this much aside for merging its spill files.
     let merge_reserve = &mut options.execution.sort_spill_reservation_bytes;
     *merge_reserve = (*merge_reserve).min(query.memory.limit() / 16 / partitions);
+    // A repartition that spills has several files open, and its reader waits for ever at the end of
+    // the first while its rows are in the second. With one batch a file, none stays open.
+    options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;
 
     let optimizer = &mut options.optimizer;
     // Stages cannot share the result of such a subquery. It becomes a join instead, on one node

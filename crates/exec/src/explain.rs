@@ -116,7 +116,7 @@ fn figures_line(figures: &BTreeMap<&str, u64>) -> Option<String> {
     }
     for (name, amount) in figures
         .iter()
-        .filter(|(name, amount)| name.contains("pruned") && **amount > 0)
+        .filter(|(name, amount)| name.contains("_skipped_by_") && **amount > 0)
     {
         line += &format!(", {name}: {amount}");
     }

@@ -40,6 +40,10 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         }
     }
     rules.push(Arc::new(EachOperator(
+        "sieve_distant_scans",
+        sieve_distant_scans,
+    )));
+    rules.push(Arc::new(EachOperator(
         "yield_after_joins",
         yield_after_joins,
     )));
@@ -64,6 +68,34 @@ fn hide_input_of_grouping_sets(plan: &Plan) -> Result<Option<Plan>> {
             replace_children_if_necessary(Arc::clone(plan), vec![input])
         })
         .transpose()
+}
+
+/// A join's dynamic filter is worth testing on each row of a scan only if another join or an
+/// aggregation lies between them. Otherwise the join's own lookup comes as soon, and costs the same.
+fn sieve_distant_scans(plan: &Plan) -> Result<Option<Plan>> {
+    let Some(join) = plan.downcast_ref::<HashJoinExec>() else {
+        return Ok(None);
+    };
+    let is_costly = |node: &Plan| Ok(node.is::<AggregateExec>() || node.children().len() > 1);
+    let filters = join.dynamic_expressions_produced();
+    let Some(filter) = filters.first().and_then(|filter| filter.expression_id()) else {
+        return Ok(None);
+    };
+    if !join.right().exists(is_costly)? {
+        return Ok(None);
+    }
+    let probe = rewrite(Arc::clone(join.right()), |node| {
+        Ok(node.downcast_ref::<ScanExec>().map(|scan| {
+            let positions = (0..)
+                .zip(scan.hints())
+                .filter(|(_, hint)| hint.expression_id() == Some(filter));
+            Arc::new(
+                scan.clone()
+                    .with_sieves(positions.map(|(position, _)| position)),
+            ) as _
+        }))
+    })?;
+    replace_children_if_necessary(Arc::clone(plan), vec![Arc::clone(join.left()), probe]).map(Some)
 }
 
 /// A join can make any number of batches from one. Unless it yields between them, it holds its

@@ -3,6 +3,7 @@
 mod borrowed;
 mod opaque;
 mod scan;
+mod sieve;
 mod task_root;
 mod writer;
 

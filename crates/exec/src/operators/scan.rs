@@ -24,7 +24,9 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, Sched
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
 };
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
@@ -34,6 +36,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tributary_proto::SplitRequest;
 use tributary_spi::{Error, Estimate, ReadRequest, Scan};
 
+use super::sieve::Sieve;
 use crate::{Task, Work, decoded_size, stages};
 
 /// A scan whose splits the coordinator must list.
@@ -51,6 +54,8 @@ pub(crate) struct ScanExec {
     planned: PlannedScan,
     /// Filters that operators above apply, offered to the reader so that it can skip data.
     hints: Vec<Arc<dyn PhysicalExpr>>,
+    /// The positions of the hints that the scan also tests each row with.
+    sieves: Vec<u32>,
     accepts_hints: bool,
     estimate: Estimate,
     /// How many times the operator was reset to read its table again.
@@ -82,6 +87,7 @@ impl ScanExec {
                 partitions,
             },
             hints: Vec::new(),
+            sieves: Vec::new(),
             accepts_hints: true,
             estimate: Estimate::default(),
             run: 0,
@@ -97,6 +103,11 @@ impl ScanExec {
 
     pub fn with_hints(self, hints: Vec<Arc<dyn PhysicalExpr>>) -> Self {
         Self { hints, ..self }
+    }
+
+    pub fn with_sieves(mut self, positions: impl IntoIterator<Item = u32>) -> Self {
+        self.sieves.extend(positions);
+        self
     }
 
     pub fn with_hints_accepted(self, accepts_hints: bool) -> Self {
@@ -129,6 +140,10 @@ impl ScanExec {
 
     pub fn hints(&self) -> &[Arc<dyn PhysicalExpr>] {
         &self.hints
+    }
+
+    pub fn sieves(&self) -> &[u32] {
+        &self.sieves
     }
 
     pub fn estimate(&self) -> &Estimate {
@@ -175,6 +190,12 @@ impl ScanExec {
             metrics: self.metrics.clone(),
         };
         let (catalog, schema) = (self.planned.catalog.clone(), self.schema());
+        let sieves = self
+            .sieves
+            .iter()
+            .filter_map(|position| self.hints.get(*position as usize));
+        let mut sieves: Vec<_> = sieves.cloned().map(Sieve::new).collect();
+        let sieved = MetricBuilder::new(&self.metrics).global_counter("rows_skipped_by_joins");
         Ok(async_stream::try_stream! {
             let mut wanted = read.scan.limit.unwrap_or(usize::MAX);
             while wanted > 0 {
@@ -195,6 +216,8 @@ impl ScanExec {
                     task.figures.input_rows.add(rows as u64);
                     task.figures.input_bytes.add(decoded_size(&batch) as u64);
                     wanted = wanted.saturating_sub(rows);
+                    let batch = sieves.iter_mut().try_fold(batch, |batch, sieve| sieve.apply(batch))?;
+                    sieved.add(rows - batch.num_rows());
                     yield batch;
                 }
                 task.figures.completed_splits.add(1);

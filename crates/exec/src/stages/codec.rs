@@ -47,6 +47,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     .collect(),
                 partitions: planned.partitions as u32,
                 hints: hints.collect::<Result<_>>()?,
+                sieves: scan.sieves().to_vec(),
             })
         } else if let Some(writer) = node.downcast_ref::<WriterExec>() {
             let write = serde_json::to_vec(&writer.write).map_err(Error::internal)?;
@@ -101,7 +102,8 @@ impl PhysicalExtensionCodec for OperatorCodec {
                         schema,
                         operator.partitions as usize,
                     )
-                    .with_hints(hints),
+                    .with_hints(hints)
+                    .with_sieves(operator.sieves),
                 )
             }
             Some(Kind::Writer(operator)) => {

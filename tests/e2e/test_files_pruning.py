@@ -102,3 +102,22 @@ def test_a_text_file_is_not_read_past_a_limit(files):
     rows, stats = files.run("SELECT a FROM long LIMIT 2")
     assert rows == [(1,), (1,)]
     assert 0 < stats["physicalInputBytes"] < path.stat().st_size / 10
+
+
+@pytest.mark.parametrize("distributed", [False, True])
+def test_a_join_drops_rows_before_another_join(files, distributed):
+    write_parquet(files.folder / "sevens.parquet", {"id": IDS[::7000]})
+    write_parquet(files.folder / "tens.parquet", {"k": IDS[::10]})
+    sql = "SELECT sum(a.k) FROM bloom a JOIN tens b ON a.k = b.k JOIN sevens c ON a.k = c.id"
+    session = {"off": "enable_dynamic_filtering", "force_distributed": distributed}
+    pruned_and_whole(files, sql, [(sum(IDS[::7000]),)], **session)
+    for on in (True, False):
+        [(plan,)] = files.rows(
+            f"EXPLAIN ANALYZE {sql}", enable_dynamic_filtering=on, force_distributed=distributed
+        )
+        assert ("rows_skipped_by_joins" in plan) == on
+
+
+def test_explain_analyze_tells_what_was_skipped(files):
+    [(plan,)] = files.rows("EXPLAIN ANALYZE SELECT payload FROM pages WHERE id = 12345")
+    assert f"rows_skipped_by_page_index: {ROWS - 1000}" in plan

@@ -19,6 +19,9 @@ use crate::{
     Peers, Plan, QueryContext, QueryMemory, Settings, SplitSource, Task, session_state, stages,
 };
 
+/// Without a bound, the first merge of spill files takes all the memory, and its siblings fail.
+const FILES_PER_MERGE: usize = 16;
+
 #[derive(Debug, Clone)]
 pub struct Limits {
     pub threads: usize,
@@ -49,6 +52,7 @@ impl Engine {
             DiskManager::builder()
                 .with_mode(mode)
                 .with_max_temp_directory_size(limits.max_spill)
+                .with_max_spill_merge_fan_in(FILES_PER_MERGE)
                 .build()
                 .map(Arc::new)
         };

@@ -44,7 +44,11 @@ fn in_tiny_batches_without_pushdown() {
 fn in_tiny_batches_on_a_working_coordinator() {
     run_scripts(
         &Cluster::with_working_coordinator(1),
-        &[DISTRIBUTED, TINY_BATCHES],
+        &[
+            DISTRIBUTED,
+            TINY_BATCHES,
+            ("join_distribution_type", "PARTITIONED"),
+        ],
     );
 }
 

@@ -27,6 +27,10 @@ impl BorrowedExec {
             properties: Arc::clone(plan.properties()),
         })
     }
+
+    pub fn plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.plan.upgrade().ok_or_else(stopped)?)
+    }
 }
 
 impl DisplayAs for BorrowedExec {
@@ -67,9 +71,6 @@ impl ExecutionPlan for BorrowedExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        self.plan
-            .upgrade()
-            .ok_or_else(stopped)?
-            .execute(partition, context)
+        self.plan()?.execute(partition, context)
     }
 }

@@ -16,7 +16,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_distributed::grpc::create_worker_client;
 use datafusion_distributed::{
     ChannelResolver, CoordinatorToWorkerMsg, DistributedExt, ExecuteTaskRequest,
-    GetWorkerInfoRequest, GetWorkerInfoResponse, SetPlanRequest, WorkerChannel,
+    GetWorkerInfoRequest, GetWorkerInfoResponse, MaybeEncoded, SetPlanRequest, WorkerChannel,
     WorkerToCoordinatorMsg,
 };
 use futures::stream::BoxStream;
@@ -28,6 +28,7 @@ use tokio::sync::SetOnce;
 use tributary_spi::{Error, ErrorCode, Session};
 use url::Url;
 
+use crate::operators::BorrowedExec;
 use crate::{Peers, QueryContext};
 
 const TICKET_HEADER: &str = "x-tributary-task";
@@ -144,7 +145,7 @@ impl WorkerChannel for Channel {
     async fn coordinator_channel(
         &mut self,
         mut headers: HeaderMap,
-        request: SetPlanRequest,
+        mut request: SetPlanRequest,
         messages: BoxStream<'static, CoordinatorToWorkerMsg>,
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
@@ -160,6 +161,11 @@ impl WorkerChannel for Channel {
             ..launch.ticket.clone()
         }
         .write(&mut headers)?;
+        if let MaybeEncoded::Decoded(plan) = &request.plan {
+            // As a leaf, the plan is ours to encode.
+            let leaf = MaybeEncoded::Decoded(BorrowedExec::of(plan));
+            request.plan = MaybeEncoded::Encoded(leaf.encode(context)?);
+        }
         launch.workers.lock().insert(self.url.clone());
         self.inner
             .coordinator_channel(headers, request, messages, metrics, context)

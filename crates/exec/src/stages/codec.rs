@@ -15,7 +15,8 @@ use tributary_proto::operator::Kind;
 use tributary_proto::{OpaqueOperator, Operator, ScanOperator, WriterOperator};
 use tributary_spi::{Error, Scan};
 
-use crate::operators::{Hidden, OpaqueExec, ScanExec, WriterExec, only_child};
+use super::nesting;
+use crate::operators::{BorrowedExec, Hidden, OpaqueExec, ScanExec, WriterExec, only_child};
 
 #[derive(Debug)]
 pub(super) struct OperatorCodec;
@@ -27,7 +28,9 @@ impl PhysicalExtensionCodec for OperatorCodec {
         buf: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let kind = if let Some(scan) = node.downcast_ref::<ScanExec>() {
+        let kind = if let Some(task) = node.downcast_ref::<BorrowedExec>() {
+            Kind::Task(nesting::encode(&task.plan()?)?)
+        } else if let Some(scan) = node.downcast_ref::<ScanExec>() {
             // The converter passed in keeps a dynamic filter shared between its join and this scan.
             let hints = scan.hints().iter().map(|hint| {
                 Ok(converter
@@ -77,6 +80,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(match Operator::decode(buf).map_err(Error::internal)?.kind {
+            Some(Kind::Task(plan)) => nesting::decode(&plan, context)?,
             Some(Kind::Scan(operator)) => {
                 let scan: Scan = serde_json::from_slice(&operator.scan).map_err(Error::internal)?;
                 let types = scan.schema();

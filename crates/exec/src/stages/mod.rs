@@ -3,6 +3,7 @@
 mod channel;
 mod codec;
 mod guards;
+mod nesting;
 mod placement;
 mod service;
 

@@ -34,7 +34,7 @@ pub(crate) fn base() -> Result<SessionState> {
 }
 
 pub(crate) fn for_query(
-    base: &SessionState,
+    base: SessionState,
     mut config: SessionConfig,
     query: &QueryContext,
     partitions: usize,
@@ -67,7 +67,7 @@ pub(crate) fn for_query(
         JoinDistribution::Partitioned => (0, 0),
         JoinDistribution::Broadcast => (usize::MAX, usize::MAX),
     };
-    let mut state = SessionStateBuilder::new_from_existing(base.clone())
+    let mut state = SessionStateBuilder::new_from_existing(base)
         .with_config(config)
         .with_runtime_env(Arc::clone(&query.runtime))
         .build();

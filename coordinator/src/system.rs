@@ -16,7 +16,7 @@ use crate::rows::{self, Cell};
 
 const SCHEMA: &str = "runtime";
 const TEXT: SqlType = SqlType::VARCHAR;
-const TIME: SqlType = SqlType::TimestampWithZone(3);
+const TIME: SqlType = SqlType::TimestampWithZone(3, tributary_spi::Zone::UTC);
 
 struct SystemTable {
     name: &'static str,

@@ -1,7 +1,7 @@
 //! MySQL's column types as Trino's.
 
 use tributary_remote_sql::{Mapping, Record, TypeRules};
-use tributary_spi::{Result, SqlType};
+use tributary_spi::{Result, SqlType, Zone};
 
 use crate::pushdown::Kind;
 
@@ -71,7 +71,7 @@ pub fn map(column: &Record, quoted: &str, rules: &TypeRules) -> Result<Option<Ma
             Kind::Calendar,
         ),
         "timestamp" => (
-            SqlType::TimestampWithZone(column.required("fraction")?),
+            SqlType::TimestampWithZone(column.required("fraction")?, Zone::UTC),
             Kind::Instant,
         ),
         _ => return Ok(None),

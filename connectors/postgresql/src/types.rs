@@ -1,7 +1,7 @@
 //! PostgreSQL's column types as Trino's. A domain is its base type.
 
 use tributary_remote_sql::{Mapping, Record, TypeRules};
-use tributary_spi::{Result, SqlType};
+use tributary_spi::{Result, SqlType, Zone};
 
 use crate::pushdown::Kind;
 
@@ -110,7 +110,10 @@ fn scalar(base: &str, column: &Record, rules: &TypeRules) -> Result<Option<Scala
         "date" => (SqlType::Date, Kind::Ordered),
         "time" => (SqlType::Time(fraction), Kind::Ordered),
         "timestamp" => (SqlType::Timestamp(fraction), Kind::Ordered),
-        "timestamptz" => (SqlType::TimestampWithZone(fraction), Kind::Ordered),
+        "timestamptz" => (
+            SqlType::TimestampWithZone(fraction, Zone::UTC),
+            Kind::Ordered,
+        ),
         _ => return Ok(None),
     };
     Ok(Some(Scalar { ty, kind, cast }))

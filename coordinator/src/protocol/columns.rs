@@ -90,13 +90,17 @@ impl<'a> Signature<'a> {
                 vec![Argument::Long(length.unwrap_or(UNBOUNDED_LENGTH))],
             ),
             SqlType::Char(length) => ("char", vec![Argument::Long(*length)]),
+            SqlType::HyperLogLog => ("HyperLogLog", vec![]),
+            SqlType::TimeWithZone(digits, _) => ("time with time zone", fraction(*digits)),
             SqlType::Varbinary => ("varbinary", vec![]),
             SqlType::Json => ("json", vec![]),
             SqlType::Uuid => ("uuid", vec![]),
             SqlType::Date => ("date", vec![]),
             SqlType::Time(digits) => ("time", fraction(*digits)),
             SqlType::Timestamp(digits) => ("timestamp", fraction(*digits)),
-            SqlType::TimestampWithZone(digits) => ("timestamp with time zone", fraction(*digits)),
+            SqlType::TimestampWithZone(digits, _) => {
+                ("timestamp with time zone", fraction(*digits))
+            }
             SqlType::IntervalYearToMonth => ("interval year to month", vec![]),
             SqlType::IntervalDayToSecond => ("interval day to second", vec![]),
             SqlType::Array(element) => ("array", vec![nested(element)]),

@@ -170,20 +170,20 @@ fn encoder<'a>(
                 out.padded(values.value(index), length as usize)
             })
         }
-        SqlType::Varbinary => {
+        SqlType::Varbinary | SqlType::HyperLogLog => {
             let values = array.as_binary_opt::<i32>()?;
             nullable(array, move |out, index| {
                 out.quoted(|text| STANDARD.encode_string(values.value(index), text))
             })
         }
         SqlType::Date => text::<Date32Type>(array, write_date)?,
-        SqlType::Time(digits) => {
+        SqlType::Time(digits) | SqlType::TimeWithZone(digits, _) => {
             text::<Time64MicrosecondType>(array, clock(write_time, digits, "", precision))?
         }
         SqlType::Timestamp(digits) => {
             text::<TimestampMicrosecondType>(array, clock(write_timestamp, digits, "", precision))?
         }
-        SqlType::TimestampWithZone(digits) => text::<TimestampMicrosecondType>(
+        SqlType::TimestampWithZone(digits, _) => text::<TimestampMicrosecondType>(
             array,
             clock(write_timestamp, digits, " UTC", precision),
         )?,

@@ -183,7 +183,7 @@ impl ColumnBuilder {
             SqlType::Varbinary => Values::Binary(BinaryBuilder::with_capacity(rows, 0)),
             SqlType::Date => Values::Date(Date32Builder::with_capacity(rows)),
             SqlType::Time(_) => Values::Time(Time64MicrosecondBuilder::with_capacity(rows)),
-            SqlType::Timestamp(_) | SqlType::TimestampWithZone(_) => Values::Timestamp(
+            SqlType::Timestamp(_) | SqlType::TimestampWithZone(..) => Values::Timestamp(
                 TimestampMicrosecondBuilder::with_capacity(rows).with_data_type(ty.arrow_type()),
             ),
             SqlType::Array(element) => Values::Array {

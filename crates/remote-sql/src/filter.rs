@@ -147,7 +147,7 @@ fn literal<D: Dialect>(ty: &SqlType, value: &Value) -> Option<String> {
         // Sessions run in UTC, so an instant needs no zone.
         (
             &Value::Integer(micros),
-            &(SqlType::Timestamp(digits) | SqlType::TimestampWithZone(digits)),
+            &(SqlType::Timestamp(digits) | SqlType::TimestampWithZone(digits, _)),
         ) if fits(micros, digits) => {
             format!(
                 "TIMESTAMP '{}'",

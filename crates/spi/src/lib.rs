@@ -19,6 +19,7 @@ mod session;
 mod table;
 mod types;
 mod value;
+mod zone;
 
 pub use catalog::{Catalog, CatalogDefinition, Catalogs, ConnectorFactory, PATH_CATALOG};
 pub use connector::{BatchStream, Connector, SplitStream, WriteTarget};
@@ -32,3 +33,4 @@ pub use session::{Identity, Session};
 pub use table::{Column, ColumnEstimate, Estimate, Placement, Table, TableName};
 pub use types::{RowField, SqlType};
 pub use value::Value;
+pub use zone::Zone;

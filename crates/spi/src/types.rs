@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Zone};
 
 const FIELD_METADATA_KEY: &str = "tributary.type";
 
@@ -41,11 +41,14 @@ pub enum SqlType {
     /// Held in microseconds, as are timestamps; the number is the count of fraction digits.
     Time(u8),
     Timestamp(u8),
-    /// An instant, held and shown in UTC.
-    TimestampWithZone(u8),
+    /// An instant, held in UTC and shown in the zone.
+    TimestampWithZone(u8, Zone),
+    TimeWithZone(u8, Zone),
     IntervalYearToMonth,
     /// Held in milliseconds.
     IntervalDayToSecond,
+    /// A sketch of distinct values.
+    HyperLogLog,
     Array(Box<SqlType>),
     Map(Box<SqlType>, Box<SqlType>),
     Row(Vec<RowField>),
@@ -93,11 +96,11 @@ impl SqlType {
             Self::Double => DataType::Float64,
             Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
             Self::Varchar(_) | Self::Char(_) | Self::Json | Self::Uuid => DataType::Utf8View,
-            Self::Varbinary => DataType::Binary,
+            Self::Varbinary | Self::HyperLogLog => DataType::Binary,
             Self::Date => DataType::Date32,
-            Self::Time(_) => DataType::Time64(TimeUnit::Microsecond),
+            Self::Time(_) | Self::TimeWithZone(..) => DataType::Time64(TimeUnit::Microsecond),
             Self::Timestamp(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Self::TimestampWithZone(_) => {
+            Self::TimestampWithZone(..) => {
                 DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
             }
             Self::IntervalYearToMonth => DataType::Interval(IntervalUnit::YearMonth),
@@ -176,7 +179,7 @@ impl SqlType {
             DataType::Date32 | DataType::Date64 => Self::Date,
             DataType::Time32(unit) | DataType::Time64(unit) => Self::Time(digits(unit)),
             DataType::Timestamp(unit, None) => Self::Timestamp(digits(unit)),
-            DataType::Timestamp(unit, Some(_)) => Self::TimestampWithZone(digits(unit)),
+            DataType::Timestamp(unit, Some(_)) => Self::TimestampWithZone(digits(unit), Zone::UTC),
             DataType::Interval(IntervalUnit::YearMonth) => Self::IntervalYearToMonth,
             DataType::Duration(TimeUnit::Second | TimeUnit::Millisecond) => {
                 Self::IntervalDayToSecond
@@ -240,7 +243,9 @@ impl fmt::Display for SqlType {
             Self::Date => f.write_str("date"),
             Self::Time(digits) => write!(f, "time({digits})"),
             Self::Timestamp(digits) => write!(f, "timestamp({digits})"),
-            Self::TimestampWithZone(digits) => write!(f, "timestamp({digits}) with time zone"),
+            Self::TimestampWithZone(digits, _) => write!(f, "timestamp({digits}) with time zone"),
+            Self::TimeWithZone(digits, _) => write!(f, "time({digits}) with time zone"),
+            Self::HyperLogLog => f.write_str("HyperLogLog"),
             Self::IntervalYearToMonth => f.write_str("interval year to month"),
             Self::IntervalDayToSecond => f.write_str("interval day to second"),
             Self::Array(element) => write!(f, "array({element})"),

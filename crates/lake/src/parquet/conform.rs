@@ -29,7 +29,7 @@ pub fn widen(left: &SqlType, right: &SqlType) -> Option<SqlType> {
         _ if is_binary_number(left) && is_binary_number(right) => Double,
         (Time(_), Time(_))
         | (Timestamp(_), Timestamp(_))
-        | (TimestampWithZone(_), TimestampWithZone(_)) => left.max(right).clone(),
+        | (TimestampWithZone(..), TimestampWithZone(..)) => left.max(right).clone(),
         (Array(left), Array(right)) => Array(Box::new(widen(left, right)?)),
         (Map(left_key, left), Map(right_key, right)) => Map(
             Box::new(widen(left_key, right_key)?),

@@ -64,7 +64,7 @@ fn unquoted(string: &str) -> Option<Cow<'_, str>> {
 fn is_quoted(ty: &SqlType) -> bool {
     matches!(
         ty,
-        SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampWithZone(_)
+        SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampWithZone(..)
     )
 }
 

@@ -9,11 +9,11 @@ use arrow::array::{
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
 use arrow::datatypes::Date32Type;
 use chrono::Utc;
-use tributary_spi::{Error, Result, SqlType};
+use tributary_spi::{Error, Result, SqlType, Zone};
 
 const WHOLE_DECIMAL: SqlType = SqlType::decimal(SqlType::MAX_DECIMAL_PRECISION, 0);
 const TIMESTAMP: SqlType = SqlType::Timestamp(SqlType::MAX_TIME_PRECISION);
-const ZONED_TIMESTAMP: SqlType = SqlType::TimestampWithZone(SqlType::MAX_TIME_PRECISION);
+const ZONED_TIMESTAMP: SqlType = SqlType::TimestampWithZone(SqlType::MAX_TIME_PRECISION, Zone::UTC);
 
 /// No double needs more digits to be written exactly.
 const MAX_DOUBLE_DIGITS: usize = 17;

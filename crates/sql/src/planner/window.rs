@@ -334,7 +334,7 @@ impl Translator<'_, '_, '_> {
             if !is_date
                 && !matches!(
                     key_type,
-                    SqlType::Timestamp(_) | SqlType::TimestampWithZone(_)
+                    SqlType::Timestamp(_) | SqlType::TimestampWithZone(..)
                 )
             {
                 return Err(error);

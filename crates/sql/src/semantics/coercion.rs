@@ -34,7 +34,7 @@ fn widened_type(narrow: &SqlType, wide: &SqlType) -> Option<SqlType> {
         | (Tinyint | Smallint | Integer, Bigint)
         | (Tinyint | Smallint | Integer | Bigint | Decimal { .. }, Real | Double)
         | (Real, Double)
-        | (Date, Timestamp(_) | TimestampWithZone(_)) => wide.clone(),
+        | (Date, Timestamp(_) | TimestampWithZone(..)) => wide.clone(),
         (_, Decimal { precision, scale }) => {
             let (other_precision, other_scale) = precision_and_scale(narrow)?;
             let whole = (precision - scale).max(other_precision - other_scale);
@@ -50,8 +50,8 @@ fn widened_type(narrow: &SqlType, wide: &SqlType) -> Option<SqlType> {
         (Char(left), Char(right)) => Char(*left.max(right)),
         (Time(left), Time(right)) => Time(*left.max(right)),
         (Timestamp(left), Timestamp(right)) => Timestamp(*left.max(right)),
-        (Timestamp(left) | TimestampWithZone(left), TimestampWithZone(right)) => {
-            TimestampWithZone(*left.max(right))
+        (Timestamp(left) | TimestampWithZone(left, _), TimestampWithZone(right, zone)) => {
+            TimestampWithZone(*left.max(right), *zone)
         }
         // Nested types are their own mirror image: trying one order keeps a deep mismatch linear.
         _ if narrow > wide => return None,

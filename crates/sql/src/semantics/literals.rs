@@ -134,7 +134,9 @@ pub(crate) fn typed_literal(type_name: &str, text: &str, session: &Session) -> R
         },
         "timestamp" => match parse::timestamp(text).ok_or_else(invalid)? {
             time if time.is_skipped() => return Err(invalid()),
-            time if time.zone.is_some() => SqlType::TimestampWithZone(fraction_digits(&time)?),
+            time if time.zone.is_some() => {
+                SqlType::TimestampWithZone(fraction_digits(&time)?, tributary_spi::Zone::UTC)
+            }
             time => SqlType::Timestamp(fraction_digits(&time)?),
         },
         _ => {

@@ -23,8 +23,9 @@ pub(crate) enum FunctionKind {
 /// The forms of a name keep the order of their table: the first that takes the arguments is called.
 static FUNCTIONS: LazyLock<BTreeMap<&str, Vec<&Function>>> = LazyLock::new(|| {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    for function in functions::TABLES
+    for function in functions::FAMILIES
         .iter()
+        .flat_map(|family| family.tables)
         .copied()
         .chain([aggregates::FUNCTIONS, windows::FUNCTIONS])
         .flatten()
@@ -56,7 +57,12 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         ];
         let others = others
             .into_iter()
-            .chain(functions::KERNELS.iter().copied())
+            .chain(
+                functions::FAMILIES
+                    .iter()
+                    .flat_map(|family| family.kernels)
+                    .copied(),
+            )
             .flatten();
         in_tables
             .chain(others)

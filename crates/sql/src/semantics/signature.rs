@@ -56,7 +56,7 @@ impl Parameter {
             | (Self::Float, T::Real)
             | (Self::Varchar, T::Varchar(_))
             | (Self::Clock, T::Time(_))
-            | (Self::Calendar | Self::Clock, T::Timestamp(_) | T::TimestampWithZone(_))
+            | (Self::Calendar | Self::Clock, T::Timestamp(_) | T::TimestampWithZone(..))
             | (Self::Array, T::Array(_))
             | (Self::Map, T::Map(..)) => Some(ty.clone()),
             (Self::Orderable, _) => is_orderable(ty).then(|| ty.clone()),

@@ -159,7 +159,9 @@ fn scalar_type(name: &str, arguments: &[u32], written: &DataType) -> Result<SqlT
         ("date", []) => SqlType::Date,
         ("time" | "time without time zone", _) => SqlType::Time(digits()?),
         ("timestamp" | "timestamp without time zone", _) => SqlType::Timestamp(digits()?),
-        ("timestamp with time zone", _) => SqlType::TimestampWithZone(digits()?),
+        ("timestamp with time zone", _) => {
+            SqlType::TimestampWithZone(digits()?, tributary_spi::Zone::UTC)
+        }
         ("interval year to month", []) => SqlType::IntervalYearToMonth,
         ("interval day to second", []) => SqlType::IntervalDayToSecond,
         _ if UNSUPPORTED.contains(&name) => {

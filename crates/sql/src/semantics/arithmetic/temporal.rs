@@ -34,7 +34,7 @@ pub(super) fn is_interval(ty: &SqlType) -> bool {
 fn is_point(ty: &SqlType) -> bool {
     matches!(
         ty,
-        SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampWithZone(_)
+        SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampWithZone(..)
     )
 }
 
@@ -75,8 +75,8 @@ pub(super) fn plan(
                 SqlType::Time(_) if right.ty == SqlType::IntervalYearToMonth => return Ok(None),
                 SqlType::Time(digits) => SqlType::Time(digits.max(least_digits)),
                 SqlType::Timestamp(digits) => SqlType::Timestamp(digits.max(least_digits)),
-                SqlType::TimestampWithZone(digits) => {
-                    SqlType::TimestampWithZone(digits.max(least_digits))
+                SqlType::TimestampWithZone(digits, zone) => {
+                    SqlType::TimestampWithZone(digits.max(least_digits), zone)
                 }
                 _ => SqlType::Date,
             };

@@ -35,7 +35,7 @@ pub(crate) fn cast(value: Typed, to: &SqlType, try_cast: bool, session: &Session
     }
     match (from, to) {
         (Unknown, _) => return Ok(null_of(to)),
-        (Time(digits), Timestamp(_) | TimestampWithZone(_)) => {
+        (Time(digits), Timestamp(_) | TimestampWithZone(..)) => {
             let now = local_start_time(session)?;
             let ty = Timestamp(*digits);
             let today = ADD.call(
@@ -64,7 +64,7 @@ fn keeps_every_value_as_it_is(from: &SqlType, to: &SqlType) -> bool {
         | (Char(_), Char(_))
         | (Time(_), Time(_))
         | (Timestamp(_), Timestamp(_))
-        | (TimestampWithZone(_), TimestampWithZone(_)) => can_coerce(from, to),
+        | (TimestampWithZone(..), TimestampWithZone(..)) => can_coerce(from, to),
         _ => false,
     }
 }
@@ -104,18 +104,18 @@ fn exists(from: &SqlType, to: &SqlType) -> bool {
     match (from, to) {
         (Unknown, _)
         | (Varchar(_) | Char(_), Char(_))
-        | (Varchar(_), Varbinary | Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(_))
+        | (Varchar(_), Varbinary | Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(..))
         | (Char(_), Varchar(_))
-        | (Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(_), Varchar(_))
+        | (Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(..), Varchar(_))
         | (IntervalYearToMonth | IntervalDayToSecond, Varchar(_))
         | (Uuid, Varbinary)
         | (Varbinary, Uuid)
         | (Date | Timestamp(_), Json)
         | (
-            Date | Timestamp(_) | TimestampWithZone(_),
-            Date | Timestamp(_) | TimestampWithZone(_),
+            Date | Timestamp(_) | TimestampWithZone(..),
+            Date | Timestamp(_) | TimestampWithZone(..),
         )
-        | (Time(_) | Timestamp(_) | TimestampWithZone(_), Time(_)) => true,
+        | (Time(_) | Timestamp(_) | TimestampWithZone(..), Time(_)) => true,
         _ => from == to || (is_plain(from) && is_plain(to)),
     }
 }
@@ -180,7 +180,7 @@ impl Conversion<'_> {
             Varbinary => strings::to_varbinary(self, &args),
             Uuid => strings::to_uuid(self, &args),
             Json => json::to_json(self, &args),
-            Date | Time(_) | Timestamp(_) | TimestampWithZone(_) => temporal::convert(self, &args),
+            Date | Time(_) | Timestamp(_) | TimestampWithZone(..) => temporal::convert(self, &args),
             Array(_) | Map(..) | Row(_) => nested::convert(self, &values),
             Unknown | IntervalYearToMonth | IntervalDayToSecond => Err(self.missing()),
         }

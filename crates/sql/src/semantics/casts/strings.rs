@@ -93,7 +93,7 @@ fn write_temporal(out: &mut String, value: i64, ty: &SqlType) {
         }
         SqlType::Time(digits) => write_time(out, value, *digits),
         SqlType::Timestamp(digits) => write_timestamp(out, value, *digits),
-        SqlType::TimestampWithZone(digits) => {
+        SqlType::TimestampWithZone(digits, _) => {
             write_timestamp(out, value, *digits);
             out.push_str(" UTC");
         }

@@ -22,13 +22,13 @@ pub(super) fn convert(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef
         }
         SqlType::Time(digits) => args
             .map_numbers(|row| Ok(round_micros(values.at(row), digits).rem_euclid(MICROS_PER_DAY))),
-        SqlType::TimestampWithZone(digits)
-            if !matches!(cast.from, SqlType::TimestampWithZone(_)) =>
+        SqlType::TimestampWithZone(digits, _)
+            if !matches!(cast.from, SqlType::TimestampWithZone(..)) =>
         {
             let zone = Zone::named(cast.zone)?;
             args.map_numbers(|row| zone.instant(round_micros(micros(row)?, digits)))
         }
-        SqlType::Timestamp(digits) | SqlType::TimestampWithZone(digits) => {
+        SqlType::Timestamp(digits) | SqlType::TimestampWithZone(digits, _) => {
             args.map_numbers(|row| Ok(round_micros(micros(row)?, digits)))
         }
         _ => Err(cast.missing()),
@@ -48,7 +48,7 @@ fn from_text(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef> {
             let time = parse::time(texts.at(row).trim()).filter(|time| time.zone.is_none());
             Ok(time.ok_or_else(|| invalid("time", row))?.micros(digits) % MICROS_PER_DAY)
         }),
-        SqlType::Timestamp(digits) | SqlType::TimestampWithZone(digits) => {
+        SqlType::Timestamp(digits) | SqlType::TimestampWithZone(digits, _) => {
             let session_zone = Zone::named(cast.zone)?;
             args.map_numbers(|row| {
                 let time = parse::timestamp(texts.at(row).trim())

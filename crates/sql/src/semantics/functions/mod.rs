@@ -5,15 +5,10 @@
 
 mod collections;
 mod conditional;
-mod date_fields;
-mod dates;
-mod letter_case;
-mod math;
-mod regexp;
-mod rounding;
-mod session;
-mod strings;
-mod trimming;
+mod json;
+mod numbers;
+mod text;
+mod time;
 
 use tributary_spi::{Result, Session};
 
@@ -23,26 +18,21 @@ use super::registry::{resolve, wrong_kind};
 use super::signature::{Body, Function};
 use crate::typed::Typed;
 
-pub(super) const TABLES: &[&[Function]] = &[
-    collections::FUNCTIONS,
-    conditional::FUNCTIONS,
-    date_fields::FUNCTIONS,
-    dates::FUNCTIONS,
-    letter_case::FUNCTIONS,
-    math::FUNCTIONS,
-    regexp::FUNCTIONS,
-    rounding::FUNCTIONS,
-    session::FUNCTIONS,
-    strings::FUNCTIONS,
-    trimming::FUNCTIONS,
-];
+pub(super) struct Family {
+    pub tables: &'static [&'static [Function]],
+    pub kernels: &'static [&'static [Kernel]],
+}
 
-pub(super) const KERNELS: &[&[Kernel]] = &[
-    collections::KERNELS,
-    conditional::KERNELS,
-    dates::KERNELS,
-    math::KERNELS,
-    strings::KERNELS,
+pub(super) const FAMILIES: &[Family] = &[
+    collections::FAMILY,
+    Family {
+        tables: &[conditional::FUNCTIONS],
+        kernels: &[conditional::KERNELS],
+    },
+    json::FAMILY,
+    numbers::FAMILY,
+    text::FAMILY,
+    time::FAMILY,
 ];
 
 pub(crate) fn call(name: &str, args: Vec<Typed>, session: &Session) -> Result<Typed> {

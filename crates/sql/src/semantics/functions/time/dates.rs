@@ -146,7 +146,7 @@ fn add(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let exact = match ty {
         SqlType::Time(..3) => SqlType::Time(3),
         SqlType::Timestamp(..3) => SqlType::Timestamp(3),
-        SqlType::TimestampWithZone(..3) => SqlType::TimestampWithZone(3),
+        SqlType::TimestampWithZone(..3, zone) => SqlType::TimestampWithZone(3, zone),
         _ => ty.clone(),
     };
     cast(ADD.call(args, exact), &ty, false, session)

@@ -61,7 +61,10 @@ fn current_timestamp(args: Vec<Typed>, session: &Session) -> Result<Typed> {
         Some(round_micros(session.start_time, digits)),
         Some("UTC".into()),
     );
-    Ok(literal(value, SqlType::TimestampWithZone(digits)))
+    Ok(literal(
+        value,
+        SqlType::TimestampWithZone(digits, tributary_spi::Zone::UTC),
+    ))
 }
 
 fn local_timestamp(args: Vec<Typed>, session: &Session) -> Result<Typed> {

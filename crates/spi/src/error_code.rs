@@ -178,7 +178,7 @@ error_codes! {
         NoNodesAvailable "NO_NODES_AVAILABLE" 65541,
         RemoteTaskError "REMOTE_TASK_ERROR" 65542,
         ServerShuttingDown "SERVER_SHUTTING_DOWN" 65545,
-        ConfigurationInvalid "CONFIGURATION_INVALID" 65553,
+        ConfigurationInvalid "CONFIGURATION_INVALID" 65559,
     }
     InsufficientResources {
         GenericInsufficientResources "GENERIC_INSUFFICIENT_RESOURCES" 131072,

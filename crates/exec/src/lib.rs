@@ -17,6 +17,7 @@ mod plan;
 mod rules;
 mod session_state;
 mod settings;
+mod short_circuit;
 mod stages;
 mod table_source;
 mod task;

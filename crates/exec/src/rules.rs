@@ -14,6 +14,7 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 
 use crate::operators::ScanExec;
+use crate::short_circuit::short_circuit_filters;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -33,6 +34,10 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
             )));
         }
     }
+    rules.push(Arc::new(EachOperator(
+        "short_circuit_filters",
+        short_circuit_filters,
+    )));
     rules.push(Arc::new(EachOperator(
         "yield_after_joins",
         yield_after_joins,

@@ -21,6 +21,7 @@ pub struct Settings {
     pub force_distributed: bool,
     pub join_distribution: JoinDistribution,
     pub pushdown: bool,
+    pub max_execution_time: Option<Duration>,
     pub max_memory_per_node: Option<u64>,
     pub max_run_time: Option<Duration>,
     pub spill: bool,
@@ -95,12 +96,34 @@ pub const PROPERTIES: &[Property] = &[
         expected: "AUTOMATIC, PARTITIONED or BROADCAST",
     },
     Property {
+        name: "max_recursion_depth",
+        sql_type: "integer",
+        default: "10",
+        description: "Steps that a WITH RECURSIVE query may take",
+        // The planner reads it from the session.
+        apply: |_, value| (1..=100).contains(&value.parse::<u32>().ok()?).then_some(()),
+        expected: "a number from 1 to 100",
+    },
+    Property {
         name: "pushdown_enabled",
         sql_type: "boolean",
         default: "true",
         description: "Give filters and limits to connectors, which then read less",
         apply: |settings, value| set(&mut settings.pushdown, flag(value)),
         expected: "true or false",
+    },
+    Property {
+        name: "query_max_execution_time",
+        sql_type: "varchar",
+        default: "",
+        description: "Time that a query may run once it has started",
+        apply: |settings, value| {
+            set(
+                &mut settings.max_execution_time,
+                value.parse().ok().map(|TimeSpan(time)| Some(time)),
+            )
+        },
+        expected: "a duration such as 30s",
     },
     Property {
         name: "query_max_memory_per_node",

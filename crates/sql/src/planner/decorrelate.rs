@@ -6,11 +6,10 @@
 //! | existence, elsewhere | mark |
 //! | a value, uncorrelated | cross, with one row |
 //! | an aggregate, correlated by equalities | left, with the aggregate grouped by them |
-//! | any other aggregate or value | left, and then aggregated for each outer row |
+//! | any other | those of `pairing`, and then aggregated for each outer row |
 
 use std::collections::HashMap;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column as Symbol, ScalarValue};
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, FetchType, JoinType, LogicalPlan, lit, when,
@@ -18,7 +17,7 @@ use datafusion::logical_expr::{
 use tributary_spi::Result;
 
 use super::Planner;
-use super::nodes::{self, Assignment, column, substitute};
+use super::nodes::{self, bind, bind_all, column, substitute};
 use super::pull_up::{Pulled, is_correlated};
 use super::subquery::{Question, Subquery, keeps_first_row};
 use crate::semantics;
@@ -56,13 +55,8 @@ impl SingleRow {
         };
         match plan {
             LogicalPlan::Projection(projection) => {
-                row.definitions = std::iter::zip(projection.schema.columns(), &projection.expr)
-                    .map(|(symbol, value)| {
-                        Ok((
-                            symbol,
-                            substitute(value.clone().unalias(), &row.definitions)?,
-                        ))
-                    })
+                row.definitions = nodes::assignments(projection)
+                    .map(|(symbol, value)| Ok((symbol, substitute(value, &row.definitions)?)))
                     .collect::<Result<_>>()?;
             }
             LogicalPlan::Filter(filter) => row
@@ -109,27 +103,18 @@ impl Planner<'_> {
         subquery: Subquery,
         exists: bool,
     ) -> Result<LogicalPlan> {
-        let Subquery {
-            plan, question, at, ..
-        } = subquery;
-        let condition = if let Question::Exists(condition) = question {
-            condition
-        } else {
-            None
+        let Some(pulled) = self.pull_up(&subquery.plan)? else {
+            let answer = column(&subquery.symbol);
+            let wanted = if exists { answer } else { !answer };
+            return nodes::filter(self.attach_subquery(outer, subquery)?, vec![wanted]);
         };
-        let (inner, conditions) = self
-            .matching_rows(&outer, &plan, condition)
-            .map_err(|error| error.at(at))?;
-        nodes::join(
-            outer,
-            inner,
-            if exists {
-                JoinType::LeftSemi
-            } else {
-                JoinType::LeftAnti
-            },
-            conditions,
-        )
+        let condition = match subquery.question {
+            Question::Exists(condition) => condition,
+            Question::Value(_) => None,
+        };
+        let (inner, conditions) = matching_rows(&outer, pulled, condition)?;
+        let kind = if exists { JoinType::LeftSemi } else { JoinType::LeftAnti };
+        nodes::join(outer, inner, kind, conditions)
     }
 
     pub(super) fn attach_subquery(
@@ -157,33 +142,16 @@ impl Planner<'_> {
         nodes::project(joined, columns)
     }
 
-    /// The inner side of a join, and the conditions under which its rows match an outer one.
-    fn matching_rows(
-        &mut self,
-        outer: &LogicalPlan,
-        plan: &LogicalPlan,
-        condition: Option<Expr>,
-    ) -> Result<(LogicalPlan, Vec<Expr>)> {
-        let Pulled {
-            plan,
-            mut conditions,
-            definitions,
-        } = self.pull_up(plan)?;
-        conditions.extend(
-            condition
-                .map(|condition| substitute(condition, &definitions))
-                .transpose()?,
-        );
-        Ok((plan, bind_all(conditions, outer)?))
-    }
-
     fn mark(
         &mut self,
         outer: LogicalPlan,
         plan: &LogicalPlan,
         condition: Option<Expr>,
     ) -> Result<(LogicalPlan, Expr)> {
-        let (inner, conditions) = self.matching_rows(&outer, plan, condition)?;
+        let Some(pulled) = self.pull_up(plan)? else {
+            return self.exists_per_outer_row(outer, None, plan, condition);
+        };
+        let (inner, conditions) = matching_rows(&outer, pulled, condition)?;
         // The mark takes its qualifier from the inner columns, which pruning would change.
         let mut renamed = HashMap::new();
         let mut values = Vec::new();
@@ -216,9 +184,9 @@ impl Planner<'_> {
         plan: LogicalPlan,
         value: Typed,
     ) -> Result<(LogicalPlan, Expr)> {
-        let pulled = self.pull_up(&plan)?;
         if is_correlated(&plan)?
             && is_limited_to_one_row(&plan)?
+            && let Some(pulled) = self.pull_up(&plan)?
             && !pulled.uses_outer_row(&value.expr)
         {
             let symbol = self.symbol("value");
@@ -235,7 +203,7 @@ impl Planner<'_> {
         let calls = vec![(symbol, call.function.call(call.args))];
         // Several rows are an error only if an outer row asks for them, so no grouping comes first.
         if is_correlated(&plan)? {
-            return Ok((self.aggregate_per_outer_row(outer, pulled, calls)?, answer));
+            return Ok((self.aggregate_per_outer_row(outer, None, &plan, calls)?, answer));
         }
         let inner = nodes::aggregate(plan, Vec::new(), calls)?;
         Ok((
@@ -273,12 +241,11 @@ impl Planner<'_> {
             calls.push((symbol, call));
         }
         let mut answer = substitute(answer, &results)?;
-        let pulled = self.pull_up(&aggregate.input)?;
-        if !pulled.has_only_equalities()
-            || calls.iter().any(|(_, call)| pulled.uses_outer_row(call))
-        {
-            return Ok((self.aggregate_per_outer_row(outer, pulled, calls)?, answer));
-        }
+        let Some(pulled) = self.pull_up(&aggregate.input)?.filter(|pulled| {
+            pulled.has_only_equalities() && !calls.iter().any(|(_, call)| pulled.uses_outer_row(call))
+        }) else {
+            return Ok((self.aggregate_per_outer_row(outer, None, &aggregate.input, calls)?, answer));
+        };
 
         let (
             Pulled {
@@ -304,59 +271,16 @@ impl Planner<'_> {
         Ok((nodes::join(outer, inner, kind, conditions)?, answer))
     }
 
-    /// Numbers the outer rows, joins each to its inner rows, and groups them back into one.
-    fn aggregate_per_outer_row(
-        &mut self,
-        outer: LogicalPlan,
-        inner: Pulled,
-        calls: Vec<Assignment>,
-    ) -> Result<LogicalPlan> {
-        let (row, matched) = (self.symbol("row"), self.symbol("matched"));
-        let outer = nodes::number_rows(outer, &row, Vec::new(), Vec::new())?;
-        let keys = outer
-            .schema()
-            .columns()
-            .into_iter()
-            .map(Expr::Column)
-            .collect();
-        let calls = calls
-            .into_iter()
-            .map(|(symbol, call)| {
-                let mut call = bind(substitute(call, &inner.definitions)?, &outer)?;
-                if let Expr::AggregateFunction(function) = &mut call {
-                    let own = function.params.filter.take().map(|filter| *filter);
-                    let filters = [column(&matched).is_not_null()].into_iter().chain(own);
-                    function.params.filter = nodes::conjunction(filters).map(Box::new);
-                }
-                Ok((symbol, call))
-            })
-            .collect::<Result<_>>()?;
-        let conditions = bind_all(inner.conditions, &outer)?;
-        let inner = nodes::extend(inner.plan, vec![(matched, lit(true))])?;
-        nodes::aggregate(
-            nodes::join(outer, inner, JoinType::Left, conditions)?,
-            keys,
-            calls,
-        )
-    }
 }
 
 /// DataFusion's name for the column that a mark join adds.
 pub(super) const MARK: &str = "mark";
 
-/// Turns the references to this plan's columns, made from a subquery, into plain columns.
-fn bind(expr: Expr, outer: &LogicalPlan) -> Result<Expr> {
-    let bound = expr.transform_up(|expr| match expr {
-        Expr::OuterReferenceColumn(_, symbol) if outer.schema().has_column(&symbol) => {
-            Ok(Transformed::yes(Expr::Column(symbol)))
-        }
-        other => Ok(Transformed::no(other)),
-    })?;
-    Ok(bound.data)
-}
-
-fn bind_all(exprs: Vec<Expr>, outer: &LogicalPlan) -> Result<Vec<Expr>> {
-    exprs.into_iter().map(|expr| bind(expr, outer)).collect()
+/// The inner side of a join, and the conditions under which its rows match an outer one.
+fn matching_rows(outer: &LogicalPlan, pulled: Pulled, condition: Option<Expr>) -> Result<(LogicalPlan, Vec<Expr>)> {
+    let Pulled { plan, mut conditions, definitions } = pulled;
+    conditions.extend(condition.map(|condition| substitute(condition, &definitions)).transpose()?);
+    Ok((plan, bind_all(conditions, outer)?))
 }
 
 /// Where a left join finds no group, `count` and its like must give what they give for no rows.

@@ -49,16 +49,10 @@ impl Deferred {
 
     /// The columns that a subquery takes from the queries around it.
     pub fn correlated(&self) -> Vec<Symbol> {
-        let Self::Subquery(subquery) = self else {
-            return Vec::new();
-        };
-        let references = subquery.plan.all_out_ref_exprs().into_iter();
-        references
-            .filter_map(|reference| match reference {
-                Expr::OuterReferenceColumn(_, symbol) => Some(symbol),
-                _ => None,
-            })
-            .collect()
+        match self {
+            Self::Subquery(subquery) => nodes::outer_references(&subquery.plan),
+            _ => Vec::new(),
+        }
     }
 
     pub fn inputs(&self) -> Vec<Symbol> {
@@ -128,7 +122,11 @@ impl Planner<'_> {
                     .iter()
                     .all(|symbol| !missing.contains(symbol))
             };
-            plan = nodes::filter(plan, conjuncts.extract_if(.., is_ready).collect())?;
+            let (mut volatile, stable): (Vec<_>, Vec<_>) =
+                conjuncts.extract_if(.., is_ready).partition(Expr::is_volatile);
+            // DataFusion would move these below joins and aggregations, but not below their own columns.
+            let drawn = volatile.iter_mut().map(|test| self.as_column(test)).collect();
+            plan = nodes::filter(nodes::extend(nodes::filter(plan, stable)?, drawn)?, volatile)?;
             let Some(item) = deferred.next() else {
                 return Ok(plan);
             };

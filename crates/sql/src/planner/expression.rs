@@ -1,10 +1,11 @@
-//! Translates expressions. Logic and `CASE` are here; what the other operators mean is in
+//! Translates expressions. Logic is here; what the other operators mean is in
 //! `semantics`.
 
 use datafusion::common::Column as Symbol;
-use datafusion::logical_expr::{Case, Expr, Operator, SortExpr};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, Operator, SortExpr, binary_expr, when};
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, Subscript, UnaryOperator,
+    self, AccessExpr, BinaryOperator, CastKind, Subscript, UnaryOperator,
 };
 use tributary_spi::{Error, ErrorCode, Location, Result, Session, SqlType};
 
@@ -59,6 +60,8 @@ pub(super) struct Translator<'t, 'a, 'q> {
     pub block: &'t mut Block<'q>,
     pub clause: Clause,
     pub in_window: bool,
+    /// The parameters of the lambdas around the expression, innermost last.
+    pub lambda_parameters: Vec<(String, Typed)>,
     /// What must be computed before the expressions translated so far, in order.
     pub deferred: Vec<Deferred>,
 }
@@ -76,6 +79,7 @@ impl<'a> Planner<'a> {
             block,
             clause,
             in_window: false,
+            lambda_parameters: Vec::new(),
             deferred: Vec::new(),
         }
     }
@@ -100,7 +104,7 @@ pub(super) fn comparison(op: &BinaryOperator) -> Option<Operator> {
     })
 }
 
-fn type_mismatch(message: String) -> Error {
+pub(super) fn type_mismatch(message: String) -> Error {
     Error::new(ErrorCode::TypeMismatch, message)
 }
 
@@ -127,8 +131,11 @@ impl<'a> Translator<'_, 'a, '_> {
 
     pub fn translate(&mut self, expr: &ast::Expr) -> Result<Typed> {
         self.planner.expressions.spend(1)?;
-        self.dispatch(expr)
-            .map_err(|error| error.at(self.locate(expr)))
+        let value = self
+            .dispatch(expr)
+            .map_err(|error| error.at(self.locate(expr)))?;
+        self.planner.parameters.infer_operands(expr, &value.ty);
+        Ok(value)
     }
 
     pub fn translate_all(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Typed>> {
@@ -143,7 +150,7 @@ impl<'a> Translator<'_, 'a, '_> {
             E::CompoundIdentifier(parts) => self.column(parts),
             E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             E::Nested(inner) => self.translate(inner),
-            E::Value(value) => literal::value(&value.value),
+            E::Value(value) => self.planner.parameters.value(&value.value, session),
             E::TypedString(typed) => literal::typed(typed, session),
             E::Interval(interval) => literal::interval(interval),
             E::Tuple(fields) => semantics::call("$row", self.translate_all(fields)?, session),
@@ -178,7 +185,7 @@ impl<'a> Translator<'_, 'a, '_> {
             } => {
                 let escape = escape_char
                     .as_ref()
-                    .map(|escape| literal::value(&escape.value))
+                    .map(|escape| self.planner.parameters.value(&escape.value, session))
                     .transpose()?;
                 semantics::like(
                     self.translate(expr)?,
@@ -211,13 +218,22 @@ impl<'a> Translator<'_, 'a, '_> {
             E::Exists { .. } | E::InSubquery { .. } | E::AnyOp { .. } | E::AllOp { .. } => {
                 self.subquery_predicate(expr, Wanted::Value).map(boolean)
             }
-            E::AtTimeZone { .. } => Err(unsupported("AT TIME ZONE")),
+            E::AtTimeZone { timestamp, time_zone } => self.at_time_zone(timestamp, time_zone),
+            E::Lambda(_) => Err(type_mismatch(
+                "Lambda expression should always be used inside a function".to_owned(),
+            )),
+            E::Named { name, .. } => Err(unsupported(&name.value)),
             other => Err(unsupported(other)),
         }
     }
 
     fn column(&mut self, parts: &[ast::Ident]) -> Result<Typed> {
-        let (value, fields) = self.scope.resolve(parts)?;
+        let parameter = parts.split_first().and_then(|(first, fields)| {
+            let mut parameters = self.lambda_parameters.iter();
+            let (_, value) = parameters.rfind(|(name, _)| *name == fold(first))?;
+            Some((value.clone(), fields))
+        });
+        let (value, fields) = parameter.map_or_else(|| self.scope.resolve(parts), Ok)?;
         fields
             .iter()
             .try_fold(value, |row, field| semantics::row_field(row, &fold(field)))
@@ -237,6 +253,18 @@ impl<'a> Translator<'_, 'a, '_> {
                 ),
                 other => Err(unsupported(other)),
             })
+    }
+
+    fn at_time_zone(&mut self, value: &ast::Expr, zone: &ast::Expr) -> Result<Typed> {
+        use SqlType::{Time, TimeWithZone, Timestamp, TimestampWithZone};
+        let (value, zone) = (self.translate(value)?, self.translate(zone)?);
+        if !matches!(value.ty, Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..)) {
+            return Err(type_mismatch(format!(
+                "Type of value must be a time or timestamp with or without time zone (actual {})",
+                value.ty
+            )));
+        }
+        semantics::call("at_timezone", vec![value, zone], self.session())
     }
 
     fn unary(&mut self, op: UnaryOperator, operand: &ast::Expr) -> Result<Typed> {
@@ -273,17 +301,8 @@ impl<'a> Translator<'_, 'a, '_> {
     ) -> Result<Typed> {
         let session = self.session();
         let op = match op {
-            BinaryOperator::And => {
-                return Ok(boolean(
-                    self.logical_operand(left)?
-                        .and(self.logical_operand(right)?),
-                ));
-            }
-            BinaryOperator::Or => {
-                return Ok(boolean(
-                    self.logical_operand(left)?.or(self.logical_operand(right)?),
-                ));
-            }
+            BinaryOperator::And => return self.logical(left, Operator::And, right),
+            BinaryOperator::Or => return self.logical(left, Operator::Or, right),
             BinaryOperator::StringConcat => {
                 return semantics::call(
                     "concat",
@@ -319,6 +338,10 @@ impl<'a> Translator<'_, 'a, '_> {
     /// Translates an operand of which `uses` copies will be made.
     pub fn shared(&mut self, expr: &ast::Expr, uses: usize) -> Result<Typed> {
         let value = self.translate(expr)?;
+        self.share(value, uses)
+    }
+
+    pub fn share(&mut self, value: Typed, uses: usize) -> Result<Typed> {
         if !value.expr.is_volatile() {
             self.planner
                 .expressions
@@ -334,6 +357,23 @@ impl<'a> Translator<'_, 'a, '_> {
         })
     }
 
+    /// A function on the right may fail, so it skips the rows that a short left side decides.
+    fn logical(&mut self, left: &ast::Expr, op: Operator, right: &ast::Expr) -> Result<Typed> {
+        const MOST_REPEATED_TERMS: usize = 64;
+        let (left, mut right) = (self.logical_operand(left)?, self.logical_operand(right)?);
+        if right.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_))))?
+            && !left.is_volatile()
+            && nodes::size(&left)? <= MOST_REPEATED_TERMS
+        {
+            let is_undecided = match op {
+                Operator::And => left.clone().is_not_false(),
+                _ => left.clone().is_not_true(),
+            };
+            right = when(is_undecided, right).end()?;
+        }
+        Ok(boolean(binary_expr(left, op, right)))
+    }
+
     fn logical_operand(&mut self, expr: &ast::Expr) -> Result<Expr> {
         self.predicate(expr, "Logical expression term")
     }
@@ -341,107 +381,12 @@ impl<'a> Translator<'_, 'a, '_> {
     /// Translates what must be a boolean; `what` names it in the error.
     pub fn predicate(&mut self, expr: &ast::Expr, what: &str) -> Result<Expr> {
         let value = self.translate(expr)?;
+        self.planner.parameters.infer(expr, &SqlType::Boolean);
         if !matches!(value.ty, SqlType::Boolean | SqlType::Unknown) {
             let message = format!("{what} must evaluate to a boolean (actual: {})", value.ty);
             return Err(type_mismatch(message).at(self.locate(expr)));
         }
         Ok(semantics::coerce(value, &SqlType::Boolean, self.session())?.expr)
-    }
-
-    fn between(
-        &mut self,
-        value: &ast::Expr,
-        negated: bool,
-        low: &ast::Expr,
-        high: &ast::Expr,
-    ) -> Result<Typed> {
-        let session = self.session();
-        let (value, low, high) = (
-            self.shared(value, 2)?,
-            self.translate(low)?,
-            self.translate(high)?,
-        );
-        let Some(ty) = semantics::common_type(&value.ty, &low.ty)
-            .and_then(|ty| semantics::common_type(&ty, &high.ty))
-        else {
-            let message = format!(
-                "Cannot check if {} is BETWEEN {} and {}",
-                value.ty, low.ty, high.ty
-            );
-            return Err(type_mismatch(message));
-        };
-        let bound = |op, bound| {
-            semantics::compare(
-                op,
-                value.clone(),
-                semantics::coerce(bound, &ty, session)?,
-                session,
-            )
-        };
-        let within = bound(Operator::GtEq, low)?
-            .expr
-            .and(bound(Operator::LtEq, high)?.expr);
-        self.bounded(boolean(if negated { !within } else { within }))
-    }
-
-    fn case(
-        &mut self,
-        operand: Option<&ast::Expr>,
-        branches: &[CaseWhen],
-        otherwise: Option<&ast::Expr>,
-    ) -> Result<Typed> {
-        let session = self.session();
-        let operand = operand
-            .map(|operand| self.shared(operand, branches.len()))
-            .transpose()?;
-        let mut conditions = Vec::new();
-        for CaseWhen { condition, .. } in branches {
-            conditions.push(Box::new(match &operand {
-                None => self.predicate(condition, "CASE WHEN clause")?,
-                Some(operand) => {
-                    semantics::compare(
-                        Operator::Eq,
-                        operand.clone(),
-                        self.translate(condition)?,
-                        session,
-                    )
-                    .map_err(|error| error.at(self.locate(condition)))?
-                    .expr
-                }
-            }));
-        }
-        let mut ty = SqlType::Unknown;
-        let mut results = Vec::new();
-        for syntax in branches
-            .iter()
-            .map(|branch| &branch.result)
-            .chain(otherwise)
-        {
-            let result = self.translate(syntax)?;
-            ty = semantics::common_type(&ty, &result.ty).ok_or_else(|| {
-                type_mismatch(format!(
-                    "All CASE results must be the same type or coercible to a common type. \
-                     Cannot find common type between {ty} and {}",
-                    result.ty
-                ))
-                .at(self.locate(syntax))
-            })?;
-            results.push(result);
-        }
-        let mut results = results
-            .into_iter()
-            .map(|result| Ok(Box::new(semantics::coerce(result, &ty, session)?.expr)))
-            .collect::<Result<Vec<_>>>()?;
-        let otherwise = otherwise.and_then(|_| results.pop());
-        let case = Case::new(
-            None,
-            conditions.into_iter().zip(results).collect(),
-            otherwise,
-        );
-        self.bounded(Typed {
-            expr: Expr::Case(case),
-            ty,
-        })
     }
 
     /// NULL comes last in both directions, unless the user says otherwise.

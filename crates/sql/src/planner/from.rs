@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use datafusion::common::{Column as Symbol, TableReference};
-use datafusion::logical_expr::{LogicalPlan, TableScanBuilder};
-use datafusion::sql::sqlparser::ast::{Ident, TableAlias, TableFactor};
-use tributary_spi::{Error, ErrorCode, Result};
+use datafusion::common::{Column as Symbol, ScalarValue, TableReference};
+use datafusion::functions::expr_fn::random;
+use datafusion::logical_expr::{LogicalPlan, TableScanBuilder, lit};
+use datafusion::sql::sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableSampleKind};
+use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
 use super::query::Order;
 use super::scope::{Environment, Field, Relation, alias_label};
 use super::tables::{name_parts, simple_name};
-use super::{Planner, RelationPlanner, ResolvedTable, refuse_clauses, unsupported};
-use crate::syntax::{fold_name, location, query_start};
+use super::unnest::is_unnest;
+use super::{Planner, RelationPlanner, ResolvedTable, TablePath, nodes, refuse_clauses, unsupported};
+use crate::semantics;
+use crate::syntax::{fold_name, location};
 
 impl Planner<'_> {
     pub(super) fn table_factor(
@@ -36,12 +39,8 @@ impl Planner<'_> {
             } => {
                 let parts = name_parts(name);
                 let at = parts.first().and_then(|part| location(part.span));
-                if args.is_some() {
-                    return Err(unsupported(format!(
-                        "{} in FROM",
-                        fold_name(&parts).to_uppercase()
-                    ))
-                    .at(at));
+                if args.is_some() && !is_unnest(factor) {
+                    return Err(unsupported(format!("{} in FROM", fold_name(&parts).to_uppercase())).at(at));
                 }
                 refuse_clauses(&[
                     (
@@ -49,27 +48,27 @@ impl Planner<'_> {
                         "A table hint",
                     ),
                     (version.is_some(), "A table version"),
-                    (*with_ordinality, "WITH ORDINALITY"),
+                    (*with_ordinality && args.is_none(), "WITH ORDINALITY after a table"),
                     (!partitions.is_empty(), "PARTITION"),
                     (json_path.is_some(), "A JSON path"),
-                    (sample.is_some(), "TABLESAMPLE"),
                 ])
                 .and_then(|()| {
-                    self.named_relation(&parts, environment)?
-                        .aliased(alias.as_ref())
+                    let relation = match args {
+                        Some(args) => self.unnest(&args.args, *with_ordinality, environment)?,
+                        None => self.named_relation(&parts, environment)?,
+                    };
+                    self.sample(relation.aliased(alias.as_ref())?, sample.as_ref())
                 })
                 .map_err(|error| error.at(at))
             }
             TableFactor::Derived {
-                lateral,
+                lateral: _,
                 subquery,
                 alias,
                 sample,
             } => {
-                refuse_clauses(&[(*lateral, "LATERAL"), (sample.is_some(), "TABLESAMPLE")])
-                    .map_err(|error| error.at(query_start(subquery)))?;
-                self.query(subquery, environment, Order::Ignored)?
-                    .aliased(alias.as_ref())
+                let relation = self.query(subquery, environment, Order::Ignored)?;
+                self.sample(relation.aliased(alias.as_ref())?, sample.as_ref())
             }
             TableFactor::NestedJoin {
                 table_with_joins,
@@ -79,6 +78,36 @@ impl Planner<'_> {
                 .aliased(alias.as_ref()),
             _ => Err(unsupported("A table function")),
         }
+    }
+
+    /// Both methods draw each row on its own.
+    fn sample(&mut self, relation: Relation, sample: Option<&TableSampleKind>) -> Result<Relation> {
+        let percentage = match sample {
+            None => return Ok(relation),
+            Some(TableSampleKind::AfterTableAlias(sample)) if sample.offset.is_none() => {
+                sample.quantity.as_ref().filter(|quantity| quantity.parenthesized && quantity.unit.is_none())
+            }
+            Some(_) => None,
+        };
+        let percentage = &percentage.ok_or_else(|| unsupported("This form of TABLESAMPLE"))?.value;
+        let ratio = self.sample_ratio(percentage).map_err(|error| error.at(self.positions.start(percentage)))?;
+        Ok(Relation {
+            plan: self.filter(relation.plan, vec![random().lt(lit(ratio))], Vec::new())?,
+            fields: relation.fields,
+        })
+    }
+
+    fn sample_ratio(&mut self, percentage: &ast::Expr) -> Result<f64> {
+        let percentage = self.constant_count(percentage)?;
+        let percentage = semantics::coerce(percentage, &SqlType::Double, self.session())
+            .map_err(|_| Error::new(ErrorCode::TypeMismatch, "Sample percentage should be a numeric expression"))?;
+        let (code, message) = match nodes::constant(percentage.expr) {
+            Some(ScalarValue::Float64(Some(percent @ 0.0..=100.0))) => return Ok(percent / 100.0),
+            Some(ScalarValue::Float64(Some(_))) => (ErrorCode::NumericValueOutOfRange, "must be from 0 to 100"),
+            Some(_) => (ErrorCode::InvalidArguments, "cannot be NULL"),
+            None => (ErrorCode::ExpressionNotConstant, "must be a constant"),
+        };
+        Err(Error::new(code, format!("Sample percentage {message}")))
     }
 
     fn named_relation(
@@ -101,6 +130,7 @@ impl Planner<'_> {
         let qualifier = [&catalog.name, &table.name.schema, &table.name.table]
             .map(String::clone)
             .into();
+        let origin = Arc::new(TablePath { catalog: catalog.name.clone(), name: table.name.clone() });
         let mut fields = Vec::new();
         let mut arrow_fields = Vec::new();
         for column in &table.columns {
@@ -111,7 +141,8 @@ impl Planner<'_> {
                 true,
             ));
             let symbol = Symbol::new(Some(reference.clone()), name);
-            let field = Field::new(Some(column.name.clone()), symbol, column.ty.clone());
+            let mut field = Field::new(Some(column.name.clone()), symbol, column.ty.clone());
+            (field.origin, field.hidden) = (Some(Arc::clone(&origin)), false);
             fields.push(field.with_qualifier(&qualifier));
         }
         let source =
@@ -140,6 +171,7 @@ impl Relation {
             ),
         ])?;
         let Self { plan, mut fields } = self;
+        fields.retain(|field| columns.is_empty() || !field.hidden);
         if !columns.is_empty() && columns.len() != fields.len() {
             let message = format!(
                 "Column alias list has {} entries but '{name}' has {} columns available",
@@ -151,11 +183,7 @@ impl Relation {
             );
         }
         for (field, column) in fields.iter_mut().zip(columns) {
-            *field = Field::new(
-                Some(alias_label(&column.name)?),
-                field.symbol.clone(),
-                field.ty.clone(),
-            );
+            field.relabel(alias_label(&column.name)?);
         }
         let qualifier = [alias_label(name)?.to_lowercase()].into();
         let fields = fields

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use datafusion::common::Column as Symbol;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, lit};
+use datafusion::logical_expr::{Expr, GroupingSet, JoinType, LogicalPlan, lit};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr};
 use itertools::Itertools;
 use tributary_spi::{Error, ErrorCode, Result};
@@ -82,6 +82,11 @@ impl Translator<'_, '_, '_> {
         if elements.is_empty() {
             return Ok(None);
         }
+        let (is_distinct, elements) = match elements.as_slice() {
+            [ast::Expr::Identifier(word), rest @ ..]
+                if word.value == "$distinct" && word.quote_style.is_none() => (true, rest),
+            all => (false, all),
+        };
         let mut grouping = Grouping::default();
         for element in elements {
             let sets = match element {
@@ -115,6 +120,10 @@ impl Translator<'_, '_, '_> {
                 key => vec![vec![self.key(key, outputs, &mut grouping)?]],
             };
             grouping.multiply(&sets)?;
+        }
+        if is_distinct {
+            let mut seen = HashSet::new();
+            grouping.sets.retain(|set| seen.insert(set.iter().copied().sorted().collect_vec()));
         }
         Ok(Some(grouping))
     }
@@ -199,9 +208,8 @@ impl Planner<'_> {
                            at the associated query level";
             return Err(Error::new(ErrorCode::InvalidArguments, message).at(*at));
         }
-        if keys.is_empty() && sets.len() > 1 {
-            return Err(unsupported("GROUP BY with several sets and no column"));
-        }
+        // DataFusion takes no grouping sets without a key.
+        let copies = if keys.is_empty() { std::mem::take(&mut sets).len() } else { 1 };
         if calls.is_empty() && (keys.is_empty() || sets.len() > 1) {
             calls.push((self.symbol("count"), nodes::count_rows()));
         }
@@ -215,8 +223,12 @@ impl Planner<'_> {
             keys = vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.collect()))];
         }
         let gone = source.iter().map(|field| field.symbol.clone()).collect();
+        let mut plan = nodes::aggregate(input, keys, calls)?;
+        if copies > 1 {
+            plan = nodes::join(plan, self.numbers(copies)?.0, JoinType::Inner, Vec::new())?;
+        }
         Ok((
-            nodes::aggregate(input, keys, calls)?,
+            plan,
             Rebinding {
                 available: computed,
                 gone: Some(gone),

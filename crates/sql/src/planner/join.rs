@@ -1,14 +1,16 @@
 //! Joins, in the order written.
 
-use datafusion::logical_expr::{JoinType, Operator};
+use datafusion::logical_expr::{JoinType, LogicalPlan, Operator};
 use datafusion::sql::sqlparser::ast::{
-    self, JoinConstraint, JoinOperator, ObjectName, TableWithJoins,
+    self, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins,
 };
 use tributary_spi::{Error, ErrorCode, Result};
 
 use super::expression::{Block, Clause};
 use super::scope::{Environment, Field, Relation, Scope, find};
+use super::subquery::unnested;
 use super::tables::name_parts;
+use super::unnest::is_unnest;
 use super::{Planner, nodes, refuse_clauses, unsupported};
 use crate::semantics;
 use crate::syntax::{fold, location};
@@ -28,7 +30,12 @@ impl Planner<'_> {
         let mut left = self.joined_tables(first, environment)?;
         for table in rest {
             self.joins.spend(1)?;
-            left = cross_join(left, self.joined_tables(table, environment)?)?;
+            let right = if table.joins.is_empty() {
+                self.right_side(&left, &table.relation, environment)?
+            } else {
+                self.joined_tables(table, environment)?
+            };
+            left = self.cross_join(left, right)?;
         }
         Ok(left)
     }
@@ -47,10 +54,10 @@ impl Planner<'_> {
         {
             refuse_clauses(&[(*global, "GLOBAL JOIN")])?;
             self.joins.spend(1)?;
-            let right = self.table_factor(relation, environment)?;
+            let right = self.right_side(&left, relation, environment)?;
             let (kind, constraint) = match join_operator {
                 JoinOperator::CrossJoin(JoinConstraint::None) => {
-                    left = cross_join(left, right)?;
+                    left = self.cross_join(left, right)?;
                     continue;
                 }
                 JoinOperator::Join(on) | JoinOperator::Inner(on) => (JoinType::Inner, on),
@@ -60,6 +67,12 @@ impl Planner<'_> {
                 _ => return Err(unsupported("This kind of join")),
             };
             left = match constraint {
+                JoinConstraint::On(condition) if kind == JoinType::Left && is_unnest(relation) && is_true(condition) => {
+                    Relation {
+                        plan: self.left_join_unnest(left.plan, &right.plan)?,
+                        fields: [left.fields, right.fields].concat(),
+                    }
+                }
                 JoinConstraint::On(condition) => {
                     self.join_on(left, right, kind, condition, environment)?
                 }
@@ -71,6 +84,22 @@ impl Planner<'_> {
             };
         }
         Ok(left)
+    }
+
+    /// `UNNEST` and `LATERAL` see the columns to their left as a subquery would.
+    fn right_side(&mut self, left: &Relation, factor: &TableFactor, environment: Environment<'_>) -> Result<Relation> {
+        if is_unnest(factor) || matches!(factor, TableFactor::Derived { lateral: true, .. }) {
+            return self.table_factor(factor, Scope::new(&left.fields, environment).for_subquery());
+        }
+        self.table_factor(factor, environment)
+    }
+
+    fn cross_join(&mut self, mut left: Relation, right: Relation) -> Result<Relation> {
+        left.fields.extend(right.fields);
+        Ok(Relation {
+            plan: self.join(left.plan, right.plan, JoinType::Inner, Vec::new())?,
+            fields: left.fields,
+        })
     }
 
     fn join_on(
@@ -92,7 +121,7 @@ impl Planner<'_> {
         let deferred = translator.take_deferred();
         let (mut left, mut right) = (left.plan, right.plan);
         if kind == JoinType::Inner && !deferred.is_empty() {
-            let plan = nodes::join(left, right, kind, Vec::new())?;
+            let plan = self.join(left, right, kind, Vec::new())?;
             return Ok(Relation {
                 plan: self.filter(plan, conditions, deferred)?,
                 fields,
@@ -102,7 +131,7 @@ impl Planner<'_> {
         // has the columns it uses.
         for item in deferred {
             let inputs = item.inputs();
-            let uses = |side: &datafusion::logical_expr::LogicalPlan| {
+            let uses = |side: &LogicalPlan| {
                 inputs.iter().any(|symbol| side.schema().has_column(symbol))
             };
             match (uses(&left), uses(&right)) {
@@ -119,7 +148,7 @@ impl Planner<'_> {
             }
         }
         Ok(Relation {
-            plan: nodes::join(left, right, kind, conditions)?,
+            plan: self.join(left, right, kind, conditions)?,
             fields,
         })
     }
@@ -176,7 +205,7 @@ impl Planner<'_> {
             add().map_err(|error| error.at(at))?;
         }
         fields.extend(left.fields.into_iter().chain(right.fields));
-        let plan = nodes::join(left.plan, right.plan, kind, conditions)?;
+        let plan = self.join(left.plan, right.plan, kind, conditions)?;
         Ok(Relation {
             plan: nodes::extend(plan, shared)?,
             fields,
@@ -184,13 +213,8 @@ impl Planner<'_> {
     }
 }
 
-fn cross_join(mut left: Relation, right: Relation) -> Result<Relation> {
-    left.fields.extend(right.fields);
-    let plan = nodes::join(left.plan, right.plan, JoinType::Inner, Vec::new())?;
-    Ok(Relation {
-        plan,
-        fields: left.fields,
-    })
+fn is_true(condition: &ast::Expr) -> bool {
+    matches!(unnested(condition), ast::Expr::Value(literal) if literal.value == ast::Value::Boolean(true))
 }
 
 fn take_field(relation: &mut Relation, name: &str, side: &str) -> Result<Field> {

@@ -5,23 +5,32 @@
 //! translated with a symbol standing for each aggregate, window function and subquery in them;
 //! `select` then builds the nodes that compute those symbols, in SQL's order.
 
+mod case;
 mod decorrelate;
 mod deferred;
 mod expression;
+mod frame;
 mod from;
 mod function;
 mod grouping;
 mod join;
+mod lateral;
 mod literal;
 mod nodes;
+mod pairing;
+mod parameters;
+mod plumbing;
 mod pull_up;
 mod query;
+mod recursion;
 mod scope;
 mod select;
 mod set_operation;
 mod subquery;
 mod tables;
+mod unnest;
 mod values;
+mod wildcard;
 mod window;
 
 use std::collections::HashMap;
@@ -30,6 +39,8 @@ use datafusion::common::Column as Symbol;
 use datafusion::sql::sqlparser::ast::Query;
 use tributary_spi::{Column, Result, Session, SqlType};
 
+pub(crate) use parameters::Binding;
+pub(crate) use plumbing::plumbing_functions;
 pub(crate) use scope::{Field, Relation};
 pub(crate) use tables::{RelationPlanner, ResolvedTable, TablePath, schema_not_found};
 
@@ -42,6 +53,7 @@ pub(crate) struct Planner<'a> {
     context: Context<'a>,
     positions: &'a Positions,
     tables: tables::Tables,
+    parameters: parameters::Parameters,
     /// How often each stem has been used for a symbol, and every symbol made.
     symbols: HashMap<String, usize>,
     depth: usize,
@@ -56,6 +68,7 @@ impl<'a> Planner<'a> {
             context,
             positions,
             tables,
+            parameters: parameters::Parameters::default(),
             symbols: HashMap::from([(decorrelate::MARK.to_owned(), 1)]),
             depth: 0,
             joins: Budget::new(limits::JOINS),

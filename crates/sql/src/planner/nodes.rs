@@ -7,18 +7,22 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column as Symbol, DFSchema, NullEquality, ScalarValue};
 use datafusion::functions_aggregate::count::count;
+use datafusion::functions_window::rank::rank_udwf;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
-    Projection, Sort, SortExpr, Window, lit,
+    Aggregate, EmptyRelation, Expr, FetchType, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
+    Projection, SkipType, Sort, SortExpr, Window, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
-use tributary_spi::Result;
+use tributary_spi::{Error, Result};
 
 use crate::limits;
+
+/// DataFusion adds the offset to the limit, and no table has this many rows.
+pub(super) const MOST_ROWS: i64 = i64::MAX / 2;
 
 /// A symbol and the expression that gives its value.
 pub(super) type Assignment = (Symbol, Expr);
@@ -72,6 +76,12 @@ pub(super) fn keep<'a>(
         return Ok(input);
     }
     project(input, values)
+}
+
+/// Each column of a projection, with its value.
+pub(super) fn assignments(projection: &Projection) -> impl Iterator<Item = Assignment> {
+    let values = projection.expr.iter().map(|value| value.clone().unalias());
+    std::iter::zip(projection.schema.columns(), values)
 }
 
 /// Adds those of the columns that the input lacks.
@@ -213,6 +223,13 @@ pub(super) fn number_rows(
     window(input, vec![(symbol.clone(), call.into())])
 }
 
+/// Adds a column with each row's rank among all rows, as a `UInt64`.
+pub(super) fn rank_rows(input: LogicalPlan, symbol: &Symbol, order_by: Vec<SortExpr>) -> Result<LogicalPlan> {
+    let mut call = WindowFunction::new(rank_udwf(), Vec::new());
+    call.params.order_by = order_by;
+    window(input, vec![(symbol.clone(), call.into())])
+}
+
 pub(super) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     if keys.is_empty() {
         return input;
@@ -233,6 +250,64 @@ pub(super) fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> Logica
         fetch: fetch.map(|fetch| Box::new(lit(fetch))),
         input: Arc::new(input),
     })
+}
+
+/// The input of a limit, and the order in which it counts the rows.
+pub(super) fn limited_rows(limit: &Limit) -> (&LogicalPlan, Vec<SortExpr>) {
+    match limit.input.as_ref() {
+        LogicalPlan::Sort(sort) => (sort.input.as_ref(), sort.expr.clone()),
+        input => (input, Vec::new()),
+    }
+}
+
+/// The conditions under which a limit keeps the row of this number.
+pub(super) fn within_limit(limit: &Limit, number: &Symbol) -> Result<Vec<Expr>> {
+    let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
+        (limit.get_skip_type()?, limit.get_fetch_type()?)
+    else {
+        return Err(Error::internal("A limit is not a number"));
+    };
+    let mut range = vec![column(number).gt(lit(skip as u64))];
+    range.extend(fetch.map(|fetch| column(number).lt_eq(lit((skip + fetch) as u64))));
+    Ok(range)
+}
+
+/// The columns that a plan takes from the queries around it.
+pub(super) fn outer_references(plan: &LogicalPlan) -> Vec<Symbol> {
+    let references = plan.all_out_ref_exprs().into_iter();
+    references
+        .filter_map(|reference| match reference {
+            Expr::OuterReferenceColumn(_, symbol) => Some(symbol),
+            _ => None,
+        })
+        .collect()
+}
+
+/// Turns the references to this plan's columns, made from a subquery, into plain columns.
+pub(super) fn bind(expr: Expr, outer: &LogicalPlan) -> Result<Expr> {
+    let bound = expr.transform_up(|expr| match expr {
+        Expr::OuterReferenceColumn(_, symbol) if outer.schema().has_column(&symbol) => {
+            Ok(Transformed::yes(Expr::Column(symbol)))
+        }
+        other => Ok(Transformed::no(other)),
+    })?;
+    Ok(bound.data)
+}
+
+pub(super) fn bind_all(exprs: Vec<Expr>, outer: &LogicalPlan) -> Result<Vec<Expr>> {
+    exprs.into_iter().map(|expr| bind(expr, outer)).collect()
+}
+
+/// The reverse of [`bind`].
+pub(super) fn unbind(expr: Expr, outer: &LogicalPlan) -> Result<Expr> {
+    let unbound = expr.transform_up(|expr| match expr {
+        Expr::Column(symbol) if outer.schema().has_column(&symbol) => {
+            let (_, field) = outer.schema().qualified_field_from_column(&symbol)?;
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(Arc::clone(field), symbol)))
+        }
+        other => Ok(Transformed::no(other)),
+    })?;
+    Ok(unbound.data)
 }
 
 /// Puts each symbol's definition in its place.

@@ -1,7 +1,7 @@
 //! Takes the references to enclosing queries out of a subquery's plan, so that it can be joined.
 //!
 //! Conditions and values that hold such a reference move up through each node that allows it. Any
-//! other node above one makes the subquery unsupported.
+//! other node above one leaves the subquery to `pairing`.
 
 use std::collections::HashMap;
 
@@ -9,11 +9,10 @@ use datafusion::common::Column as Symbol;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Expr, FetchType, Join, JoinType, Limit, LogicalPlan, Operator,
-    Projection, SkipType, lit,
+    Aggregate, BinaryExpr, Expr, Join, JoinType, Limit, LogicalPlan, Operator, Projection,
 };
 use itertools::Itertools;
-use tributary_spi::{Error, Result};
+use tributary_spi::Result;
 
 use super::Planner;
 use super::nodes::{self, column, substitute};
@@ -28,12 +27,6 @@ pub(super) struct Pulled {
 
 pub(super) fn is_correlated(plan: &LogicalPlan) -> Result<bool> {
     Ok(plan.exists(|node| Ok(node.contains_outer_reference()))?)
-}
-
-fn unsupported_correlation(place: &str) -> Error {
-    Error::not_supported(format!(
-        "Given correlated subquery is not supported: it refers to the enclosing query {place}"
-    ))
 }
 
 impl Pulled {
@@ -81,30 +74,33 @@ fn inner_side(condition: &mut Expr) -> Option<&mut Expr> {
 }
 
 impl Planner<'_> {
-    pub(super) fn pull_up(&mut self, plan: &LogicalPlan) -> Result<Pulled> {
+    /// `None` if some reference cannot be taken out.
+    pub(super) fn pull_up(&mut self, plan: &LogicalPlan) -> Result<Option<Pulled>> {
         if !is_correlated(plan)? {
-            return Ok(Pulled {
+            return Ok(Some(Pulled {
                 plan: plan.clone(),
                 conditions: Vec::new(),
                 definitions: HashMap::new(),
-            });
+            }));
         }
+        self.count_relation()?;
         match plan {
             LogicalPlan::Filter(filter) => {
-                let mut pulled = self.pull_up(&filter.input)?;
+                let Some(mut pulled) = self.pull_up(&filter.input)? else {
+                    return Ok(None);
+                };
                 let local = pulled.take_correlated(Some(&filter.predicate))?;
-                Ok(Pulled {
+                Ok(Some(Pulled {
                     plan: nodes::filter(pulled.plan, local)?,
                     ..pulled
-                })
+                }))
             }
             LogicalPlan::Projection(projection) => self.pull_through_projection(projection),
             LogicalPlan::Join(join) => self.pull_through_join(join),
             LogicalPlan::Aggregate(aggregate) => self.pull_through_aggregate(aggregate),
             LogicalPlan::Limit(limit) => self.pull_through_limit(limit),
             LogicalPlan::Sort(sort) => self.pull_up(&sort.input),
-            LogicalPlan::Window(_) => Err(unsupported_correlation("below a window function")),
-            _ => Err(unsupported_correlation("inside a set operation")),
+            _ => Ok(None),
         }
     }
 
@@ -127,21 +123,18 @@ impl Planner<'_> {
         ))
     }
 
-    fn pull_through_projection(&mut self, projection: &Projection) -> Result<Pulled> {
-        let Pulled {
+    fn pull_through_projection(&mut self, projection: &Projection) -> Result<Option<Pulled>> {
+        let Some(Pulled {
             plan,
             conditions,
             definitions: below,
-        } = self.pull_up(&projection.input)?;
+        }) = self.pull_up(&projection.input)? else {
+            return Ok(None);
+        };
         let mut values = Vec::new();
         let mut definitions = HashMap::new();
-        for (symbol, value) in projection
-            .schema
-            .columns()
-            .into_iter()
-            .zip(&projection.expr)
-        {
-            let value = substitute(value.clone().unalias(), &below)?;
+        for (symbol, value) in nodes::assignments(projection) {
+            let value = substitute(value, &below)?;
             if value.contains_outer() {
                 definitions.insert(symbol, value);
             } else {
@@ -162,16 +155,18 @@ impl Planner<'_> {
             .filter(is_needed)
             .collect();
         values.extend(nodes::unchanged(&needed));
-        Ok(Pulled {
+        Ok(Some(Pulled {
             plan: nodes::project(plan, values)?,
             conditions,
             definitions,
-        })
+        }))
     }
 
     /// A reference can leave only a side whose rows the join neither invents nor hides.
-    fn pull_through_join(&mut self, join: &Join) -> Result<Pulled> {
-        let (left, right) = (self.pull_up(&join.left)?, self.pull_up(&join.right)?);
+    fn pull_through_join(&mut self, join: &Join) -> Result<Option<Pulled>> {
+        let (Some(left), Some(right)) = (self.pull_up(&join.left)?, self.pull_up(&join.right)?) else {
+            return Ok(None);
+        };
         let is_free = |side: &Pulled| side.conditions.is_empty() && side.definitions.is_empty();
         let is_allowed = match join.join_type {
             JoinType::Inner => true,
@@ -193,9 +188,7 @@ impl Planner<'_> {
                 .iter()
                 .any(|(left, right)| pulled.uses_outer_row(left) || pulled.uses_outer_row(right))
         {
-            return Err(unsupported_correlation(
-                "in an outer join, a set operation or a further subquery",
-            ));
+            return Ok(None);
         }
         let plan = nodes::join_on_keys(
             pulled.plan,
@@ -205,11 +198,13 @@ impl Planner<'_> {
             local,
             join.null_equality,
         )?;
-        Ok(Pulled { plan, ..pulled })
+        Ok(Some(Pulled { plan, ..pulled }))
     }
 
-    fn pull_through_aggregate(&mut self, aggregate: &Aggregate) -> Result<Pulled> {
-        let pulled = self.pull_up(&aggregate.input)?;
+    fn pull_through_aggregate(&mut self, aggregate: &Aggregate) -> Result<Option<Pulled>> {
+        let Some(pulled) = self.pull_up(&aggregate.input)? else {
+            return Ok(None);
+        };
         // A set of no keys yields a row even for an outer row that selects no input.
         let has_plain_keys = matches!(aggregate.group_expr.first(), Some(Expr::Column(_)));
         if !pulled.has_only_equalities()
@@ -220,7 +215,7 @@ impl Planner<'_> {
                 .chain(&aggregate.aggr_expr)
                 .any(|expr| pulled.uses_outer_row(expr))
         {
-            return Err(unsupported_correlation("below this aggregation"));
+            return Ok(None);
         }
         let (pulled, mut keys) = self.correlation_keys(pulled)?;
         keys.retain(|key| !aggregate.group_expr.contains(key));
@@ -230,39 +225,29 @@ impl Planner<'_> {
             keys,
             aggregate.aggr_expr.clone(),
         )?);
-        Ok(Pulled {
+        Ok(Some(Pulled {
             plan,
             conditions: pulled.conditions,
             definitions: HashMap::new(),
-        })
+        }))
     }
 
     /// The limit comes to apply to each group of rows that an outer row can select.
-    fn pull_through_limit(&mut self, limit: &Limit) -> Result<Pulled> {
-        let (input, order) = match limit.input.as_ref() {
-            LogicalPlan::Sort(sort) => (sort.input.as_ref(), sort.expr.clone()),
-            input => (input, Vec::new()),
-        };
-        let pulled = self.pull_up(input)?;
-        let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
-            (limit.get_skip_type()?, limit.get_fetch_type()?)
-        else {
-            return Err(Error::internal("A limit is not a number"));
+    fn pull_through_limit(&mut self, limit: &Limit) -> Result<Option<Pulled>> {
+        let (input, order) = nodes::limited_rows(limit);
+        let Some(pulled) = self.pull_up(input)? else {
+            return Ok(None);
         };
         if !pulled.has_only_equalities() || order.iter().any(|key| pulled.uses_outer_row(&key.expr))
         {
-            return Err(unsupported_correlation(
-                "below LIMIT, other than in an equality",
-            ));
+            return Ok(None);
         }
         let (pulled, keys) = self.correlation_keys(pulled)?;
         let position = self.symbol("position");
         let numbered = nodes::number_rows(pulled.plan, &position, keys, order)?;
-        let mut range = vec![column(&position).gt(lit(skip as u64))];
-        range.extend(fetch.map(|fetch| column(&position).lt_eq(lit((skip + fetch) as u64))));
-        Ok(Pulled {
-            plan: nodes::filter(numbered, range)?,
+        Ok(Some(Pulled {
+            plan: nodes::filter(numbered, nodes::within_limit(limit, &position)?)?,
             ..pulled
-        })
+        }))
     }
 }

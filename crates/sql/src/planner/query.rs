@@ -2,17 +2,20 @@
 
 use std::cell::Cell;
 
-use datafusion::logical_expr::{LogicalPlan, SortExpr};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{LogicalPlan, SortExpr, lit};
 use datafusion::sql::sqlparser::ast::{
     self, Fetch, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SetExpr, Value, With,
 };
-use tributary_spi::{Error, ErrorCode, Result};
+use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
 use super::expression::{Block, Clause};
-use super::scope::{Environment, NamedQuery, Relation, Scope};
+use super::parameters::parameter_index;
+use super::recursion::repeated_reference;
+use super::scope::{Environment, NamedQuery, Relation, Rows, Scope};
 use super::select::ordinal;
 use super::{Planner, nodes, refuse_clauses, unsupported};
-use crate::limits;
+use crate::{limits, semantics};
 use crate::syntax::{fold, location, query_start};
 
 /// Whether anyone sees the order of a query's rows. As in Trino, `ORDER BY` in a subquery does
@@ -30,6 +33,8 @@ pub(super) struct Ending<'a> {
     order: Order,
     offset: i64,
     limit: Option<i64>,
+    /// Whether the peers of the last row are kept too.
+    with_ties: bool,
 }
 
 impl Ending<'_> {
@@ -38,6 +43,7 @@ impl Ending<'_> {
         order: Order::Ignored,
         offset: 0,
         limit: None,
+        with_ties: false,
     };
 
     fn order(self) -> Order {
@@ -94,7 +100,12 @@ impl Planner<'_> {
             order,
             offset,
             limit,
+            with_ties: fetch.as_ref().is_some_and(|fetch| fetch.with_ties),
         };
+        if ending.with_ties && ending.order_by.is_empty() {
+            let message = "FETCH FIRST WITH TIES clause requires ORDER BY";
+            return Err(Error::new(ErrorCode::MissingOrderBy, message));
+        }
         let Some(with) = with else {
             return self.body(body, around, ending);
         };
@@ -117,19 +128,24 @@ impl Planner<'_> {
         environment: Environment<'_>,
     ) -> Result<Relation> {
         query.is_used.set(true);
+        let (rows, definition) = (&query.rows, query.definition);
         let ast::Cte {
             alias,
             query,
             from,
             materialized,
             closing_paren_token: _,
-        } = query.definition;
+        } = definition;
         refuse_clauses(&[(
             from.is_some() || materialized.is_some(),
             "This form of WITH",
         )])?;
-        self.query(query, environment, Order::Ignored)?
-            .aliased(Some(alias))
+        match rows {
+            Rows::Definition => self.query(query, environment, Order::Ignored)?,
+            Rows::RecursiveDefinition => self.recursive_query(definition, environment)?,
+            Rows::PreviousStep(rows) => rows.take().ok_or_else(repeated_reference)?,
+        }
+        .aliased(Some(alias))
     }
 
     pub(super) fn body(
@@ -150,7 +166,10 @@ impl Planner<'_> {
             SetExpr::Query(query) => self.query(query, environment, Order::Ignored)?,
             SetExpr::SetOperation { .. } => self.set_operation(body, environment)?,
             SetExpr::Values(values) => self.values(values, environment)?,
-            SetExpr::Table(_) => return Err(unsupported("TABLE as a query")),
+            SetExpr::Table(_) => {
+                let message = "Only a set operation, ORDER BY or a row count may follow TABLE and its name";
+                return Err(Error::new(ErrorCode::SyntaxError, message));
+            }
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
                 return Err(unsupported("A write inside a query"));
             }
@@ -182,20 +201,27 @@ impl Planner<'_> {
         &mut self,
         mut plan: LogicalPlan,
         mut keys: Vec<SortExpr>,
-        ending: Ending<'_>,
+        mut ending: Ending<'_>,
     ) -> Result<LogicalPlan> {
         if ending.order() == Order::Kept {
             let computed = keys
                 .iter_mut()
                 .map(|key| self.as_column(&mut key.expr))
                 .collect();
-            plan = nodes::sort(nodes::extend(plan, computed)?, keys);
+            plan = nodes::extend(plan, computed)?;
+            if let Some(limit) = ending.limit.take_if(|_| ending.with_ties) {
+                let rank = self.symbol("rank");
+                let last = lit((ending.offset + limit).unsigned_abs());
+                plan = nodes::rank_rows(plan, &rank, keys.clone())?;
+                plan = nodes::filter(plan, vec![nodes::column(&rank).lt_eq(last)])?;
+            }
+            plan = nodes::sort(plan, keys);
         }
         Ok(nodes::limit(plan, ending.offset, ending.limit))
     }
 
     fn row_range(
-        &self,
+        &mut self,
         clause: Option<&LimitClause>,
         fetch: Option<&Fetch>,
     ) -> Result<(i64, Option<i64>)> {
@@ -208,26 +234,25 @@ impl Planner<'_> {
             }) if limit_by.is_empty() => (limit.as_ref(), offset.as_ref()),
             Some(_) => return Err(unsupported("This form of LIMIT")),
         };
-        let offset = offset.map_or(Ok(0), |offset| self.row_count(&offset.value))?;
+        let offset = offset.map_or(Ok(0), |offset| self.row_count(&offset.value, "OFFSET"))?;
         let Some(Fetch {
-            with_ties,
+            with_ties: _,
             percent,
             quantity,
         }) = fetch
         else {
             return Ok((
                 offset,
-                limit.map(|limit| self.row_count(limit)).transpose()?,
+                limit.map(|limit| self.row_count(limit, "LIMIT")).transpose()?,
             ));
         };
         refuse_clauses(&[
-            (*with_ties, "FETCH FIRST WITH TIES"),
             (*percent, "FETCH FIRST PERCENT"),
             (limit.is_some(), "LIMIT together with FETCH FIRST"),
         ])?;
         match quantity
             .as_ref()
-            .map_or(Ok(1), |count| self.row_count(count))?
+            .map_or(Ok(1), |count| self.row_count(count, "FETCH FIRST"))?
         {
             0 => Err(Error::new(
                 ErrorCode::NumericValueOutOfRange,
@@ -237,15 +262,31 @@ impl Planner<'_> {
         }
     }
 
-    fn row_count(&self, expr: &ast::Expr) -> Result<i64> {
-        // DataFusion adds the offset to the limit, and no table has this many rows.
-        const MOST_ROWS: i64 = i64::MAX / 2;
-        integer_literal(expr)
-            .map(|count| count.min(MOST_ROWS))
-            .ok_or_else(|| {
+    fn row_count(&mut self, expr: &ast::Expr, clause: &str) -> Result<i64> {
+        let count = match integer_literal(expr) {
+            Some(count) => Ok(count),
+            None if parameter_index(expr).is_some() => self.given_row_count(expr, clause),
+            None => {
                 let message = format!("mismatched input '{expr}'. Expecting: a number of rows");
-                Error::new(ErrorCode::SyntaxError, message).at(self.positions.start(expr))
-            })
+                Err(Error::new(ErrorCode::SyntaxError, message))
+            }
+        };
+        Ok(count.map_err(|error| error.at(self.positions.start(expr)))?.min(nodes::MOST_ROWS))
+    }
+
+    fn given_row_count(&mut self, parameter: &ast::Expr, clause: &str) -> Result<i64> {
+        let count = semantics::coerce(self.constant_count(parameter)?, &SqlType::Bigint, self.session())?;
+        match nodes::constant(count.expr) {
+            Some(ScalarValue::Int64(Some(count @ 0..))) => Ok(count),
+            Some(ScalarValue::Int64(Some(count))) => Err(Error::new(
+                ErrorCode::NumericValueOutOfRange,
+                format!("{clause} row count must be greater or equal to 0 (actual value: {count})"),
+            )),
+            _ => Err(Error::new(
+                ErrorCode::InvalidArguments,
+                format!("Parameter value provided for {clause} is NULL or not constant"),
+            )),
+        }
     }
 }
 
@@ -276,7 +317,6 @@ fn named_queries(with: &With) -> Result<Vec<NamedQuery<'_>>> {
         recursive,
         cte_tables,
     } = with;
-    refuse_clauses(&[(*recursive, "WITH RECURSIVE")])?;
     let mut queries: Vec<NamedQuery<'_>> = Vec::new();
     for definition in cte_tables {
         let name = fold(&definition.alias.name);
@@ -289,6 +329,7 @@ fn named_queries(with: &With) -> Result<Vec<NamedQuery<'_>>> {
             name,
             definition,
             is_used: Cell::new(false),
+            rows: if *recursive { Rows::RecursiveDefinition } else { Rows::Definition },
         });
     }
     Ok(queries)

@@ -8,6 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Cte, Ident};
 use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
+use super::TablePath;
 use crate::syntax::{fold, fold_name};
 use crate::typed::Typed;
 
@@ -21,6 +22,12 @@ pub(crate) struct Field {
     name: Option<String>,
     pub(super) symbol: Symbol,
     pub ty: SqlType,
+    /// The table whose column this is, unchanged.
+    pub origin: Option<Arc<TablePath>>,
+    /// Whether its select item has an alias.
+    pub aliased: bool,
+    /// It can be named, but is not part of `*`.
+    pub(super) hidden: bool,
 }
 
 impl Field {
@@ -32,6 +39,24 @@ impl Field {
             name,
             symbol,
             ty,
+            origin: None,
+            aliased: false,
+            hidden: false,
+        }
+    }
+
+    pub(super) fn relabel(&mut self, label: String) {
+        self.name = Some(label.to_lowercase());
+        self.label = Some(label);
+    }
+
+    /// The column of a set operation whose first operand has this one.
+    pub(super) fn merged(&self, symbol: Symbol, ty: SqlType) -> Self {
+        Self {
+            qualifier: Arc::default(),
+            symbol,
+            ty,
+            ..self.clone()
         }
     }
 
@@ -53,8 +78,11 @@ impl Field {
         }
     }
 
-    /// The value as a subquery sees it.
-    fn outer_value(&self) -> Typed {
+    /// The value as it is seen from this many subqueries further in.
+    fn value_at(&self, level: usize) -> Typed {
+        if level == 0 {
+            return self.value();
+        }
         let field = arrow::datatypes::Field::new(&self.symbol.name, self.ty.arrow_type(), true);
         let expr = Expr::OuterReferenceColumn(Arc::new(field), self.symbol.clone());
         Typed {
@@ -98,6 +126,15 @@ pub(super) struct NamedQuery<'a> {
     pub name: String,
     pub definition: &'a Cte,
     pub is_used: Cell<bool>,
+    pub rows: Rows,
+}
+
+/// Where the rows of a `WITH` query come from.
+pub(super) enum Rows {
+    Definition,
+    RecursiveDefinition,
+    /// Inside its own definition. Only one reference can take them.
+    PreviousStep(Cell<Option<Relation>>),
 }
 
 impl<'a> Environment<'a> {
@@ -164,12 +201,7 @@ impl<'a> Scope<'a> {
                     None => find(scope.fields, name)?,
                 };
                 if let Some(field) = field {
-                    let value = if level == 0 {
-                        field.value()
-                    } else {
-                        field.outer_value()
-                    };
-                    return Ok((value, &parts[length..]));
+                    return Ok((field.value_at(level), &parts[length..]));
                 }
             }
             // A relation hides any of the same name further out.
@@ -184,6 +216,23 @@ impl<'a> Scope<'a> {
             }
         }
         Err(self.not_found(parts))
+    }
+
+    /// The columns of `qualifier.*`, from the nearest query that has such a relation.
+    pub fn columns_of(&self, qualifier: &[String]) -> Vec<(&Field, Typed)> {
+        let levels = if qualifier.is_empty() { 1 } else { usize::MAX };
+        self.levels()
+            .take(levels)
+            .enumerate()
+            .map(|(level, scope)| {
+                let fields = scope.fields.iter();
+                fields
+                    .filter(|field| !field.hidden && field.qualifier.ends_with(qualifier))
+                    .map(|field| (field, field.value_at(level)))
+                    .collect::<Vec<_>>()
+            })
+            .find(|columns| !columns.is_empty())
+            .unwrap_or_default()
     }
 
     fn not_found(&self, parts: &[Ident]) -> Error {

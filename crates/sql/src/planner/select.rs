@@ -1,12 +1,12 @@
 //! One `SELECT`: its clauses are translated first, and then stacked in the order that SQL runs them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use datafusion::common::Column as Symbol;
 use datafusion::logical_expr::{Expr, SortExpr};
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, Distinct, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    self, AccessExpr, Distinct, Select, SelectFlavor, SelectItem,
 };
 use tributary_spi::{Error, ErrorCode, Result};
 
@@ -15,19 +15,34 @@ use super::expression::{Block, Clause, Translator};
 use super::grouping::Rebinding;
 use super::query::{Ending, integer_literal};
 use super::scope::{Environment, Field, Relation, Scope, alias_label};
-use super::tables::name_parts;
-use super::{Planner, nodes, refuse_clauses, unsupported};
+use super::wildcard::is_alias_list;
+use super::{Planner, TablePath, nodes, refuse_clauses};
 use crate::limits;
-use crate::syntax::{fold, fold_name, location};
+use crate::syntax::location;
 use crate::typed::Typed;
 
 /// A column of the select list.
 pub(super) struct Output<'q> {
     /// Absent for a column of `*`.
     pub syntax: Option<&'q ast::Expr>,
-    label: Option<String>,
+    pub label: Option<String>,
+    pub aliased: bool,
+    pub origin: Option<Arc<TablePath>>,
     pub value: Typed,
     pub deferred: Vec<Deferred>,
+}
+
+impl Output<'_> {
+    pub fn new(label: Option<String>, value: Typed) -> Self {
+        Self {
+            syntax: None,
+            label,
+            aliased: false,
+            origin: None,
+            value,
+            deferred: Vec::new(),
+        }
+    }
 }
 
 struct SortItem<'q> {
@@ -138,12 +153,14 @@ impl Planner<'_> {
         let mut taken: HashSet<&Symbol> = HashSet::new();
         outputs
             .iter()
-            .map(|Output { label, value, .. }| {
+            .map(|Output { label, aliased, origin, value, .. }| {
                 let symbol = match &value.expr {
                     Expr::Column(symbol) if taken.insert(symbol) => symbol.clone(),
                     _ => self.symbol(&label.as_deref().unwrap_or("expr").to_lowercase()),
                 };
-                Field::new(label.clone(), symbol, value.ty.clone())
+                let mut field = Field::new(label.clone(), symbol, value.ty.clone());
+                (field.aliased, field.origin) = (*aliased, origin.clone());
+                field
             })
             .collect()
     }
@@ -201,24 +218,23 @@ impl Translator<'_, '_, '_> {
 
     fn select_list<'q>(&mut self, items: &'q [SelectItem]) -> Result<Vec<Output<'q>>> {
         let mut outputs = Vec::new();
-        for item in items {
+        let mut items = items.iter().peekable();
+        while let Some(item) = items.next() {
             match item {
                 SelectItem::UnnamedExpr(expr) => {
                     outputs.push(self.output(expr, implied_label(expr))?)
                 }
                 SelectItem::ExprWithAlias { expr, alias } => {
                     let label = alias_label(alias).map_err(|error| error.at(self.locate(expr)))?;
-                    outputs.push(self.output(expr, Some(label))?);
+                    outputs.push(Output {
+                        aliased: true,
+                        ..self.output(expr, Some(label))?
+                    });
                 }
-                SelectItem::Wildcard(options) => outputs.extend(self.wildcard(&[], options)?),
-                SelectItem::QualifiedWildcard(
-                    SelectItemQualifiedWildcardKind::ObjectName(name),
-                    options,
-                ) => {
-                    outputs.extend(self.wildcard(&name_parts(name), options)?);
+                _ => {
+                    let aliases = items.next_if(|next| is_alias_list(next));
+                    outputs.extend(self.wildcard(item, aliases)?);
                 }
-                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(_), _)
-                | SelectItem::ExprWithAliases { .. } => return Err(unsupported(item)),
             }
             limits::SELECT_COLUMNS.check(outputs.len())?;
         }
@@ -227,61 +243,17 @@ impl Translator<'_, '_, '_> {
 
     fn output<'q>(&mut self, syntax: &'q ast::Expr, label: Option<String>) -> Result<Output<'q>> {
         let value = self.translate(syntax)?;
+        let mut fields = self.scope.fields.iter();
+        let source = value
+            .expr
+            .try_as_col()
+            .and_then(|symbol| fields.find(|field| field.symbol == *symbol));
         Ok(Output {
             syntax: Some(syntax),
-            label,
-            value,
+            origin: source.and_then(|field| field.origin.clone()),
             deferred: self.take_deferred(),
+            ..Output::new(label, value)
         })
-    }
-
-    fn wildcard<'q>(
-        &self,
-        prefix: &[ast::Ident],
-        options: &WildcardAdditionalOptions,
-    ) -> Result<Vec<Output<'q>>> {
-        let at = location(
-            prefix
-                .first()
-                .map_or(options.wildcard_token.0.span, |part| part.span),
-        );
-        if *options != WildcardAdditionalOptions::default() {
-            return Err(unsupported(format!("*{options}")).at(at));
-        }
-        let qualifier: Vec<_> = prefix.iter().map(fold).collect();
-        let fields = self
-            .scope
-            .fields
-            .iter()
-            .filter(|field| field.qualifier.ends_with(&qualifier));
-        let outputs: Vec<_> = fields
-            .map(|field| Output {
-                syntax: None,
-                label: field.label.clone(),
-                value: field.value(),
-                deferred: Vec::new(),
-            })
-            .collect();
-        match (outputs.is_empty(), prefix.is_empty()) {
-            (false, _) => Ok(outputs),
-            (true, true) => {
-                let message = "SELECT * not allowed in queries without FROM clause";
-                Err(Error::new(ErrorCode::ColumnNotFound, message).at(at))
-            }
-            (true, false) => {
-                let name = fold_name(prefix);
-                let relations = self
-                    .scope
-                    .fields
-                    .iter()
-                    .filter_map(|field| field.qualifier.last());
-                let error = Error::new(
-                    ErrorCode::TableNotFound,
-                    format!("Unable to resolve reference {name}"),
-                );
-                Err(error.suggest(&name, relations).at(at))
-            }
-        }
     }
 
     fn order_by<'q>(

@@ -148,20 +148,16 @@ impl Planner<'_> {
         Ok(Relation { plan, fields })
     }
 
-    fn fields_like(&mut self, relation: &Relation, types: &[SqlType]) -> Vec<Field> {
+    pub(super) fn fields_like(&mut self, relation: &Relation, types: &[SqlType]) -> Vec<Field> {
         std::iter::zip(&relation.fields, types)
             .map(|(field, ty)| {
-                Field::new(
-                    field.label.clone(),
-                    self.symbol(field.name().unwrap_or("expr")),
-                    ty.clone(),
-                )
+                field.merged(self.symbol(field.name().unwrap_or("expr")), ty.clone())
             })
             .collect()
     }
 
     /// The relation's columns, under these fields' symbols and types.
-    fn conform(&self, relation: Relation, fields: &[Field]) -> Result<LogicalPlan> {
+    pub(super) fn conform(&self, relation: Relation, fields: &[Field]) -> Result<LogicalPlan> {
         let values = std::iter::zip(&relation.fields, fields)
             .map(|(from, to)| {
                 Ok((

@@ -374,7 +374,7 @@ fn is_nested(ty: &SqlType) -> bool {
     matches!(ty, SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_))
 }
 
-fn is_subquery_predicate(expr: &ast::Expr) -> bool {
+pub(super) fn is_subquery_predicate(expr: &ast::Expr) -> bool {
     use ast::Expr::{AllOp, AnyOp, Exists, InSubquery};
     matches!(
         expr,

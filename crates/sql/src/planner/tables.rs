@@ -237,8 +237,8 @@ struct ReferenceFinder<'a> {
     visible: Vec<String>,
     /// The length of `visible` on entering each query that is being visited.
     marks: Vec<usize>,
-    /// The name that a query defines, which becomes visible after it.
-    definitions: HashMap<*const Query, String>,
+    /// The name that a query defines, which becomes visible after it, and whether inside it too.
+    definitions: HashMap<*const Query, (String, bool)>,
     seen: HashSet<TablePath>,
     references: Vec<(TablePath, Option<Location>)>,
 }
@@ -262,9 +262,13 @@ impl Visitor for ReferenceFinder<'_> {
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
         self.marks.push(self.visible.len());
-        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
-            self.definitions
-                .insert(cte.query.as_ref(), fold(&cte.alias.name));
+        if let Some((name, true)) = self.definitions.get(&std::ptr::from_ref(query)) {
+            self.visible.push(name.clone());
+        }
+        if let Some(with) = &query.with {
+            for cte in &with.cte_tables {
+                self.definitions.insert(cte.query.as_ref(), (fold(&cte.alias.name), with.recursive));
+            }
         }
         match limits::NAMED_QUERIES.check(self.definitions.len()) {
             Ok(()) => ControlFlow::Continue(()),
@@ -274,8 +278,8 @@ impl Visitor for ReferenceFinder<'_> {
 
     fn post_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
         self.visible.truncate(self.marks.pop().unwrap_or_default());
-        self.visible
-            .extend(self.definitions.get(&std::ptr::from_ref(query)).cloned());
+        let definition = self.definitions.get(&std::ptr::from_ref(query));
+        self.visible.extend(definition.map(|(name, _)| name.clone()));
         ControlFlow::Continue(())
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{LogicalPlan, Values};
+use datafusion::logical_expr::{Expr, LogicalPlan, Values};
 use datafusion::sql::sqlparser::ast;
 use itertools::Itertools;
 use tributary_spi::{Error, ErrorCode, Result, SqlType};
@@ -102,6 +102,20 @@ impl Planner<'_> {
         Ok(Relation { plan, fields })
     }
 
+    /// This many rows, and for each the condition that only it meets.
+    pub(super) fn numbers(&mut self, count: usize) -> Result<(LogicalPlan, Vec<Expr>)> {
+        let numbers: Vec<_> = (0..count)
+            .map(|number| semantics::number_literal(&number.to_string()))
+            .try_collect()?;
+        let rows = numbers.iter().map(|number| vec![number.clone()]).collect();
+        let Relation { plan, fields } = self.literal_rows(vec![(None, SqlType::Integer)], rows)?;
+        let tests = fields
+            .iter()
+            .cartesian_product(numbers)
+            .map(|(field, number)| field.value().expr.eq(number.expr));
+        Ok((plan, tests.collect()))
+    }
+
     fn computed_row(&mut self, row: Vec<Typed>, deferred: Vec<Deferred>) -> Result<Relation> {
         self.count_relation()?;
         let input = self.attach(nodes::one_row(), deferred)?;
@@ -123,7 +137,7 @@ impl Planner<'_> {
 }
 
 /// A value of a row type is a row of columns.
-fn spread(value: Typed, session: &tributary_spi::Session) -> Result<Vec<Typed>> {
+pub(super) fn spread(value: Typed, session: &tributary_spi::Session) -> Result<Vec<Typed>> {
     let SqlType::Row(fields) = &value.ty else {
         return Ok(vec![value]);
     };

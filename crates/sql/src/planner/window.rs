@@ -1,20 +1,19 @@
-//! Window functions, their frames, and the `WINDOW` clause.
+//! Window functions and the `WINDOW` clause.
 
 use std::collections::HashMap;
 
-use arrow::datatypes::IntervalMonthDayNano;
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
     self, Ident, NamedWindowDefinition, NamedWindowExpr, OrderByExpr, WindowSpec, WindowType,
 };
-use tributary_spi::{Error, ErrorCode, Result, SqlType};
+use tributary_spi::{Error, ErrorCode, Result};
 
 use super::deferred::Deferred;
 use super::expression::{Block, Clause, Translator};
+use super::frame::invalid_frame;
 use super::function::CallSyntax;
-use super::{nodes, refuse_clauses, unsupported};
+use super::{nodes, refuse_clauses};
 use crate::syntax::{fold, location};
 use crate::typed::Typed;
 use crate::{limits, semantics};
@@ -113,10 +112,6 @@ impl<'q> Block<'q> {
     }
 }
 
-fn invalid_frame(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidWindowFrame, message)
-}
-
 impl Translator<'_, '_, '_> {
     pub(super) fn window_function(
         &mut self,
@@ -179,7 +174,7 @@ impl Translator<'_, '_, '_> {
 
         self.in_window = true;
         let call = semantics::window(&syntax.name, self.arguments(syntax)?, self.session())?;
-        let filter = self.call_filter(syntax)?;
+        refuse_clauses(&[(self.call_filter(syntax)?.is_some(), "FILTER for a window function")])?;
         let partition_by = self
             .translate_all(&partition_by)?
             .into_iter()
@@ -201,7 +196,7 @@ impl Translator<'_, '_, '_> {
                 .map(|(key, item)| self.sort_key(key, item))
                 .collect::<Result<_>>()?,
             window_frame,
-            filter,
+            filter: None,
             null_treatment: (syntax.null_treatment == Some(ast::NullTreatment::IgnoreNulls))
                 .then_some(NullTreatment::IgnoreNulls),
             distinct: false,
@@ -224,177 +219,4 @@ impl Translator<'_, '_, '_> {
         limits::SELECT_COLUMNS.check(self.block.windows.len())?;
         Ok(result)
     }
-
-    /// May widen the one sort key of a `RANGE` frame to the type of its offsets.
-    fn frame(
-        &mut self,
-        frame: Option<&ast::WindowFrame>,
-        keys: &mut [Typed],
-    ) -> Result<WindowFrame> {
-        use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
-        let (units, start, end) = match frame {
-            Some(ast::WindowFrame {
-                units,
-                start_bound,
-                end_bound,
-            }) => (
-                WindowFrameUnits::from(*units),
-                start_bound,
-                end_bound.as_ref().unwrap_or(&CurrentRow),
-            ),
-            None => (WindowFrameUnits::Range, &Preceding(None), &CurrentRow),
-        };
-        if matches!(
-            (start, end),
-            (Following(None), _)
-                | (_, Preceding(None))
-                | (CurrentRow, Preceding(_))
-                | (Following(_), Preceding(_) | CurrentRow)
-        ) {
-            return Err(invalid_frame(format!(
-                "Window frame cannot start at {start} and end at {end}"
-            )));
-        }
-        let mut offset = |bound: &ast::WindowFrameBound| match bound {
-            Preceding(Some(offset)) | Following(Some(offset)) => self.translate(offset).map(Some),
-            _ => Ok(None),
-        };
-        let offsets = [offset(start)?, offset(end)?];
-        let has_offset = offsets.iter().any(Option::is_some);
-        if keys.is_empty() && units != WindowFrameUnits::Rows {
-            if has_offset {
-                let message = format!(
-                    "Window frame of type {units} PRECEDING or FOLLOWING requires ORDER BY"
-                );
-                return Err(Error::new(ErrorCode::MissingOrderBy, message));
-            }
-            // With no order all rows are peers.
-            return Ok(WindowFrame::new(None));
-        }
-        let [start_offset, end_offset] = match (units, keys) {
-            (WindowFrameUnits::Range, [key]) if has_offset => self.range_offsets(key, offsets)?,
-            (WindowFrameUnits::Range, _) if has_offset => {
-                let message = "Window frame of type RANGE PRECEDING or FOLLOWING requires single sort item in ORDER BY";
-                return Err(Error::new(ErrorCode::InvalidOrderBy, message));
-            }
-            // DataFusion takes RANGE over few types. Without offsets GROUPS is the same.
-            (WindowFrameUnits::Range, [key, ..]) if !takes_range(&key.ty) => {
-                return Ok(bounds(WindowFrameUnits::Groups, (start, None), (end, None)));
-            }
-            _ => both(offsets, |offset| self.row_offset(offset))?,
-        };
-        Ok(bounds(units, (start, start_offset), (end, end_offset)))
-    }
-
-    fn row_offset(&self, offset: Typed) -> Result<ScalarValue> {
-        if !offset.ty.is_integer() {
-            let message = format!(
-                "Window frame offset must be an integer (actual: {})",
-                offset.ty
-            );
-            return Err(Error::new(ErrorCode::TypeMismatch, message));
-        }
-        let count = constant_offset(semantics::coerce(offset, &SqlType::Bigint, self.session())?)?;
-        Ok(count.cast_to(&arrow::datatypes::DataType::UInt64)?)
-    }
-
-    fn range_offsets(
-        &self,
-        key: &mut Typed,
-        offsets: [Option<Typed>; 2],
-    ) -> Result<[Option<ScalarValue>; 2]> {
-        let session = self.session();
-        let key_type = key.ty.clone();
-        let mismatch = |offset: &Typed| {
-            let message = format!(
-                "Window frame RANGE value type ({}) not compatible with sort item type ({key_type})",
-                offset.ty
-            );
-            Error::new(ErrorCode::TypeMismatch, message)
-        };
-        if is_number(&key_type) {
-            // Sums of the key and an offset must not overflow a narrow type.
-            let mut ty = if key_type.is_integer() {
-                SqlType::Bigint
-            } else {
-                key_type.clone()
-            };
-            for offset in offsets.iter().flatten() {
-                ty = semantics::common_type(&ty, &offset.ty).ok_or_else(|| mismatch(offset))?;
-            }
-            *key = semantics::coerce(key.clone(), &ty, session)?;
-            return both(offsets, |offset| {
-                constant_offset(semantics::coerce(offset, &ty, session)?)
-            });
-        }
-        both(offsets, |offset| {
-            const MILLIS_PER_DAY: i64 = 86_400_000;
-            let error = mismatch(&offset);
-            let is_date = key_type == SqlType::Date;
-            if !is_date
-                && !matches!(
-                    key_type,
-                    SqlType::Timestamp(_) | SqlType::TimestampWithZone(..)
-                )
-            {
-                return Err(error);
-            }
-            let interval = match constant_offset(offset)? {
-                ScalarValue::IntervalYearMonth(Some(months)) => {
-                    IntervalMonthDayNano::new(months, 0, 0)
-                }
-                ScalarValue::DurationMillisecond(Some(millis))
-                    if !is_date || millis % MILLIS_PER_DAY == 0 =>
-                {
-                    let days = i32::try_from(millis / MILLIS_PER_DAY).map_err(|_| error)?;
-                    IntervalMonthDayNano::new(0, days, millis % MILLIS_PER_DAY * 1_000_000)
-                }
-                _ => return Err(error),
-            };
-            Ok(ScalarValue::IntervalMonthDayNano(Some(interval)))
-        })
-    }
-}
-
-fn is_number(ty: &SqlType) -> bool {
-    ty.is_integer() || ty.is_float() || matches!(ty, SqlType::Decimal { .. })
-}
-
-fn takes_range(ty: &SqlType) -> bool {
-    is_number(ty) || ty.is_text() || matches!(ty, SqlType::Date | SqlType::Timestamp(_))
-}
-
-fn both(
-    [start, end]: [Option<Typed>; 2],
-    convert: impl Fn(Typed) -> Result<ScalarValue>,
-) -> Result<[Option<ScalarValue>; 2]> {
-    Ok([
-        start.map(&convert).transpose()?,
-        end.map(&convert).transpose()?,
-    ])
-}
-
-fn constant_offset(offset: Typed) -> Result<ScalarValue> {
-    let value = nodes::constant(offset.expr)
-        .ok_or_else(|| unsupported("A window frame offset that is not constant"))?;
-    if value.is_null() || ScalarValue::new_zero(&value.data_type()).is_ok_and(|zero| value < zero) {
-        return Err(invalid_frame(
-            "Window frame offset value must not be negative or null",
-        ));
-    }
-    Ok(value)
-}
-
-type Bound<'q> = (&'q ast::WindowFrameBound, Option<ScalarValue>);
-
-fn bounds(units: WindowFrameUnits, start: Bound<'_>, end: Bound<'_>) -> WindowFrame {
-    let convert = |(bound, offset): Bound<'_>| {
-        let offset = offset.unwrap_or(ScalarValue::UInt64(None));
-        match bound {
-            ast::WindowFrameBound::Preceding(_) => WindowFrameBound::Preceding(offset),
-            ast::WindowFrameBound::CurrentRow => WindowFrameBound::CurrentRow,
-            ast::WindowFrameBound::Following(_) => WindowFrameBound::Following(offset),
-        }
-    };
-    WindowFrame::new_bounds(units, convert(start), convert(end))
 }

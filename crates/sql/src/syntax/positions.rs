@@ -57,10 +57,7 @@ impl Positions {
             | Expr::AnyOp { right, .. }
             | Expr::AllOp { right, .. }
             | Expr::Between { low: right, .. }
-            | Expr::Like { pattern: right, .. }
-            | Expr::AtTimeZone {
-                time_zone: right, ..
-            } => self.operator_before(self.start(right)?),
+            | Expr::Like { pattern: right, .. } => self.operator_before(self.start(right)?),
             Expr::InList { list, .. } => self.operator_before(self.start(list.first()?)?),
             Expr::InSubquery { subquery, .. } => self.operator_before(query_start(subquery)?),
             _ => self.start(expr),
@@ -70,7 +67,11 @@ impl Positions {
     /// Where the expression starts, not counting parentheses.
     pub fn start(&self, expr: &Expr) -> Option<Location> {
         match expr {
-            Expr::Identifier(name) => location(name.span),
+            Expr::Identifier(name) | Expr::Named { name, .. } => location(name.span),
+            Expr::Lambda(lambda) => match lambda.params.first() {
+                Some(parameter) => location(parameter.name.span),
+                None => self.start(&lambda.body),
+            },
             Expr::CompoundIdentifier(parts) => location(parts.first()?.span),
             Expr::Value(value) => location(value.span),
             Expr::TypedString(literal) => location(literal.value.span),

@@ -1,5 +1,7 @@
 //! The token pass: sqlparser's tokens, made Trino's, each still at its place in the text.
 
+mod respell;
+
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{self, Span, Token, TokenWithSpan, Tokenizer};
 use tributary_spi::{Error, Result};
@@ -11,14 +13,16 @@ use super::location;
 
 /// Trino's clauses that sqlparser cannot read, by their first words.
 const REFUSED: &[(&[&str], &str)] = &[
-    (&["tablesample", "bernoulli"], "TABLESAMPLE"),
-    (&["tablesample", "system"], "TABLESAMPLE"),
     (&["for", "version", "as"], "FOR VERSION AS OF"),
     (&["for", "timestamp", "as"], "FOR TIMESTAMP AS OF"),
-    (&["group", "by", "distinct"], "GROUP BY DISTINCT"),
-    (&["with", "recursive"], "WITH RECURSIVE"),
-    (&["on", "overflow", "error"], "ON OVERFLOW"),
-    (&["on", "overflow", "truncate"], "ON OVERFLOW"),
+    (&["on", "overflow", "truncate"], "ON OVERFLOW TRUNCATE"),
+];
+
+/// The same, by the word before their parenthesis.
+const REFUSED_CALLS: &[(&str, &str)] = &[
+    ("match_recognize", "MATCH_RECOGNIZE"),
+    ("json_table", "JSON_TABLE"),
+    ("table", "A table function"),
 ];
 
 /// The tokens without white space and without a last semicolon, ending in `Token::EOF`.
@@ -35,22 +39,23 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     tokens.pop_if(|token| token.token == Token::SemiColon);
     tokens.push(TokenWithSpan::new(Token::EOF, Span::new(end, end)));
 
-    let mut after_period = false;
+    let start = Token::EOF;
+    let mut previous = &start;
     let mut rest = tokens.as_mut_slice();
     while let Some((token, following)) = rest.split_first_mut() {
         if let Some(next) = following.first() {
             let at = location(token.span);
-            adapt(token, next, after_period).map_err(|error| error.at(at))?;
+            adapt(previous, token, next).map_err(|error| error.at(at))?;
         }
-        after_period = token.token == Token::Period;
+        previous = &token.token;
         rest = following;
     }
     refuse_clauses(&tokens)?;
-    Ok(tokens)
+    Ok(respell::respell(&tokens))
 }
 
-fn adapt(token: &mut TokenWithSpan, next: &TokenWithSpan, after_period: bool) -> Result<()> {
-    use Keyword::{ANY, FILTER, LATERAL, SOME};
+fn adapt(previous: &Token, token: &mut TokenWithSpan, next: &TokenWithSpan) -> Result<()> {
+    use Keyword::{ANY, BERNOULLI, FILTER, LATERAL, SOME, SYSTEM, TABLESAMPLE};
     let Span { start, end } = token.span;
     let touches_word = end == next.span.start
         && matches!(&next.token, Token::Word(word) if word.quote_style.is_none());
@@ -66,9 +71,11 @@ fn adapt(token: &mut TokenWithSpan, next: &TokenWithSpan, after_period: bool) ->
         Token::Word(word) => {
             let is_keyword = match word.keyword {
                 ANY | SOME | FILTER | LATERAL => next.token == Token::LParen,
+                TABLESAMPLE => matches!(keyword_of(next), BERNOULLI | SYSTEM),
+                BERNOULLI | SYSTEM => matches!(previous, Token::Word(word) if word.keyword == TABLESAMPLE),
                 keyword => is_reserved(keyword) || is_contextual(keyword),
             };
-            if after_period || !is_keyword {
+            if *previous == Token::Period || !is_keyword {
                 word.keyword = Keyword::NoKeyword;
             }
         }
@@ -89,17 +96,23 @@ fn adapt(token: &mut TokenWithSpan, next: &TokenWithSpan, after_period: bool) ->
         Token::UnicodeStringLiteral(text) => {
             token.token = Token::SingleQuotedString(std::mem::take(text));
         }
-        Token::Placeholder(text) if text == "?" => return Err(refusal("A query parameter")),
+        Token::Placeholder(text) if is_parameter(text) => {}
         Token::Placeholder(_) => return Err(mismatched(token, None)),
-        Token::Arrow => return Err(refusal("A lambda expression")),
         _ => {}
     }
     Ok(())
 }
 
+fn is_parameter(text: &str) -> bool {
+    text == "?" || text.strip_prefix('$').is_some_and(|number| number.parse::<usize>().is_ok())
+}
+
 fn refuse_clauses(tokens: &[TokenWithSpan]) -> Result<()> {
     use Keyword::{FROM, GROUP, HAVING, JOIN, ON, ORDER, SELECT, UNION, WHERE};
-    let mut rest = tokens;
+    let mut rest = match tokens {
+        [first, _name, _from, statement @ ..] if is_word(first, "prepare") => statement,
+        _ => tokens,
+    };
     while let [token, next, ..] = rest {
         let starts_with = |words: &[&str]| {
             words.len() <= rest.len() && rest.iter().zip(words).all(|(t, word)| is_word(t, word))
@@ -107,8 +120,10 @@ fn refuse_clauses(tokens: &[TokenWithSpan]) -> Result<()> {
         if let Some((_, clause)) = REFUSED.iter().find(|(words, _)| starts_with(words)) {
             return Err(refusal(clause).at(location(token.span)));
         }
-        if is_word(token, "match_recognize") && next.token == Token::LParen {
-            return Err(refusal("MATCH_RECOGNIZE").at(location(token.span)));
+        if next.token == Token::LParen
+            && let Some((_, clause)) = REFUSED_CALLS.iter().find(|(word, _)| is_word(token, word))
+        {
+            return Err(refusal(clause).at(location(token.span)));
         }
         // sqlparser would take any keyword for the name of a table.
         if matches!(keyword_of(token), FROM | JOIN)

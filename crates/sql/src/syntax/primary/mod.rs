@@ -2,9 +2,11 @@
 //!
 //! A special form that is only a function's other spelling becomes a call of that function.
 
+mod json;
+
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, Interval, ObjectName, TypedString, Value,
+    CastKind, DataType, DateTimeField, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentList, FunctionArguments, Ident, Interval, LambdaFunction, LambdaFunctionParameter, LambdaSyntax, ObjectName, OneOrManyWithParens, TypedString, Value,
 };
 use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::Parser;
@@ -37,6 +39,9 @@ const INTERVAL_FIELDS: [(&str, DateTimeField); 6] = [
 ];
 
 pub(super) fn primary(parser: &mut Parser) -> Parsed<Expr> {
+    if at_lambda(parser) {
+        return lambda(parser);
+    }
     let token = parser.peek_token_ref();
     match (&token.token, keyword_of(token)) {
         (Token::Number(..) | Token::SingleQuotedString(_) | Token::HexStringLiteral(_), _)
@@ -107,6 +112,44 @@ pub(super) fn parenthesized<T>(
     Ok(result)
 }
 
+/// Whether `x ->` or `(x, y) ->` comes next.
+fn at_lambda(parser: &Parser) -> bool {
+    let token = |index: usize| &parser.token_at(parser.index() + index).token;
+    let length = match token(0) {
+        Token::Word(_) => 1,
+        Token::LParen => {
+            let inside = (1..)
+                .take_while(|index| matches!(token(*index), Token::Word(_) | Token::Comma))
+                .count();
+            if *token(inside + 1) != Token::RParen {
+                return false;
+            }
+            inside + 2
+        }
+        _ => return false,
+    };
+    *token(length) == Token::Arrow
+}
+
+fn lambda(parser: &mut Parser) -> Parsed<Expr> {
+    let parameter = |parser: &mut Parser| {
+        identifier(parser).map(|name| LambdaFunctionParameter { name, data_type: None })
+    };
+    let params = if parser.peek_token_ref().token == Token::LParen {
+        OneOrManyWithParens::Many(parenthesized(parser, |parser| {
+            parser.parse_comma_separated0(parameter, Token::RParen)
+        })?)
+    } else {
+        OneOrManyWithParens::One(parameter(parser)?)
+    };
+    parser.expect_token(&Token::Arrow)?;
+    Ok(Expr::Lambda(LambdaFunction {
+        params,
+        body: Box::new(parser.parse_expr()?),
+        syntax: LambdaSyntax::Arrow,
+    }))
+}
+
 fn nested(parser: &mut Parser) -> Parsed<Expr> {
     if at_subquery(parser) {
         return parser.parse_query().map(Expr::Subquery);
@@ -137,6 +180,11 @@ fn after_word(parser: &mut Parser, word: Ident) -> Parsed<Expr> {
         ("trim", _) => parenthesized(parser, |parser| trim(parser, span)),
         ("substring", Token::LParen) => parenthesized(parser, |parser| substring(parser, span)),
         ("position", Token::LParen) => parenthesized(parser, |parser| position(parser, span)),
+        ("normalize", Token::LParen) => parenthesized(parser, |parser| normalize(parser, span)),
+        ("listagg", Token::LParen) => listagg(parser, span),
+        (name, Token::LParen) if json::FUNCTIONS.contains(&name) => {
+            parenthesized(parser, |parser| json::function(parser, name, span))
+        }
         ("array", Token::LBracket) => {
             parser.advance_token();
             let elements = parser.parse_comma_separated0(Parser::parse_expr, Token::RBracket)?;
@@ -163,7 +211,7 @@ fn after_word(parser: &mut Parser, word: Ident) -> Parsed<Expr> {
 
 fn name_or_call(parser: &mut Parser, first: Ident) -> Parsed<Expr> {
     let mut parts = vec![first];
-    while parser.consume_token(&Token::Period) {
+    while parser.peek_nth_token_ref(1).token != Token::Mul && parser.consume_token(&Token::Period) {
         parts.push(identifier(parser)?);
     }
     if parser.peek_token_ref().token == Token::LParen {
@@ -175,8 +223,20 @@ fn name_or_call(parser: &mut Parser, first: Ident) -> Parsed<Expr> {
     })
 }
 
+fn literal(value: Value, span: Span) -> Expr {
+    Expr::Value(value.with_span(span))
+}
+
+fn text_literal(text: &str, span: Span) -> Expr {
+    literal(Value::SingleQuotedString(text.to_owned()), span)
+}
+
 fn call(name: &str, span: Span, args: Vec<Expr>) -> Expr {
-    Expr::Function(Function {
+    Expr::Function(function(name, span, args))
+}
+
+fn function(name: &str, span: Span, args: Vec<Expr>) -> Function {
+    Function {
         name: ObjectName::from(vec![Ident::with_span(span, name)]),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
@@ -193,7 +253,7 @@ fn call(name: &str, span: Span, args: Vec<Expr>) -> Expr {
         null_treatment: None,
         over: None,
         within_group: Vec::new(),
-    })
+    }
 }
 
 fn typed_string(parser: &mut Parser, ty: Ident) -> Parsed<Expr> {
@@ -264,6 +324,39 @@ fn position(parser: &mut Parser, span: Span) -> Parsed<Expr> {
     Ok(call("strpos", span, vec![parser.parse_expr()?, needle]))
 }
 
+fn normalize(parser: &mut Parser, span: Span) -> Parsed<Expr> {
+    let mut args = vec![parser.parse_expr()?];
+    if parser.consume_token(&Token::Comma) {
+        let forms = ["NFC", "NFD", "NFKC", "NFKD"];
+        let Some(form) = forms.iter().find(|form| words(parser, &[form])) else {
+            return expected(parser, "NFC, NFD, NFKC or NFKD");
+        };
+        args.push(text_literal(form, span));
+    }
+    Ok(call("normalize", span, args))
+}
+
+fn listagg(parser: &mut Parser, span: Span) -> Parsed<Expr> {
+    parser.expect_token(&Token::LParen)?;
+    let is_distinct = parser.parse_one_of_keywords(&[ALL, DISTINCT]) == Some(DISTINCT);
+    let mut args = vec![parser.parse_expr()?];
+    if parser.consume_token(&Token::Comma) {
+        args.push(text_literal(&string(parser)?, span));
+    }
+    words(parser, &["on", "overflow", "error"]);
+    parser.expect_token(&Token::RParen)?;
+    parser.expect_keywords(&[WITHIN, GROUP])?;
+    let mut call = function("listagg", span, args);
+    call.within_group = parenthesized(parser, |parser| {
+        parser.expect_keywords(&[ORDER, BY])?;
+        parser.parse_comma_separated(Parser::parse_order_by_expr)
+    })?;
+    if let FunctionArguments::List(list) = &mut call.args {
+        list.duplicate_treatment = is_distinct.then_some(DuplicateTreatment::Distinct);
+    }
+    Ok(Expr::Function(call))
+}
+
 fn interval(parser: &mut Parser, span: Span) -> Parsed<Expr> {
     let negated = !parser.consume_token(&Token::Plus) && parser.consume_token(&Token::Minus);
     let mut text = string(parser)?;
@@ -277,7 +370,7 @@ fn interval(parser: &mut Parser, span: Span) -> Parsed<Expr> {
         .then(|| interval_field(parser))
         .transpose()?;
     Ok(Expr::Interval(Interval {
-        value: Box::new(Expr::Value(Value::SingleQuotedString(text).with_span(span))),
+        value: Box::new(text_literal(&text, span)),
         leading_field: Some(from),
         leading_precision: None,
         last_field: to,

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use arrow::datatypes::DataType;
-use tributary_spi::SqlType;
+use tributary_spi::{Result, SqlType};
+
+use super::expression::invalid_argument;
 
 const POWERS_OF_TEN: [i128; 39] = {
     let mut powers = [1; 39];
@@ -84,6 +86,21 @@ pub(super) fn rescale(digits: i128, from: u8, to: u8) -> i128 {
 #[inline]
 pub(super) fn canonical(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value }
+}
+
+/// Rounds a half towards positive infinity, as Java does. Saturates.
+pub(super) fn round_half_ceiling(value: f64) -> i64 {
+    let below = value.floor();
+    (if value - below < 0.5 { below } else { below + 1.0 }) as i64
+}
+
+/// Checks that an argument is in its domain.
+pub(super) fn require(holds: bool, message: &str) -> Result<()> {
+    if holds {
+        Ok(())
+    } else {
+        Err(invalid_argument(message))
+    }
 }
 
 pub(super) fn split_sign(text: &str) -> (bool, &str) {

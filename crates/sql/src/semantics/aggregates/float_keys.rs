@@ -1,5 +1,5 @@
 //! Floats as bigints in the same order. DataFusion's `min` and `max` of floats go wrong on NaN and
-//! on the infinities, and its `approx_distinct` takes none; on these keys all three are right.
+//! on the infinities; on these keys they are right.
 
 use arrow::array::ArrayRef;
 use tributary_spi::Result;

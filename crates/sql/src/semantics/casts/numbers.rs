@@ -131,13 +131,17 @@ pub(super) fn to_exact(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRe
         exact_range(args.result_type()),
         scale_of(args.result_type()),
     );
-    let integer = cast.to.is_integer();
+    let (integer, bigint) = (cast.to.is_integer(), *cast.to == SqlType::Bigint);
     let mut shortest = String::new();
     args.map_exact(|row| {
         sources.convert(row, cast.to, |source| {
             let digits = match source {
                 Source::Boolean(value) => Some(i128::from(value) * power_of_ten(to_scale)),
                 Source::Exact { digits, scale } => Some(rescale(digits, scale, to_scale)),
+                // In Trino this one cast stops at the ends of the range, where the others fail.
+                Source::Float { value, real: true } if bigint && !value.is_nan() => {
+                    Some((value.round() as i64).into())
+                }
                 Source::Float { value, .. } if !value.is_finite() => None,
                 Source::Float { value, .. } if integer => Some(value.round() as i128),
                 // What counts is the shortest text that reads back as the float, not its binary value.

@@ -1,20 +1,21 @@
-//! Mathematical functions, other than those that round.
+//! Signs, remainders, constants and random numbers.
 
 use std::f64::consts;
 
 use arrow::array::ArrayRef;
-use datafusion::functions::math;
 use datafusion::logical_expr::Operator;
+use rand::Rng;
 use tributary_spi::{Result, Session, SqlType};
 
 use crate::semantics::arguments::Arguments;
 use crate::semantics::arithmetic::arithmetic;
+use crate::semantics::coercion::common_type;
 use crate::semantics::expression::{double_literal, exactly, invalid_argument, out_of_range};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::number::exact_range;
 use crate::semantics::signature::Function;
 use crate::semantics::signature::Parameter::{Decimal, Double, Float, Number, Whole};
-use crate::semantics::signature::returns::{BOOLEAN, DOUBLE, FIRST};
+use crate::semantics::signature::returns::{BOOLEAN, DOUBLE, FIRST, LAST};
 use crate::typed::Typed;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -35,36 +36,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Kernel::new("$sign_float", |args| of_float(args, sign_of_float)),
     ),
     Function::scalar(&["mod"], &[Number, Number], modulus),
-    Function::kernel(
-        &["sqrt"],
-        &[Double],
-        DOUBLE,
-        Kernel::new("$sqrt", |args| of_float(args, f64::sqrt)),
-    ),
-    Function::kernel(
-        &["exp"],
-        &[Double],
-        DOUBLE,
-        Kernel::new("$exp", |args| of_float(args, f64::exp)),
-    ),
-    Function::kernel(
-        &["ln"],
-        &[Double],
-        DOUBLE,
-        Kernel::new("$ln", |args| of_float(args, f64::ln)),
-    ),
-    Function::kernel(
-        &["log10"],
-        &[Double],
-        DOUBLE,
-        Kernel::new("$log10", |args| of_float(args, f64::log10)),
-    ),
-    Function::kernel(
-        &["power", "pow"],
-        &[Double, Double],
-        DOUBLE,
-        Kernel::new("$power", power),
-    ),
     Function::kernel(
         &["is_nan"],
         &[Double],
@@ -87,13 +58,23 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar(&["infinity"], &[], |_, _| Ok(double_literal(f64::INFINITY))),
     Function::scalar(&["pi"], &[], |_, _| Ok(double_literal(consts::PI))),
     Function::scalar(&["e"], &[], |_, _| Ok(double_literal(consts::E))),
-    Function::scalar(&["random", "rand"], &[Whole], random).optional(1),
+    Function::kernel(
+        &["random", "rand"],
+        &[],
+        DOUBLE,
+        Kernel::new("$random", random_fraction).volatile(),
+    ),
+    Function::kernel(
+        &["random", "rand"],
+        &[Whole, Whole],
+        widest,
+        Kernel::new("$random_integer", random_integer).volatile(),
+    )
+    .optional(1),
 ];
 
 const ABS: Kernel = Kernel::new("$abs", abs);
 const SIGN: Kernel = Kernel::new("$sign", sign);
-const RANDOM_BELOW: Kernel = Kernel::new("$random_below", random_below);
-pub(super) const KERNELS: &[Kernel] = &[RANDOM_BELOW];
 
 pub(super) fn of_float(args: &Arguments, function: fn(f64) -> f64) -> Result<ArrayRef> {
     let values = args.floats(0)?;
@@ -130,37 +111,30 @@ fn modulus(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     arithmetic(Operator::Modulo, dividend, divisor, session)
 }
 
-fn power(args: &Arguments) -> Result<ArrayRef> {
-    let (bases, exponents) = (args.floats(0)?, args.floats(1)?);
-    args.map_floats(|row| {
-        let (base, exponent) = (bases.at(row), exponents.at(row));
-        // C says 1 here, and Java NaN.
-        Ok(if base.abs() == 1.0 && !exponent.is_finite() {
-            f64::NAN
-        } else {
-            base.powf(exponent)
-        })
-    })
+fn widest(args: &[Typed]) -> SqlType {
+    common_type(&FIRST(args), &LAST(args)).unwrap_or(SqlType::Bigint)
 }
 
-fn random(mut args: Vec<Typed>, _: &Session) -> Result<Typed> {
-    let fraction = Typed {
-        expr: math::random().call(Vec::new()),
-        ty: SqlType::Double,
-    };
-    Ok(match args.pop() {
-        Some(bound) => {
-            let ty = bound.ty.clone();
-            RANDOM_BELOW.call(vec![fraction, bound], ty)
+fn random_fraction(args: &Arguments) -> Result<ArrayRef> {
+    let mut generator = rand::rng();
+    args.map_floats(|_| Ok(generator.random()))
+}
+
+fn random_integer(args: &Arguments) -> Result<ArrayRef> {
+    let (first, second) = (args.integers(0)?, args.optional(1, Arguments::integers)?);
+    let mut generator = rand::rng();
+    args.map_exact(|row| {
+        let (range, problem) = match &second {
+            Some(stops) => (
+                first.at(row)..stops.at(row),
+                "start value must be less than stop value",
+            ),
+            None => (0..first.at(row), "bound must be positive"),
+        };
+        if range.is_empty() {
+            return Err(invalid_argument(problem));
         }
-        None => fraction,
-    })
-}
-
-fn random_below(args: &Arguments) -> Result<ArrayRef> {
-    let (fractions, bounds) = (args.floats(0)?, args.exact(1)?);
-    args.map_exact(|row| match bounds.at(row) {
-        ..=0 => Err(invalid_argument("bound must be positive")),
-        bound => Ok(((fractions.at(row) * 2_f64.powi(64)) as i128 * bound) >> 64),
+        let value: i64 = generator.random_range(range);
+        Ok(value.into())
     })
 }

@@ -1,15 +1,18 @@
-//! The window functions. DataFusion computes them; it reads offsets and defaults only from literals.
+//! The window functions. Those that rank rows are DataFusion's.
+
+mod by_place;
+mod whole_partition;
 
 use std::sync::Arc;
 
-use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
+use datafusion::functions_window::{cume_dist, rank, row_number};
 use datafusion::logical_expr::{WindowFunctionDefinition, WindowUDF};
 use tributary_spi::{Error, ErrorCode, Result, Session, SqlType};
 
+use self::by_place::{ByPlace, Place};
 use super::aggregates::Call;
 use super::casts::cast;
 use super::coercion::common_type;
-use super::expression::{as_bigint, as_literal, invalid_argument};
 use super::registry::{resolve, wrong_kind};
 use super::signature::Parameter::{Any, Bigint};
 use super::signature::returns::FIRST;
@@ -35,28 +38,46 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(call(cume_dist::cume_dist_udwf(), args, SqlType::Double))
     }),
     Function::window(&["ntile"], &[Bigint], |args, _| {
-        check_constant(args.first(), "Buckets", 1)?;
-        Ok(number(ntile::ntile_udwf(), args))
+        Ok(call(Place::Tile.udf(false), args, SqlType::Bigint))
     }),
     Function::window(&["lag"], &[Any, Bigint, Any], |args, session| {
-        shifted(lead_lag::lag_udwf(), args, session)
+        shifted(Place::Before, args, session)
     })
     .optional(2),
     Function::window(&["lead"], &[Any, Bigint, Any], |args, session| {
-        shifted(lead_lag::lead_udwf(), args, session)
+        shifted(Place::After, args, session)
     })
     .optional(2),
     Function::window(&["first_value"], &[Any], |args, _| {
-        Ok(value(nth_value::first_value_udwf(), args))
+        Ok(value(Place::First, args))
     }),
     Function::window(&["last_value"], &[Any], |args, _| {
-        Ok(value(nth_value::last_value_udwf(), args))
+        Ok(value(Place::Last, args))
     }),
     Function::window(&["nth_value"], &[Any, Bigint], |args, _| {
-        check_constant(args.get(1), "Offset", 1)?;
-        Ok(value(nth_value::nth_value_udwf(), args))
+        Ok(value(Place::Nth, args))
     }),
 ];
+
+/// Our window functions, for the registry from which a received plan takes them.
+pub fn window_functions() -> Vec<Arc<WindowUDF>> {
+    Place::ALL
+        .into_iter()
+        .flat_map(|place| [place.udf(false), place.udf(true)])
+        .collect()
+}
+
+impl Window {
+    /// Applies `IGNORE NULLS`.
+    pub fn ignoring_nulls(mut self) -> Self {
+        if let WindowFunctionDefinition::WindowUDF(function) = &mut self.function
+            && let Some(ours) = function.inner().downcast_ref::<ByPlace>()
+        {
+            *function = ours.place.udf(true);
+        }
+        self
+    }
+}
 
 pub(crate) fn window(name: &str, args: Vec<Typed>, session: &Session) -> Result<Window> {
     match resolve(name, args, session)? {
@@ -77,28 +98,15 @@ fn number(function: Arc<WindowUDF>, args: Vec<Typed>) -> Window {
     call(function, args, SqlType::Bigint).converted()
 }
 
-fn value(function: Arc<WindowUDF>, args: Vec<Typed>) -> Window {
+fn value(place: Place, args: Vec<Typed>) -> Window {
     let ty = FIRST(&args);
-    call(function, args, ty)
+    call(place.udf(false), args, ty)
 }
 
-fn check_constant(arg: Option<&Typed>, what: &str, least: i64) -> Result<()> {
-    match arg.map(as_bigint) {
-        Some(None) => Err(Error::not_supported(format!(
-            "{what} of a window function must be a constant other than NULL"
-        ))),
-        Some(Some(number)) if number < least => {
-            Err(invalid_argument(format!("{what} must be at least {least}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn shifted(function: Arc<WindowUDF>, args: Vec<Typed>, session: &Session) -> Result<Window> {
-    check_constant(args.get(1), "Offset", 0)?;
+fn shifted(place: Place, args: Vec<Typed>, session: &Session) -> Result<Window> {
     let [values, offset, default] = match <[Typed; 3]>::try_from(args) {
         Ok(args) => args,
-        Err(args) => return Ok(value(function, args)),
+        Err(args) => return Ok(value(place, args)),
     };
     let ty = common_type(&values.ty, &default.ty).ok_or_else(|| {
         let types = format!("{}, bigint, {}", values.ty, default.ty);
@@ -106,19 +114,14 @@ fn shifted(function: Arc<WindowUDF>, args: Vec<Typed>, session: &Session) -> Res
             ErrorCode::FunctionNotFound,
             format!(
                 "Unexpected parameters ({types}) for function {}",
-                function.name()
+                place.sql_name()
             ),
         )
     })?;
-    let default = cast(default, &ty, false, session)?;
-    if as_literal(&default).is_none() {
-        return Err(Error::not_supported(format!(
-            "The default value of {} must be a constant",
-            function.name()
-        )));
-    }
-    Ok(value(
-        function,
-        vec![cast(values, &ty, false, session)?, offset, default],
-    ))
+    let args = vec![
+        cast(values, &ty, false, session)?,
+        offset,
+        cast(default, &ty, false, session)?,
+    ];
+    Ok(value(place, args))
 }

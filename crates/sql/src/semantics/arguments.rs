@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullBufferBuilder, StringViewArray,
+    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, NullBufferBuilder, StringViewArray,
     StringViewBuilder, UInt32Array, make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
@@ -14,6 +14,7 @@ use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use tributary_spi::{Error, Result};
 
+use super::collections::{BYTES_PER_VALUE, check_values};
 use super::number::canonical;
 
 pub(super) struct Arguments {
@@ -51,6 +52,30 @@ pub(super) struct Texts<'a> {
 impl<'a> Texts<'a> {
     #[inline]
     pub fn at(&self, row: usize) -> &'a str {
+        self.values.value(row & self.row_mask)
+    }
+}
+
+pub(super) struct Bytes<'a> {
+    values: &'a BinaryArray,
+    row_mask: usize,
+}
+
+impl<'a> Bytes<'a> {
+    #[inline]
+    pub fn at(&self, row: usize) -> &'a [u8] {
+        self.values.value(row & self.row_mask)
+    }
+}
+
+pub(super) struct Booleans<'a> {
+    values: &'a BooleanArray,
+    row_mask: usize,
+}
+
+impl Booleans<'_> {
+    #[inline]
+    pub fn at(&self, row: usize) -> bool {
         self.values.value(row & self.row_mask)
     }
 }
@@ -157,6 +182,28 @@ impl Arguments {
             values,
             row_mask: row_mask(array),
         })
+    }
+
+    pub fn bytes(&self, index: usize) -> Result<Bytes<'_>> {
+        let array = self.array(index)?;
+        Ok(Bytes {
+            values: array.as_binary_opt().ok_or_else(|| wrong_layout(array))?,
+            row_mask: row_mask(array),
+        })
+    }
+
+    pub fn booleans(&self, index: usize) -> Result<Booleans<'_>> {
+        let array = self.array(index)?;
+        Ok(Booleans {
+            values: array.as_boolean_opt().ok_or_else(|| wrong_layout(array))?,
+            row_mask: row_mask(array),
+        })
+    }
+
+    /// The same call with this argument alone, so that only its NULLs make a row NULL.
+    pub fn only(&self, index: usize) -> Result<Self> {
+        let arrays = vec![self.array(index)?.clone()];
+        Ok(Self::new(arrays, self.rows, self.result_type.clone()))
     }
 
     /// Reads an argument that a call may leave out.
@@ -300,6 +347,27 @@ impl Arguments {
             }
         }
         Ok(Arc::new(texts.finish()))
+    }
+
+    /// `write` is given an empty buffer for each row.
+    pub fn map_bytes(
+        &self,
+        mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<ArrayRef> {
+        let skipped = self.nulls();
+        let mut values = BinaryBuilder::with_capacity(self.rows, 0);
+        let mut bytes = Vec::new();
+        for row in 0..self.rows {
+            bytes.clear();
+            let skip = skipped.as_ref().is_some_and(|skipped| skipped.is_null(row));
+            if skip || self.forgive(write(row, &mut bytes).map(Some))?.is_none() {
+                values.append_null();
+            } else {
+                check_values((values.values_slice().len() + bytes.len()) / BYTES_PER_VALUE)?;
+                values.append_value(&bytes);
+            }
+        }
+        Ok(Arc::new(values.finish()))
     }
 }
 

@@ -19,13 +19,14 @@ use crate::typed::Typed;
 
 pub(super) type Run = fn(&Arguments) -> Result<ArrayRef>;
 
-/// A deterministic function of ours. Workers know it by its name alone, so the result's type
+/// A function of ours. Workers know it by its name alone, so the result's type
 /// travels as one more argument, a NULL of that type, which `run` does not see.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Kernel {
     name: &'static str,
     run: Run,
     strict: bool,
+    volatile: bool,
 }
 
 impl Kernel {
@@ -35,14 +36,22 @@ impl Kernel {
             name,
             run,
             strict: true,
+            volatile: false,
         }
     }
 
     pub const fn seeing_nulls(name: &'static str, run: Run) -> Self {
         Self {
-            name,
-            run,
             strict: false,
+            ..Self::new(name, run)
+        }
+    }
+
+    /// It may give another result for the same arguments, and so runs for each row.
+    pub const fn volatile(self) -> Self {
+        Self {
+            volatile: true,
+            ..self
         }
     }
 
@@ -57,6 +66,7 @@ impl Kernel {
             .map(|arg| as_literal(arg).cloned().map(ColumnarValue::Scalar))
             .collect();
         if let Some(constants) = constants
+            && !self.volatile
             && let Ok(ColumnarValue::Scalar(value)) = self.evaluate(constants, 1, ty.arrow_type())
         {
             return literal(value, ty);
@@ -88,7 +98,7 @@ impl Kernel {
         {
             return Ok(ColumnarValue::Scalar(ScalarValue::try_from(&result_type)?));
         }
-        let constant = args
+        let constant = !self.volatile && args
             .iter()
             .all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
         let arrays = args
@@ -132,7 +142,9 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn signature(&self) -> &Signature {
-        &ANY_ARGUMENTS
+        static VOLATILE: LazyLock<Signature> =
+            LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
+        if self.volatile { &VOLATILE } else { &ANY_ARGUMENTS }
     }
 
     fn return_type(&self, arg_types: &[DataType]) -> DataFusionResult<DataType> {

@@ -10,10 +10,13 @@ mod arguments;
 mod arithmetic;
 mod casts;
 mod coercion;
+mod collections;
 mod comparison;
+mod descriptions;
 mod expression;
 mod functions;
 mod kernel;
+mod lambda;
 mod like;
 mod literals;
 mod number;
@@ -27,13 +30,15 @@ pub(crate) use aggregates::{aggregate, single_value};
 pub(crate) use arithmetic::{arithmetic, negate};
 pub(crate) use casts::cast;
 pub(crate) use coercion::{assign, coerce, common_type};
-pub(crate) use comparison::{compare, in_list};
-pub(crate) use functions::{call, row_field};
+pub(crate) use comparison::{compare, grouping_key, in_list};
+pub(crate) use descriptions::{FunctionDescription, function_descriptions};
+pub(crate) use functions::{attempt, call, call_with_lambdas, row_field};
+pub(crate) use lambda::{Lambda, Lambdas, rewrite_lambda};
 pub(crate) use like::like;
 pub(crate) use literals::{
     IntervalField, binary_literal, boolean_literal, interval_literal, null_literal, number_literal,
     string_literal, typed_literal,
 };
-pub(crate) use registry::{FunctionKind, function_kind, function_names};
+pub(crate) use registry::{FunctionKind, argument_types, function_kind, function_names};
 pub use registry::{aggregate_functions, scalar_functions};
 pub(crate) use windows::window;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use itertools::Itertools;
-use tributary_spi::{Error, ErrorCode, Result, Session};
+use tributary_spi::{Error, ErrorCode, Result, Session, SqlType};
 
 use super::casts::cast;
 use super::kernel::Kernel;
@@ -83,8 +83,8 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
 }
 
 pub(crate) fn function_kind(name: &str) -> Option<FunctionKind> {
-    Some(match FUNCTIONS.get(name)?.first()?.body {
-        Body::Kernel(..) | Body::Scalar(_) => FunctionKind::Scalar,
+    Some(match forms_of(name).first()?.body {
+        Body::Kernel(..) | Body::Scalar(_) | Body::HigherOrder(_) => FunctionKind::Scalar,
         Body::Aggregate(_) => FunctionKind::Aggregate,
         Body::Window(_) => FunctionKind::Window,
     })
@@ -98,31 +98,54 @@ pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
         .filter(|name| !name.starts_with('$'))
 }
 
+pub(super) fn forms_of(name: &str) -> &'static [&'static Function] {
+    FUNCTIONS.get(name).map_or(&[], Vec::as_slice)
+}
+
+/// The types that a call would coerce these arguments to.
+pub(crate) fn argument_types(name: &str, args: &[Typed]) -> Option<Vec<SqlType>> {
+    forms_of(name).iter().find_map(|form| form.admit(args, 0))
+}
+
 /// Finds the form of a function that takes these arguments, and coerces them for it.
 pub(super) fn resolve(
     name: &str,
     args: Vec<Typed>,
     session: &Session,
 ) -> Result<(Body, Vec<Typed>)> {
-    let not_found = |message: String| Error::new(ErrorCode::FunctionNotFound, message);
-    let forms = FUNCTIONS.get(name).ok_or_else(|| {
-        not_found(format!("Function '{name}' not registered")).suggest(name, function_names())
-    })?;
-    let (body, types) = forms
+    resolve_with_lambdas(name, args, 0, session)
+}
+
+pub(super) fn resolve_with_lambdas(
+    name: &str,
+    args: Vec<Typed>,
+    lambdas: usize,
+    session: &Session,
+) -> Result<(Body, Vec<Typed>)> {
+    let (body, types) = forms_of(name)
         .iter()
-        .find_map(|form| Some((form.body, form.admit(&args)?)))
-        .ok_or_else(|| {
-            not_found(format!(
-                "Unexpected parameters ({}) for function {name}. Expected: {}",
-                args.iter().map(|arg| &arg.ty).join(", "),
-                forms.iter().map(|form| form.describe(name)).join(", "),
-            ))
-        })?;
+        .find_map(|form| Some((form.body, form.admit(&args, lambdas)?)))
+        .ok_or_else(|| no_such_form(name, &args, lambdas))?;
     let args = args
         .into_iter()
         .zip(types)
         .map(|(arg, ty)| cast(arg, &ty, false, session));
     Ok((body, args.collect::<Result<_>>()?))
+}
+
+pub(super) fn no_such_form(name: &str, args: &[Typed], lambdas: usize) -> Error {
+    let not_found = |message: String| Error::new(ErrorCode::FunctionNotFound, message);
+    let forms = forms_of(name);
+    if forms.is_empty() {
+        return not_found(format!("Function '{name}' not registered"))
+            .suggest(name, function_names());
+    }
+    let given = args.iter().map(|arg| arg.ty.to_string());
+    not_found(format!(
+        "Unexpected parameters ({}) for function {name}. Expected: {}",
+        given.chain(vec!["<function>".to_owned(); lambdas]).join(", "),
+        forms.iter().map(|form| form.describe(name)).join(", "),
+    ))
 }
 
 pub(super) fn wrong_kind(name: &str, kind: &str) -> Error {

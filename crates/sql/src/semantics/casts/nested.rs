@@ -10,9 +10,10 @@ use arrow::compute::{concat, is_null, nullif, take};
 use arrow::datatypes::DataType;
 use tributary_spi::{Result, SqlType};
 
-use super::{Conversion, is_lossless_widening, keeps_every_value_as_it_is};
+use super::{Conversion, invalid_cast, is_lossless_widening, keeps_every_value_as_it_is};
 use crate::semantics::arguments::wrong_layout;
 use crate::semantics::coercion::all_leaves;
+use crate::semantics::collections::check_keys;
 
 /// Whether no map within the type can come to hold a key twice.
 pub(super) fn keeps_keys_distinct(from: &SqlType, to: &SqlType) -> bool {
@@ -77,6 +78,7 @@ fn convert_all(cast: Conversion<'_>, values: &ArrayRef) -> Result<ArrayRef> {
                 ..cast
             }
             .apply(&take(maps.keys(), &used, None)?)?;
+            check_keys(&keys, offsets.lengths()).map_err(|error| invalid_cast(error.message))?;
             let items =
                 Conversion { from, to, ..cast }.apply(&take(maps.values(), &used, None)?)?;
             let entries = StructArray::try_new(entry.clone(), vec![keys, items], None)?;

@@ -1,10 +1,13 @@
 //! `=`, `<`, `IS DISTINCT FROM`, `IN` and their kin.
 //!
 //! A comparison is DataFusion's own wherever that is right, since joins, pruning and pushdown read
-//! it. It is wrong for NaN, and for NULLs within arrays and rows.
+//! it. It is wrong for NaN, and for arrays, maps and rows.
 
 mod comparator;
 mod floats;
+mod identity;
+
+use std::cmp::Ordering;
 
 use arrow::array::ArrayRef;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
@@ -13,6 +16,8 @@ use itertools::Itertools;
 use tributary_spi::{Error, Result, Session, SqlType};
 
 pub(super) use self::comparator::{Outcome, Purpose, comparator};
+pub(super) use self::identity::{Identities, canonical};
+pub(crate) use self::identity::grouping_key;
 use super::arguments::{Arguments, row_mask};
 use super::casts::{cast, is_lossless_widening};
 use super::coercion::{common_type, common_type_of};
@@ -22,26 +27,24 @@ use super::number::precision_and_scale;
 use crate::typed::Typed;
 
 const COMPARE: Kernel = Kernel::new("$compare", run_compare);
-pub(super) const KERNELS: &[Kernel] = &[COMPARE, floats::ORDERED];
+pub(super) const KERNELS: &[Kernel] = &[COMPARE, floats::ORDERED, identity::CANONICAL];
 
 fn contains(ty: &SqlType, test: fn(&SqlType) -> bool) -> bool {
     test(ty)
         || match ty {
             SqlType::Array(element) => contains(element, test),
+            SqlType::Map(key, value) => contains(key, test) || contains(value, test),
             SqlType::Row(fields) => fields.iter().any(|field| contains(&field.ty, test)),
             _ => false,
         }
 }
 
 pub(super) fn is_orderable(ty: &SqlType) -> bool {
-    !contains(ty, |ty| matches!(ty, SqlType::Map(..) | SqlType::Json))
+    !contains(ty, |ty| matches!(ty, SqlType::Map(..) | SqlType::Json | SqlType::HyperLogLog))
 }
 
-pub(super) fn refuse_maps(ty: &SqlType) -> Result<()> {
-    if contains(ty, |ty| matches!(ty, SqlType::Map(..))) {
-        return Err(Error::not_supported("Comparing maps is not supported"));
-    }
-    Ok(())
+pub(super) fn is_comparable(ty: &SqlType) -> bool {
+    !contains(ty, |ty| *ty == SqlType::HyperLogLog)
 }
 
 pub(crate) fn compare(
@@ -53,14 +56,13 @@ pub(crate) fn compare(
     use Operator::*;
     let orders = matches!(operator, Lt | LtEq | Gt | GtEq);
     let ty = common_type(&left.ty, &right.ty)
-        .filter(|ty| !orders || is_orderable(ty))
+        .filter(|ty| if orders { is_orderable(ty) } else { is_comparable(ty) })
         .ok_or_else(|| {
             type_mismatch(format!(
                 "Cannot apply operator: {} {operator} {}",
                 left.ty, right.ty
             ))
         })?;
-    refuse_maps(&ty)?;
     let (left, right) = if let Some(right) = as_column_type(&right, &left.ty, &ty, session) {
         (left, right)
     } else if let Some(left) = as_column_type(&left, &right.ty, &ty, session) {
@@ -72,10 +74,11 @@ pub(crate) fn compare(
         )
     };
     Ok(match (operator, &left.ty) {
-        (IsDistinctFrom | IsNotDistinctFrom, _) => plain(operator, left, right),
-        (_, SqlType::Unknown) => null_of(&SqlType::Boolean),
+        (IsDistinctFrom | IsNotDistinctFrom, _) => {
+            plain(operator, identity::key(left), identity::key(right))
+        }
         (_, SqlType::Real | SqlType::Double) => floats::compare(operator, left, right),
-        (_, SqlType::Array(_) | SqlType::Row(_)) => by_kernel(operator, left, right),
+        (_, SqlType::Unknown | SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_)) => by_kernel(operator, left, right),
         _ => plain(operator, left, right),
     })
 }
@@ -138,16 +141,13 @@ fn run_compare(args: &Arguments) -> Result<ArrayRef> {
     );
     args.map_booleans(|row| {
         Ok(Some(match compare(row & left_mask, row & right_mask) {
-            Outcome::Less => less,
-            Outcome::Equal => equal,
-            Outcome::Greater => greater,
             Outcome::Unordered => differs,
             Outcome::Unknown if purpose == Purpose::Equality => return Ok(None),
-            Outcome::Unknown => {
-                return Err(Error::not_supported(
-                    "Arrays and rows with null elements cannot be ordered",
-                ));
-            }
+            outcome => match outcome.ordering()? {
+                Ordering::Less => less,
+                Ordering::Equal => equal,
+                Ordering::Greater => greater,
+            },
         }))
     })
 }
@@ -159,7 +159,9 @@ pub(crate) fn in_list(
     session: &Session,
 ) -> Result<Typed> {
     let ty = common_type_of([&value].into_iter().chain(&list), "IN value and list items")?;
-    refuse_maps(&ty)?;
+    if !is_comparable(&ty) {
+        return Err(type_mismatch(format!("Type {ty} is not comparable")));
+    }
     let narrow: Option<Vec<_>> = list
         .iter()
         .map(|item| as_column_type(item, &value.ty, &ty, session))
@@ -176,7 +178,7 @@ pub(crate) fn in_list(
     };
     let is_plain = match value.ty {
         SqlType::Real | SqlType::Double => list.iter().all(floats::equals_only_its_own_bits),
-        SqlType::Unknown | SqlType::Array(_) | SqlType::Row(_) => false,
+        SqlType::Unknown | SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_) => false,
         _ => true,
     };
     if is_plain {

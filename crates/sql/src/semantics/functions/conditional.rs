@@ -1,6 +1,8 @@
-//! Functions that choose among their arguments.
+//! Functions that choose among their arguments, `TRY` and `fail`.
 
-use arrow::array::{Array, ArrayRef, BooleanArray, Scalar};
+use std::cmp::Ordering;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, Scalar, new_null_array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_not_null, nullif};
 use arrow::datatypes::DataType;
@@ -10,13 +12,15 @@ use tributary_spi::{Error, ErrorCode, Result, Session, SqlType};
 use crate::semantics::arguments::{Arguments, row_mask};
 use crate::semantics::casts::{self, cast};
 use crate::semantics::coercion::{coerce_to_common, common_type};
-use crate::semantics::comparison::{Outcome, Purpose, comparator, refuse_maps};
+use crate::semantics::collections::{chain, gather, null_test};
+use crate::semantics::comparison::{Outcome, Purpose, comparator, is_comparable};
 use crate::semantics::expression::{
-    exactly, invalid_argument, is_leaf, is_repeatable, type_mismatch, when,
+    exactly, is_leaf, is_repeatable, type_mismatch, when,
 };
 use crate::semantics::kernel::Kernel;
+use crate::semantics::lambda::{Closure, Lambda};
 use crate::semantics::signature::Function;
-use crate::semantics::signature::Parameter::{Any, Orderable};
+use crate::semantics::signature::Parameter::{Any, Orderable, Varchar};
 use crate::typed::Typed;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -31,19 +35,30 @@ pub(super) const FUNCTIONS: &[Function] = &[
         extreme(LEAST, args, session)
     })
     .variadic(),
+    Function::kernel(&["fail"], &[Varchar], |_| SqlType::Unknown, Kernel::new("$fail", fail)).returning("unknown"),
 ];
 
 const COALESCE: Kernel = Kernel::seeing_nulls("$coalesce", run_coalesce);
 const NULL_IF: Kernel = Kernel::seeing_nulls("$null_if", run_null_if);
-const GREATEST: Kernel = Kernel::new("$greatest", |args| run_extreme(args, Outcome::Greater));
-const LEAST: Kernel = Kernel::new("$least", |args| run_extreme(args, Outcome::Less));
-pub(super) const KERNELS: &[Kernel] = &[COALESCE, NULL_IF, GREATEST, LEAST];
+const GREATEST: Kernel = Kernel::new("$greatest", |args| run_extreme(args, Purpose::Greatest, Ordering::Greater));
+const LEAST: Kernel = Kernel::new("$least", |args| run_extreme(args, Purpose::Order, Ordering::Less));
+const LAZY_COALESCE: Kernel = Kernel::seeing_nulls("$lazy_coalesce", run_lazy_coalesce);
+const TRY: Kernel = Kernel::new("$try", run_try);
+pub(super) const KERNELS: &[Kernel] = &[COALESCE, LAZY_COALESCE, NULL_IF, GREATEST, LEAST, TRY];
 
 /// A `CASE` evaluates a later argument only where it is needed, but names each earlier one twice.
 fn coalesce(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let (mut args, ty) = coerce_to_common(args, "All COALESCE operands", session)?;
-    if args.iter().skip(1).all(is_leaf) || !args.iter().rev().skip(1).all(is_repeatable) {
+    if args.iter().skip(1).all(is_leaf) {
         return Ok(COALESCE.call(args, ty));
+    }
+    if !args.iter().rev().skip(1).all(is_repeatable) {
+        let later = args.iter().skip(1).map(|arg| Lambda::delaying(arg.clone()).close());
+        return Ok(match args.first().cloned().map(Ok).into_iter().chain(later).collect() {
+            Ok(args) => LAZY_COALESCE.call(args, ty),
+            // One is nested too deeply for a closure.
+            Err(_) => COALESCE.call(args, ty),
+        });
     }
     let last = args.pop().map(|arg| Box::new(arg.expr));
     let branches = args
@@ -70,16 +85,33 @@ fn run_coalesce(args: &Arguments) -> Result<ArrayRef> {
     Ok(result)
 }
 
+fn run_lazy_coalesce(args: &Arguments) -> Result<ArrayRef> {
+    let mut result = args.expanded(0)?;
+    for index in 1..args.arrays().len() {
+        let is_null = null_test(&result);
+        let missing: Vec<_> = (0..args.rows()).filter(|&row| is_null(row)).collect();
+        if missing.is_empty() {
+            break;
+        }
+        let found = Closure::new(args, index)?.apply(&[], &missing)?;
+        let mut places: Vec<_> = (0..args.rows()).collect();
+        for (place, row) in (args.rows()..).zip(missing) {
+            places[row] = place;
+        }
+        result = gather(&chain(&[result, found])?, &places)?;
+    }
+    Ok(result)
+}
+
 /// Compares in the common type, and returns the first argument in its own.
 fn null_if(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let [value, other] = exactly(args)?;
-    let common = common_type(&value.ty, &other.ty).ok_or_else(|| {
+    let common = common_type(&value.ty, &other.ty).filter(is_comparable).ok_or_else(|| {
         type_mismatch(format!(
             "Types are not comparable with NULLIF: {} vs {}",
             value.ty, other.ty
         ))
     })?;
-    refuse_maps(&common)?;
     let (ty, widening) = (
         value.ty.clone(),
         casts::describe(&value.ty, &common, session)?,
@@ -135,28 +167,45 @@ fn extreme(kernel: Kernel, args: Vec<Typed>, session: &Session) -> Result<Typed>
 }
 
 /// NULL if any argument is. NaN wins only against NaN.
-fn run_extreme(args: &Arguments, wanted: Outcome) -> Result<ArrayRef> {
+fn run_extreme(args: &Arguments, purpose: Purpose, wanted: Ordering) -> Result<ArrayRef> {
     let mut best = args.expanded(0)?;
     if *best.data_type() == DataType::Null {
         return Ok(best);
     }
     for index in 1..args.arrays().len() {
         let next = args.expanded(index)?;
-        let (challenge, own) = (
-            comparator(&next, &best, Purpose::Order)?,
-            comparator(&best, &best, Purpose::Order)?,
-        );
-        let (wins, _) = args.map_rows(|row| match challenge(row, row) {
-            Outcome::Unknown => Err(invalid_argument(
-                "Arrays and rows with null elements cannot be ordered",
-            )),
-            Outcome::Unordered => Ok(Some(own(row, row) == Outcome::Unordered)),
-            outcome => Ok(Some(outcome == wanted)),
-        })?;
+        let challenge = comparator(&next, &best, purpose)?;
+        let (wins, _) = args.map_rows(|row| Ok(Some(challenge(row, row).ordering()? == wanted)))?;
         best = zip(&BooleanArray::from(wins), &next, &best)?;
     }
     match args.nulls() {
         Some(nulls) => Ok(nullif(&best, &BooleanArray::new(!nulls.inner(), None))?),
         None => Ok(best),
     }
+}
+
+/// `TRY(value)`.
+pub(crate) fn attempt(value: Typed) -> Result<Typed> {
+    if is_leaf(&value) {
+        return Ok(value);
+    }
+    let ty = value.ty.clone();
+    Ok(TRY.call(vec![Lambda::delaying(value).close()?], ty))
+}
+
+fn run_try(args: &Arguments) -> Result<ArrayRef> {
+    use ErrorCode::*;
+    let body = Closure::new(args, 0)?.catching(|error| {
+        matches!(
+            error.code,
+            DivisionByZero | InvalidCastArgument | InvalidFunctionArgument | NumericValueOutOfRange
+        )
+    });
+    body.apply(&[], &Vec::from_iter(0..args.rows()))
+}
+
+fn fail(args: &Arguments) -> Result<ArrayRef> {
+    let messages = args.texts(0)?;
+    args.map_rows::<()>(|row| Err(Error::new(ErrorCode::GenericUserError, messages.at(row))))?;
+    Ok(new_null_array(args.result_type(), args.rows()))
 }

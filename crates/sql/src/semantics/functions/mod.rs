@@ -5,7 +5,7 @@
 
 mod collections;
 mod conditional;
-mod json;
+pub(super) mod json;
 mod numbers;
 mod text;
 mod time;
@@ -13,8 +13,10 @@ mod time;
 use tributary_spi::{Result, Session};
 
 pub(crate) use self::collections::row_field;
+pub(crate) use self::conditional::attempt;
 use super::kernel::Kernel;
-use super::registry::{resolve, wrong_kind};
+use super::lambda::Lambdas;
+use super::registry::{resolve, resolve_with_lambdas, wrong_kind};
 use super::signature::{Body, Function};
 use crate::typed::Typed;
 
@@ -24,7 +26,6 @@ pub(super) struct Family {
 }
 
 pub(super) const FAMILIES: &[Family] = &[
-    collections::FAMILY,
     Family {
         tables: &[conditional::FUNCTIONS],
         kernels: &[conditional::KERNELS],
@@ -33,6 +34,8 @@ pub(super) const FAMILIES: &[Family] = &[
     numbers::FAMILY,
     text::FAMILY,
     time::FAMILY,
+    // Last, or `concat` would take a bare NULL for an array.
+    collections::FAMILY,
 ];
 
 pub(crate) fn call(name: &str, args: Vec<Typed>, session: &Session) -> Result<Typed> {
@@ -42,6 +45,19 @@ pub(crate) fn call(name: &str, args: Vec<Typed>, session: &Session) -> Result<Ty
             Ok(kernel.call(args, ty))
         }
         (Body::Scalar(build), args) => build(args, session),
+        _ => Err(wrong_kind(name, "a scalar")),
+    }
+}
+
+/// Calls a function whose last arguments are lambdas.
+pub(crate) fn call_with_lambdas(
+    name: &str,
+    args: Vec<Typed>,
+    lambdas: &mut dyn Lambdas,
+    session: &Session,
+) -> Result<Typed> {
+    match resolve_with_lambdas(name, args, lambdas.count(), session)? {
+        (Body::HigherOrder(build), args) => build(args, lambdas, session),
         _ => Err(wrong_kind(name, "a scalar")),
     }
 }

@@ -10,12 +10,15 @@ use chrono::Utc;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 use tributary_config::NodeConfig;
-use tributary_exec::Engine;
-use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session};
+use tributary_exec::{Engine, Settings};
+use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session, SqlType};
+use tributary_sql::{Description, Parameter};
 
 use crate::catalogs::CatalogRegistry;
 use crate::members::{Member, Members};
+use crate::query::Inputs;
 use crate::{Query, driver};
 
 const MAX_LIVE_QUERIES: usize = 5000;
@@ -81,7 +84,41 @@ impl Coordinator {
     }
 
     /// Registers a query. It starts when it is first polled, so a repeated submission runs nothing twice.
-    pub fn submit(self: &Arc<Self>, sql: String, mut session: Session) -> Result<Arc<Query>> {
+    pub fn submit(self: &Arc<Self>, sql: String, session: Session) -> Result<Arc<Query>> {
+        self.register(sql, None, session)
+    }
+
+    /// As [`Self::submit`], with a value for each `?`, or for each of `$1`, `$2` and so on.
+    pub fn submit_with(self: &Arc<Self>, sql: String, parameters: Vec<Parameter>, session: Session) -> Result<Arc<Query>> {
+        self.register(sql, Some(parameters), session)
+    }
+
+    /// The types of a statement's parameters and columns. Runs nothing.
+    pub async fn describe(self: &Arc<Self>, sql: String, session: Session) -> Result<Description> {
+        self.describe_with(sql, Vec::new(), session).await
+    }
+
+    /// As [`Self::describe`], given the types that the client has declared for parameters.
+    pub async fn describe_with(
+        self: &Arc<Self>,
+        sql: String,
+        declared: Vec<Option<SqlType>>,
+        session: Session,
+    ) -> Result<Description> {
+        let (session, catalogs) = (self.begin(session), self.catalogs.pin());
+        let work = self.spawn_cpu(async move {
+            let context = tributary_sql::Context {
+                session: &session,
+                catalogs: &catalogs,
+                table_source: tributary_exec::table_source(&Settings::new(&session.properties)?),
+            };
+            tributary_sql::describe(tributary_sql::parse_numbered(&sql)?, &declared, context).await
+        });
+        AbortOnDropHandle::new(work).await.map_err(Error::internal)?
+    }
+
+    /// Makes a client's session that of one statement.
+    fn begin(&self, mut session: Session) -> Session {
         let now = Utc::now();
         let number = self.submitted.fetch_add(1, Ordering::Relaxed) % 100_000;
         session.query_id = format!(
@@ -90,6 +127,18 @@ impl Coordinator {
             self.id_suffix
         );
         session.start_time = now.timestamp_micros();
+        if let Some(zone) = session.properties.remove(Session::TIME_ZONE_PROPERTY) {
+            session.time_zone = Some(zone);
+        }
+        session
+    }
+
+    fn register(self: &Arc<Self>, sql: String, parameters: Option<Vec<Parameter>>, session: Session) -> Result<Arc<Query>> {
+        let mut session = self.begin(session);
+        let inputs = Inputs {
+            parameters,
+            prepared_statements: std::mem::take(&mut session.prepared_statements),
+        };
         let mut queries = self.queries.lock();
         if queries.live.len() >= MAX_LIVE_QUERIES {
             return Err(Error::new(
@@ -97,7 +146,7 @@ impl Coordinator {
                 format!("Too many queries: {MAX_LIVE_QUERIES} are queued or running"),
             ));
         }
-        let query = Arc::new(Query::new(sql, session, Arc::downgrade(self)));
+        let query = Arc::new(Query::new(sql, inputs, session, Arc::downgrade(self)));
         queries
             .live
             .insert(query.id().to_owned(), Arc::clone(&query));
@@ -180,10 +229,7 @@ impl Coordinator {
         ended.extend(live.extract_if(.., |_, query| query.ended().is_some()));
         let mut surplus = ended.len().saturating_sub(self.config.max_history);
         ended.retain(|_, query| {
-            if query
-                .ended()
-                .is_some_and(|end| end.elapsed() < LAST_PAGE_KEPT)
-            {
+            if query.is_awaited(LAST_PAGE_KEPT, timeout) {
                 return true;
             }
             query.release_attachment();

@@ -8,13 +8,13 @@ use datafusion::common::human_readable_size;
 use futures::TryStreamExt;
 use tributary_exec::{PROPERTIES, Plan, PlanRequest, Property, QueryContext, WrittenRows};
 use tributary_spi::{
-    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, SqlType, WriteTarget,
+    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, WriteTarget,
 };
 use tributary_sql::{Analysis, QueryPlan};
 
 use crate::execution::Execution;
 use crate::rows::{self, Cell};
-use crate::{Coordinator, Query, SessionChange, Update};
+use crate::{Coordinator, Query, QueryState, SessionChange, Update};
 
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -26,6 +26,7 @@ pub(crate) async fn run(coordinator: &Coordinator, query: &Query) -> Result<()> 
     let time_limit = [
         coordinator.config.max_run_time,
         context.settings.max_run_time,
+        context.settings.max_execution_time,
     ]
     .into_iter()
     .flatten()
@@ -88,14 +89,7 @@ struct Driver<'a> {
 impl Driver<'_> {
     async fn run(&self) -> Result<()> {
         let session = &*self.context.session;
-        let statement = tributary_sql::parse(self.query.sql())?;
-        let table_source = tributary_exec::table_source(&self.context.settings);
-        let context = tributary_sql::Context {
-            session,
-            catalogs: &self.catalogs,
-            table_source,
-        };
-        let (kind, session_changes) = match tributary_sql::analyze(statement, context).await? {
+        let (kind, session_changes) = match self.analyze().await? {
             Analysis::Query(rows) => return self.select(rows).await,
             Analysis::Explain { analyze, statement } => {
                 return self.explain(analyze, *statement).await;
@@ -139,13 +133,11 @@ impl Driver<'_> {
                 ("DROP SCHEMA", Vec::new())
             }
             Analysis::Skipped { update_type } => (update_type, Vec::new()),
-            Analysis::Use { catalog, schema } => (
-                "USE",
-                vec![
-                    SessionChange::SetCatalog(catalog),
-                    SessionChange::SetSchema(schema),
-                ],
-            ),
+            Analysis::ChangeSession { update_type, changes } => (update_type, changes),
+            Analysis::KillQuery { query_id, message } => {
+                self.kill(&query_id, message)?;
+                ("CALL", Vec::new())
+            }
             Analysis::SetSession { name, value } => {
                 self.context.settings.clone().set(&name, &value)?;
                 (
@@ -167,6 +159,41 @@ impl Driver<'_> {
             }),
         );
         Ok(())
+    }
+
+    async fn analyze(&self) -> Result<Analysis> {
+        let inputs = self.query.take_inputs();
+        let statement = match inputs.parameters {
+            Some(_) => tributary_sql::parse_numbered(self.query.sql())?,
+            None => tributary_sql::parse(self.query.sql())?,
+        };
+        let session = Session {
+            prepared_statements: inputs.prepared_statements,
+            ..Session::clone(&self.context.session)
+        };
+        let context = tributary_sql::Context {
+            session: &session,
+            catalogs: &self.catalogs,
+            table_source: tributary_exec::table_source(&self.context.settings),
+        };
+        tributary_sql::analyze(statement, inputs.parameters.unwrap_or_default(), context).await
+    }
+
+    fn kill(&self, query_id: &str, message: Option<String>) -> Result<()> {
+        let target = self.coordinator.query(query_id).ok_or_else(|| {
+            Error::new(ErrorCode::NotFound, format!("Target query not found: {query_id}"))
+        })?;
+        let message = match message.filter(|message| !message.is_empty()) {
+            Some(message) => format!("Query killed. Message: {message}"),
+            None => "Query killed. No message provided.".to_owned(),
+        };
+        let was_running = !target.state().is_done();
+        target.cancel(Error::new(ErrorCode::AdministrativelyKilled, message));
+        // A write that has begun to commit goes on.
+        if was_running && target.state() == QueryState::Failed {
+            return Ok(());
+        }
+        Err(Error::not_supported(format!("Target query is not running: {query_id}")))
     }
 
     async fn select(&self, rows: QueryPlan) -> Result<()> {
@@ -204,7 +231,7 @@ impl Driver<'_> {
             session_changes: Vec::new(),
         };
         self.answer(
-            vec![Column::new("rows", SqlType::Bigint)],
+            vec![Analysis::row_count_column()],
             vec![vec![count.into()]],
             Some(update),
         )
@@ -263,7 +290,7 @@ impl Driver<'_> {
             );
         }
         self.answer(
-            vec![Column::new("Query Plan", SqlType::VARCHAR)],
+            vec![Analysis::plan_column()],
             vec![vec![text.into()]],
             None,
         )
@@ -271,8 +298,6 @@ impl Driver<'_> {
     }
 
     async fn show_session(&self, shown: impl Fn(&str) -> bool) -> Result<()> {
-        let columns = ["Name", "Value", "Default", "Type", "Description"]
-            .map(|name| Column::new(name, SqlType::VARCHAR));
         let rows = PROPERTIES
             .iter()
             .filter(|property| shown(property.name))
@@ -294,7 +319,7 @@ impl Driver<'_> {
                 .to_vec()
             });
         let rows = rows.collect();
-        self.answer(columns.to_vec(), rows, None).await
+        self.answer(Analysis::session_columns(), rows, None).await
     }
 
     async fn answer(

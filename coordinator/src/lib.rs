@@ -25,4 +25,5 @@ pub use catalogs::SYSTEM_CATALOG;
 pub use cluster_service::cluster_service;
 pub use coordinator::Coordinator;
 pub use members::Member;
-pub use query::{Progress, Query, QueryState, QueryStats, QueryStatus, SessionChange, Update};
+pub use query::{Progress, Query, QueryState, QueryStats, QueryStatus, Update};
+pub use tributary_spi::SessionChange;

@@ -1,7 +1,7 @@
 //! One query as its client sees it: a state, statistics and a bounded buffer of rows.
 
 use std::any::Any;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -11,7 +11,8 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tributary_spi::{Column, Error, Result, Session};
+use tributary_spi::{Column, Error, Result, Session, SessionChange};
+use tributary_sql::Parameter;
 use url::Url;
 
 use crate::Coordinator;
@@ -84,15 +85,6 @@ pub struct QueryStatus {
     pub stats: QueryStats,
 }
 
-/// A change that the client makes to its session, since only it holds one.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum SessionChange {
-    SetCatalog(String),
-    SetSchema(String),
-    SetProperty { name: String, value: String },
-    ClearProperty(String),
-}
-
 /// What a statement other than a query does.
 #[derive(Debug, Clone)]
 pub struct Update {
@@ -114,6 +106,14 @@ pub struct Progress {
     pub end: Option<Result<()>>,
 }
 
+/// What only analysis needs, and is too large to keep with a query that has ended.
+#[derive(Default)]
+pub(crate) struct Inputs {
+    /// `None` for a protocol that binds none, whose statements then may not hold `$1`.
+    pub parameters: Option<Vec<Parameter>>,
+    pub prepared_statements: BTreeMap<String, String>,
+}
+
 pub struct Query {
     sql: String,
     slug: String,
@@ -128,6 +128,9 @@ pub struct Query {
 struct Inner {
     state: QueryState,
     error: Option<Error>,
+    inputs: Inputs,
+    /// Whether the client has been told of the end, or has said that it wants no more.
+    dismissed: bool,
     /// A write that has begun to commit can no longer be cancelled.
     committing: bool,
     started: Option<Instant>,
@@ -143,7 +146,7 @@ struct Inner {
 }
 
 impl Query {
-    pub(crate) fn new(sql: String, session: Session, coordinator: Weak<Coordinator>) -> Self {
+    pub(crate) fn new(sql: String, inputs: Inputs, session: Session, coordinator: Weak<Coordinator>) -> Self {
         let created = Instant::now();
         Self {
             sql,
@@ -154,6 +157,8 @@ impl Query {
             inner: Mutex::new(Inner {
                 state: QueryState::Queued,
                 error: None,
+                inputs,
+                dismissed: false,
                 committing: false,
                 started: None,
                 planned: None,
@@ -223,6 +228,17 @@ impl Query {
         }
     }
 
+    /// Cancels for the query's own client, for whom nothing need be kept.
+    pub fn dismiss(&self, why: Error) {
+        self.cancel(why);
+        self.inner.lock().dismissed = true;
+    }
+
+    /// Notes that the client is still there, though it takes no rows yet.
+    pub fn keep_alive(&self) {
+        self.inner.lock().last_poll = Instant::now();
+    }
+
     /// Takes up to about `max_bytes` of rows, waiting up to `wait` for rows or the end.
     /// The first call starts the query. Dropping the future loses nothing.
     pub async fn poll(self: &Arc<Self>, wait: Duration, max_bytes: usize) -> Progress {
@@ -286,6 +302,7 @@ impl Query {
         if inner.state == QueryState::Finishing && inner.buffer.is_empty() {
             self.end(inner, Ok(()));
         }
+        inner.dismissed |= inner.state.is_done();
         self.changed.notify_waiters();
         Progress {
             columns: inner.columns.clone(),
@@ -309,6 +326,7 @@ impl Query {
             QueryState::Finished
         };
         inner.ended = Some(Instant::now());
+        inner.inputs = Inputs::default();
         inner.buffer = VecDeque::new();
         inner.buffered_bytes = 0;
         self.stop.cancel();
@@ -328,6 +346,10 @@ impl Query {
 impl Query {
     pub(crate) async fn stopped(&self) {
         self.stop.cancelled().await;
+    }
+
+    pub(crate) fn take_inputs(&self) -> Inputs {
+        std::mem::take(&mut self.inner.lock().inputs)
     }
 
     pub(crate) fn execution(&self) -> Option<Arc<Execution>> {
@@ -424,7 +446,31 @@ impl Query {
         self.inner.lock().ended
     }
 
+    /// Whether the client of an ended query may yet come back: to learn of the end, if it reads
+    /// slowly, or to ask again for a last page that was lost on the way.
+    pub(crate) fn is_awaited(&self, last_page_kept: Duration, client_timeout: Duration) -> bool {
+        let inner = self.inner.lock();
+        let since = inner.ended.map_or(inner.last_poll, |end| end.max(inner.last_poll));
+        let patience = if inner.dismissed { last_page_kept } else { client_timeout.max(last_page_kept) };
+        since.elapsed() < patience
+    }
+
     pub(crate) fn release_attachment(&self) {
         self.inner.lock().attachment = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_ended_query_waits_for_a_slow_client_until_it_has_seen_the_end() {
+        let query = Arc::new(Query::new(String::new(), Inputs::default(), Session::default(), Weak::new()));
+        let is_awaited = || query.is_awaited(Duration::ZERO, Duration::MAX);
+        query.finish(Ok(()));
+        assert!(is_awaited());
+        assert_eq!(query.poll(Duration::ZERO, 1).await.end, Some(Ok(())));
+        assert!(!is_awaited());
     }
 }

@@ -1,25 +1,25 @@
 """Trino's HTTP protocol, through the unmodified `trino` client and as raw HTTP."""
 
-import json
+import gzip
 import math
+import socket
 import time
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from datetime import time as time_of_day
 from decimal import Decimal
-from http.client import HTTPConnection, HTTPMessage
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 from uuid import UUID
 
 import pytest
+import zstandard
 from trino.exceptions import TrinoUserError
 
 from bench.process import HOST
+from raw_http import ENDLESS, USER, Http
 
-USER = {"X-Trino-User": "test"}
 MODERN = USER | {"X-Trino-Client-Capabilities": "PARAMETRIC_DATETIME"}
-ENDLESS = "SELECT orderkey, partkey, suppkey, quantity FROM tpch.sf1000.lineitem"
 SEVERAL_PAGES = "SELECT orderkey, linenumber, partkey, suppkey, shipmode FROM tpch.tiny.lineitem"
 TINY_LINEITEMS = 60175
 
@@ -72,53 +72,6 @@ ENCODINGS = [
     ("CAST(NULL AS row(x bigint))", "row(x bigint)", None),
     ("CAST(NULL AS map(varchar, real))", "map(varchar, real)", None),
 ]
-
-
-@dataclass
-class Reply:
-    status: int
-    headers: HTTPMessage
-    body: bytes
-
-    @property
-    def json(self):
-        assert self.status == 200, self.body
-        return json.loads(self.body)
-
-
-class Http:
-    """Sends every request to one port, whichever host its URI names."""
-
-    def __init__(self, port):
-        self.port = port
-
-    def send(self, method, uri, body=None, headers=USER):
-        with closing(HTTPConnection(HOST, self.port, timeout=60)) as connection:
-            connection.request(method, urlsplit(uri).path, body, headers)
-            response = connection.getresponse()
-            return Reply(response.status, response.headers, response.read())
-
-    def post(self, sql, headers=USER):
-        return self.send("POST", "/v1/statement", sql.encode(), headers)
-
-    def replies(self, sql, headers=USER):
-        reply = self.post(sql, headers)
-        yield reply
-        while uri := reply.json.get("nextUri"):
-            reply = self.send("GET", uri, headers=headers)
-            yield reply
-
-    def last(self, sql, headers=USER):
-        return list(self.replies(sql, headers))[-1]
-
-    def first_with_rows(self, sql, headers=USER):
-        pages = (reply.json for reply in self.replies(sql, headers))
-        page = next(page for page in pages if "data" in page or "error" in page)
-        assert "error" not in page, page["error"]
-        return page
-
-    def info(self, query_id):
-        return self.send("GET", f"/v1/query/{query_id}").json
 
 
 @pytest.fixture
@@ -291,6 +244,71 @@ def test_a_query_can_be_looked_at_and_killed_by_its_id(http):
     assert http.send("GET", "/v1/query/unknown").status == 410
 
 
+def test_queries_are_listed_by_their_state(http):
+    def listed(path):
+        return {query["queryId"]: query for query in http.send("GET", path).json}
+
+    failed, finished = (http.last(sql).json["id"] for sql in ("SELECT 1 / 0", "SELECT 1"))
+    assert {failed, finished} <= set(listed("/v1/query"))
+    failures = listed("/v1/query?state=failed")
+    assert finished not in failures
+    query = failures[failed]
+    assert query["errorCode"] == {"code": 8, "name": "DIVISION_BY_ZERO", "type": "USER_ERROR"}
+    assert (query["query"], query["session"]["user"]) == ("SELECT 1 / 0", "test")
+    times = [datetime.fromisoformat(query["queryStats"][key]) for key in ("createTime", "endTime")]
+    assert times == sorted(times)
+    assert http.send("GET", "/v1/query?state=asleep").status == 400
+
+
+def test_a_repeated_post_writes_once(http):
+    http.last("CREATE TABLE memory.default.posted_twice (x bigint)")
+    insert = "INSERT INTO memory.default.posted_twice VALUES 1"
+    unanswered = http.post(insert).json
+    *_, before_last, last = http.replies(insert)
+    assert http.send("GET", before_last.json["nextUri"]).body == last.body
+    assert http.first_with_rows("SELECT * FROM memory.default.posted_twice")["data"] == [[1]]
+    http.send("DELETE", unanswered["nextUri"])
+    http.last("DROP TABLE memory.default.posted_twice")
+
+
+def test_a_silent_client_loses_its_query_and_one_that_sends_heartbeats_does_not(start_cluster):
+    node = start_cluster(config={"query.client.timeout": "3s"}).coordinator
+    http = Http(node.port)
+    alive, silent = (http.post(sql).json for sql in ("SELECT 1", "SELECT 2"))
+
+    def is_abandoned():
+        assert http.send("HEAD", alive["nextUri"]).status == 200
+        return http.info(silent["id"])["state"] == "FAILED"
+
+    node.wait_until(is_abandoned, "the silent client's query was abandoned")
+    assert http.send("GET", silent["nextUri"]).json["error"]["errorName"] == "ABANDONED_QUERY"
+    assert http.info(alive["id"])["state"] == "QUEUED"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "decompress"),
+    [
+        ("gzip", gzip.decompress),
+        ("zstd", lambda body: zstandard.ZstdDecompressor().decompressobj().decompress(body)),
+    ],
+)
+def test_a_large_page_is_compressed_for_a_client_that_asks(http, encoding, decompress):
+    asking = USER | {"Accept-Encoding": encoding}
+    small = http.post(SEVERAL_PAGES, asking)
+    assert small.headers["Content-Encoding"] is None
+    uri, rows, compressed = small.json["nextUri"], 0, 0
+    while uri:
+        reply, plain = http.send("GET", uri, headers=asking), http.send("GET", uri)
+        assert plain.headers["Content-Encoding"] is None
+        if reply.headers["Content-Encoding"] == encoding:
+            assert decompress(reply.body) == plain.body
+            assert len(reply.body) < len(plain.body) / 2
+            compressed += 1
+        rows += len(plain.json.get("data", []))
+        uri = plain.json.get("nextUri")
+    assert (rows, compressed > 0) == (TINY_LINEITEMS, True)
+
+
 def test_a_statement_that_is_only_posted_does_not_run(http):
     page = http.post("CREATE TABLE memory.default.never_polled (x bigint)").json
     assert http.last("DESCRIBE memory.default.never_polled").json["error"]["errorCode"] == 46
@@ -334,6 +352,9 @@ def test_the_next_uri_names_the_address_the_client_used_and_the_coordinator(http
         (b"SELECT 1", USER | {"X-Trino-Schema": "tiny"}, "catalog"),
         (b"SELECT 1", USER | {"X-Trino-Session": "no_value"}, "X-Trino-Session"),
         (b"SELECT 1", USER | {"X-Trino-Session": "a=%ff"}, "X-Trino-Session"),
+        (b"SELECT 1", USER | {"X-Trino-Prepared-Statement": "q"}, "X-Trino-Prepared-Statement"),
+        (b"SELECT 1", USER | {"X-Trino-Prepared-Statement": "q=$zstd:AAAA"}, "decompressed"),
+        (b"SELECT 1", USER | {"X-Trino-Transaction-Id": "made-up"}, "X-Trino-Transaction-Id"),
         (b"SELECT 1", USER | {"Host": "not a host"}, "Host"),
     ],
 )
@@ -341,6 +362,26 @@ def test_a_malformed_request_is_a_400_that_says_why(http, body, headers, reason)
     reply = http.send("POST", "/v1/statement", body, headers)
     assert reply.status == 400
     assert reason in reply.body.decode()
+
+
+@pytest.mark.parametrize(
+    ("request_bytes", "status"),
+    [
+        (b"\x16\x03\x01 not HTTP at all\r\n\r\n", 400),
+        (b"POST /v1/statement HTTP/1.1\r\nHost: a\r\nContent-Length: -1\r\n\r\n", 400),
+        (b"POST /v1/statement HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", 400),
+        (b"GET /v1/statement/coordinator/a/b/c HTTP/1.1\r\nHost: a\r\n\r\n", 400),
+        (b"PUT /v1/statement HTTP/1.1\r\nHost: a\r\n\r\n", 405),
+        (b"GET /v1/info HTTP/1.1\r\n" + b"a:\r\n" * 2300 + b"\r\n", 431),
+    ],
+    ids=["garbage", "length", "chunk", "token", "method", "header lines"],
+)
+def test_a_broken_request_harms_no_other_connection(http, cursor, request_bytes, status):
+    cursor.execute(SEVERAL_PAGES)
+    with socket.create_connection((HOST, http.port), timeout=60) as connection:
+        connection.sendall(request_bytes)
+        assert connection.makefile("rb").readline().split()[1] == b"%d" % status
+    assert len(cursor.fetchall()) == TINY_LINEITEMS
 
 
 def test_a_huge_statement_is_refused_by_name(http):

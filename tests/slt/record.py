@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import requests
 from trino.dbapi import Cursor, connect
 from trino.exceptions import TrinoQueryError
 
@@ -28,6 +29,22 @@ TYPE_LETTERS = {
     "boolean": "B",
 }
 NEEDS_QUOTES = re.compile(r"\A | \Z|[\x00-\x1f]|\ANULL\Z")
+
+
+class TransactionKeeper(requests.Session):
+    """Follows START TRANSACTION and its end, which the `trino` client does only for its own."""
+
+    transaction_id = "NONE"
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        request.headers["X-Trino-Transaction-Id"] = self.transaction_id
+        reply = super().send(request, **options)
+        self.transaction_id = reply.headers.get(
+            "X-Trino-Started-Transaction-Id", self.transaction_id
+        )
+        if "X-Trino-Clear-Transaction-Id" in reply.headers:
+            self.transaction_id = "NONE"
+        return reply
 
 
 def render(value: Any) -> str:
@@ -99,6 +116,7 @@ def fresh_schema(server: str, schema: str) -> Iterator[Cursor]:
         schema=schema,
         timezone="UTC",
         legacy_primitive_types=True,
+        http_session=TransactionKeeper(),
     ) as connection:
         cursor = connection.cursor()
         drop = f'DROP SCHEMA IF EXISTS memory."{schema}" CASCADE'

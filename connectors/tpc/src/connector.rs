@@ -84,6 +84,10 @@ fn typical_bytes(column: &Column) -> u64 {
 
 #[async_trait]
 impl Connector for GeneratedConnector {
+    fn is_immutable(&self) -> bool {
+        true
+    }
+
     async fn schemas(&self, _: &Session) -> Result<Vec<String>> {
         let scaled = self
             .dataset

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tributary_spi::{Error, Identity, Result, Session};
+use tributary_spi::{Error, Identity, Isolation, Result, Session, Transaction};
 use url::form_urlencoded;
 
 use super::columns::TimePrecision;
-use super::{Rejection, bad_request};
+use super::{Rejection, bad_request, prepared};
 use crate::SessionChange;
 
 /// The prefix of the protocol's headers. A client reads only the family that it writes.
@@ -51,9 +51,35 @@ impl Family {
             catalog,
             schema,
             time_zone: self.setting(headers, "Time-Zone"),
-            properties: self.properties(headers)?,
+            properties: self.pairs(headers, "Session")?,
+            prepared_statements: prepared::unpack(self.pairs(headers, "Prepared-Statement")?).map_err(|problem| {
+                bad_request(format!("The {} header {problem}", self.header("Prepared-Statement")))
+            })?,
+            transaction: self.transaction(headers)?,
             ..Session::default()
         })
+    }
+
+    /// A client that can hold a transaction says `NONE` when it has none.
+    pub fn keeps_transactions(self, headers: &HeaderMap) -> bool {
+        self.setting(headers, "Transaction-Id").is_some()
+    }
+
+    fn transaction(self, headers: &HeaderMap) -> Result<Option<Transaction>, Rejection> {
+        let id = self.setting(headers, "Transaction-Id");
+        let Some(id) = id.filter(|id| !id.eq_ignore_ascii_case("none")) else {
+            return Ok(None);
+        };
+        let modes = id.split_once('.').map(|(_, modes)| modes);
+        Isolation::ALL
+            .into_iter()
+            .flat_map(|isolation| [false, true].map(|read_only| Transaction { read_only, isolation }))
+            .find(|transaction| modes == Some(modes_of(*transaction).as_str()))
+            .map(Some)
+            .ok_or_else(|| {
+                let header = self.header("Transaction-Id");
+                bad_request(format!("The {header} header must be NONE, or an id that START TRANSACTION gave"))
+            })
     }
 
     pub fn time_precision(self, headers: &HeaderMap) -> TimePrecision {
@@ -82,6 +108,16 @@ impl Family {
                     format!("{}={}", encoded(name), encoded(value)),
                 ),
                 SessionChange::ClearProperty(name) => ("Clear-Session", encoded(name)),
+                SessionChange::Prepare { name, sql } => (
+                    "Added-Prepare",
+                    format!("{}={}", encoded(name), encoded(&prepared::pack(sql)?)),
+                ),
+                SessionChange::Deallocate(name) => ("Deallocated-Prepare", encoded(name)),
+                SessionChange::StartTransaction(transaction) => (
+                    "Started-Transaction-Id",
+                    format!("{}.{}", uuid::Uuid::new_v4(), modes_of(*transaction)),
+                ),
+                SessionChange::EndTransaction => ("Clear-Transaction-Id", "true".to_owned()),
             };
             let value = HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
                 Error::not_supported(format!(
@@ -96,7 +132,7 @@ impl Family {
         Ok(headers)
     }
 
-    fn properties(self, headers: &HeaderMap) -> Result<BTreeMap<String, String>, Rejection> {
+    fn pairs(self, headers: &HeaderMap, suffix: &str) -> Result<BTreeMap<String, String>, Rejection> {
         let decoded = |text: &str| {
             let spaced = text.trim().replace('+', " ");
             percent_encoding::percent_decode_str(&spaced)
@@ -104,7 +140,7 @@ impl Family {
                 .ok()
                 .map(String::from)
         };
-        let property = |item: &str| {
+        let pair = |item: &str| {
             let (name, value) = item.split_once('=')?;
             Some((
                 decoded(name).filter(|name| !name.is_empty())?,
@@ -114,12 +150,12 @@ impl Family {
         let malformed = || {
             bad_request(format!(
                 "The {} header must list name=value pairs in URL-encoded UTF-8",
-                self.header("Session")
+                self.header(suffix)
             ))
         };
-        self.list(headers, "Session")
+        self.list(headers, suffix)
             .iter()
-            .map(|item| property(item).ok_or_else(malformed))
+            .map(|item| pair(item).ok_or_else(malformed))
             .collect()
     }
 
@@ -147,6 +183,12 @@ impl Family {
             .map(str::to_owned)
             .collect()
     }
+}
+
+/// A transaction's id ends in this, so that any coordinator can go on with it and none keeps it.
+fn modes_of(Transaction { read_only, isolation }: Transaction) -> String {
+    let access = if read_only { "read-only" } else { "read-write" };
+    format!("{}.{access}", isolation.name().to_lowercase().replace(' ', "-"))
 }
 
 fn text(value: &HeaderValue) -> String {

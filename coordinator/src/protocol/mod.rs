@@ -5,17 +5,25 @@
 //! is still a 200, with an `error`; other statuses are for requests that break the protocol.
 
 mod columns;
+mod compression;
 mod document;
 mod headers;
+mod prepared;
 mod query_info;
-mod rows;
+pub(crate) mod rows;
+mod server;
 mod statement;
 
 use std::sync::Arc;
 
 use axum::Router;
+use axum::middleware::map_response_with_state;
 use axum::routing::{get, post};
 use http::StatusCode;
+
+pub(crate) use headers::Family;
+pub use server::serve;
+pub(crate) use statement::canceled;
 
 use crate::Coordinator;
 
@@ -35,11 +43,14 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
         )
         .route(
             "/v1/statement/{node}/{query}/{slug}/{token}",
-            get(statement::page).delete(statement::cancel),
+            get(statement::page).head(statement::heartbeat).delete(statement::cancel),
         )
+        .route("/v1/query", get(query_info::list))
         .route(
             "/v1/query/{query}",
             get(query_info::describe).delete(query_info::kill),
         )
+        .layer(compression::layer())
+        .layer(map_response_with_state(Arc::clone(&coordinator), compression::on_query_runtime))
         .with_state(coordinator)
 }

@@ -1,37 +1,56 @@
-//! `/v1/query/{id}`: a look at any query, and a way to stop it.
+//! `/v1/query`: a look at any query, and a way to stop it. The fields are some of Trino's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, State};
+use chrono::{DateTime, SecondsFormat, Utc};
 use http::StatusCode;
+use http::request::Parts;
 use serde_json::{Value, json};
+use url::form_urlencoded;
 
-use super::Rejection;
 use super::document::{Failure, Stats};
+use super::headers::base_url;
 use super::statement::canceled;
-use crate::{Coordinator, Query};
+use super::{Rejection, bad_request};
+use crate::{Coordinator, Query, QueryState, QueryStatus};
+
+/// A list gives no more of each statement, since thousands may be listed.
+const LISTED_CHARACTERS: usize = 10_000;
+
+#[rustfmt::skip]
+const TRINO_STATES: [&str; 9] = [
+    "QUEUED", "WAITING_FOR_RESOURCES", "DISPATCHING", "PLANNING", "STARTING", "RUNNING",
+    "FINISHING", "FINISHED", "FAILED",
+];
+
+pub async fn list(State(coordinator): State<Arc<Coordinator>>, request: Parts) -> Result<Json<Vec<Value>>, Rejection> {
+    let base = base_url(&request)?;
+    let state = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
+        .find(|(name, _)| name == "state")
+        .map(|(_, state)| state.to_uppercase());
+    if state.as_deref().is_some_and(|state| !TRINO_STATES.contains(&state)) {
+        return Err(bad_request(format!("The state must be one of {}", TRINO_STATES.join(", "))));
+    }
+    let queries = coordinator.all_queries().into_iter().filter_map(|query| {
+        let status = query.status();
+        state.as_ref().is_none_or(|state| state == status.state.name()).then(|| {
+            let sql: String = query.sql().chars().take(LISTED_CHARACTERS).collect();
+            document(&query, &sql, &status, &base)
+        })
+    });
+    Ok(Json(queries.collect()))
+}
 
 pub async fn describe(
     State(coordinator): State<Arc<Coordinator>>,
     Path(id): Path<String>,
+    request: Parts,
 ) -> Result<Json<Value>, Rejection> {
     let query = find(&coordinator, &id)?;
-    let (session, status) = (query.session(), query.status());
-    Ok(Json(json!({
-        "queryId": query.id(),
-        "state": status.state.name(),
-        "query": query.sql(),
-        "session": {
-            "user": session.identity.user,
-            "source": session.source,
-            "catalog": session.catalog,
-            "schema": session.schema,
-        },
-        "createTime": status.created.to_rfc3339(),
-        "stats": Stats::new(&status),
-        "error": status.error.as_ref().map(Failure::new),
-    })))
+    Ok(Json(document(&query, query.sql(), &query.status(), &base_url(&request)?)))
 }
 
 pub async fn kill(
@@ -48,5 +67,58 @@ fn find(coordinator: &Coordinator, id: &str) -> Result<Arc<Query>, Rejection> {
             StatusCode::GONE,
             format!("Query {id} is unknown or has expired"),
         )
+    })
+}
+
+fn document(query: &Query, sql: &str, status: &QueryStatus, base: &str) -> Value {
+    let (session, code) = (query.session(), status.error.as_ref().map(|error| error.code));
+    json!({
+        "queryId": query.id(),
+        "self": format!("{base}/v1/query/{}", query.id()),
+        "state": status.state.name(),
+        "scheduled": !matches!(status.state, QueryState::Queued | QueryState::Planning),
+        "query": sql,
+        "session": {
+            "queryId": query.id(),
+            "user": session.identity.user,
+            "source": session.source,
+            "catalog": session.catalog,
+            "schema": session.schema,
+            "timeZone": session.zone_name(),
+            "systemProperties": session.properties,
+        },
+        "queryStats": figures(status),
+        "errorType": code.map(|code| code.error_type().name()),
+        "errorCode": code.map(|code| json!({
+            "code": code.number(),
+            "name": code.name(),
+            "type": code.error_type().name(),
+        })),
+        "stats": Stats::new(status),
+        "error": status.error.as_ref().map(Failure::new),
+    })
+}
+
+fn figures(status: &QueryStatus) -> Value {
+    let instant = |time: DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Millis, true);
+    let duration = |time: Duration| format!("{:.2}ms", time.as_secs_f64() * 1000.0);
+    let size = |bytes: u64| format!("{bytes}B");
+    let stats = &status.stats;
+    json!({
+        "createTime": instant(status.created),
+        "endTime": status.state.is_done().then(|| instant(status.created + status.elapsed_time)),
+        "queuedTime": duration(status.queued_time),
+        "planningTime": duration(status.planning_time),
+        "elapsedTime": duration(status.elapsed_time),
+        "executionTime": duration(status.elapsed_time.saturating_sub(status.queued_time)),
+        "totalCpuTime": duration(stats.cpu_time),
+        "totalDrivers": stats.total_splits,
+        "runningDrivers": stats.running_splits,
+        "completedDrivers": stats.completed_splits,
+        "rawInputPositions": stats.processed_rows,
+        "rawInputDataSize": size(stats.processed_bytes),
+        "physicalInputDataSize": size(stats.physical_input_bytes),
+        "peakUserMemoryReservation": size(stats.peak_memory_bytes),
+        "spilledDataSize": size(stats.spilled_bytes),
     })
 }

@@ -20,7 +20,7 @@ use super::columns::{ColumnDocument, TimePrecision};
 use super::document::{Document, Failure, Stats};
 use super::headers::{Family, base_url};
 use super::{Rejection, bad_request, rows};
-use crate::{Coordinator, Progress, Query};
+use crate::{Coordinator, Progress, Query, SessionChange};
 
 /// The longest statement that the parser takes, were each of its characters four bytes long.
 const MAX_STATEMENT_BYTES: usize = 4_000_000;
@@ -42,6 +42,7 @@ type Attachment = Mutex<Option<Cursor>>;
 struct Cursor {
     family: Family,
     precision: TimePrecision,
+    keeps_transactions: bool,
     next_token: u64,
     /// Kept until the next is asked for, since it may never have arrived.
     previous: Option<Page>,
@@ -97,6 +98,7 @@ pub async fn submit(
     *query.attachment::<Attachment>().lock().await = Some(Cursor {
         family,
         precision,
+        keeps_transactions: family.keeps_transactions(&request.headers),
         next_token: FIRST_TOKEN,
         previous: None,
     });
@@ -116,6 +118,7 @@ pub async fn page(
     let query = address
         .find(&coordinator)?
         .ok_or_else(|| address.not_found())?;
+    query.keep_alive();
     let pager = Pager {
         coordinator,
         query,
@@ -133,13 +136,23 @@ pub async fn page(
         .into_response())
 }
 
+/// A client that is slow to read says so, lest its query be abandoned. No page is taken.
+pub async fn heartbeat(
+    State(coordinator): State<Arc<Coordinator>>,
+    Path(address): Path<PageAddress>,
+) -> Result<StatusCode, Rejection> {
+    let query = address.find(&coordinator)?;
+    query.ok_or_else(|| address.not_found())?.keep_alive();
+    Ok(StatusCode::OK)
+}
+
 /// Clients send this on closing any cursor, so a query that is long gone is no error.
 pub async fn cancel(
     State(coordinator): State<Arc<Coordinator>>,
     Path(address): Path<PageAddress>,
 ) -> Result<StatusCode, Rejection> {
     if let Some(query) = address.find(&coordinator)? {
-        query.cancel(canceled());
+        query.dismiss(canceled());
     }
     Ok(StatusCode::NO_CONTENT)
 }
@@ -284,8 +297,12 @@ impl Pager {
         };
         let changes = update
             .filter(|_| is_last)
-            .map(|update| update.session_changes);
-        let headers = cursor.family.announce(&changes.unwrap_or_default())?;
+            .map_or_else(Vec::new, |update| update.session_changes);
+        // Its next writes would be final, though its user expects to be able to roll them back.
+        if !cursor.keeps_transactions && matches!(changes.as_slice(), [SessionChange::StartTransaction(_)]) {
+            return Err(Error::new(ErrorCode::IncompatibleClient, "Client does not support transactions"));
+        }
+        let headers = cursor.family.announce(&changes)?;
         Ok(Page {
             headers,
             body: body.into(),

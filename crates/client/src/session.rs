@@ -13,7 +13,11 @@ pub struct Session {
     pub schema: Option<String>,
     /// A region name or an offset; the server's choice when absent.
     pub time_zone: Option<String>,
+    /// `SET TIME ZONE` sets one of these, which then overrides `time_zone`.
     pub properties: BTreeMap<String, String>,
+    /// By name, each in the form that the server gave it.
+    pub prepared_statements: BTreeMap<String, String>,
+    pub transaction_id: Option<String>,
 }
 
 impl Default for Session {
@@ -24,6 +28,8 @@ impl Default for Session {
             schema: None,
             time_zone: None,
             properties: BTreeMap::new(),
+            prepared_statements: BTreeMap::new(),
+            transaction_id: None,
         }
     }
 }
@@ -41,18 +47,25 @@ impl Session {
                 request = request.header(header, value.as_bytes());
             }
         }
-        for (name, value) in &self.properties {
-            let pair = form_urlencoded::Serializer::new(String::new())
-                .append_pair(name, value)
-                .finish();
-            request = request.header("x-trino-session", pair);
+        let lists = [
+            ("x-trino-session", &self.properties),
+            ("x-trino-prepared-statement", &self.prepared_statements),
+        ];
+        for (header, list) in lists {
+            for (name, value) in list {
+                let pair = form_urlencoded::Serializer::new(String::new())
+                    .append_pair(name, value)
+                    .finish();
+                request = request.header(header, pair);
+            }
         }
         request
+            .header("x-trino-transaction-id", self.transaction_id.as_deref().unwrap_or("NONE"))
             .header("x-trino-source", "tributary")
             .header("x-trino-client-capabilities", "PARAMETRIC_DATETIME")
     }
 
-    /// Makes the changes that a reply to `USE`, `SET SESSION` or `RESET SESSION` asks for.
+    /// Makes the changes that a reply asks for.
     pub(crate) fn follow(&mut self, reply: &HeaderMap) {
         let text = |header| Some(String::from_utf8_lossy(reply.get(header)?.as_bytes()).into());
         let pairs = |header| {
@@ -65,5 +78,12 @@ impl Session {
         for (name, _) in pairs("x-trino-clear-session") {
             self.properties.remove(&name);
         }
+        self.prepared_statements.extend(pairs("x-trino-added-prepare"));
+        for (name, _) in pairs("x-trino-deallocated-prepare") {
+            self.prepared_statements.remove(&name);
+        }
+        self.transaction_id = text("x-trino-started-transaction-id")
+            .or(self.transaction_id.take())
+            .filter(|_| !reply.contains_key("x-trino-clear-transaction-id"));
     }
 }

@@ -47,6 +47,11 @@ pub trait Connector: Debug + Send + Sync {
         false
     }
 
+    /// Whether its tables never change, so that they can be read at any isolation level.
+    fn is_immutable(&self) -> bool {
+        false
+    }
+
     /// What a read will ask of the source, for `EXPLAIN`.
     fn describe(&self, _scan: &Scan) -> Option<String> {
         None

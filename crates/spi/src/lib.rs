@@ -29,7 +29,7 @@ pub use error::{Error, Location, Result, nearest_name};
 pub use error_code::{ErrorCode, ErrorType};
 pub use handle::{Handle, Version};
 pub use scan::{Counter, ReadRequest, Scan, Split};
-pub use session::{Identity, Session};
+pub use session::{Identity, Isolation, Session, SessionChange, Transaction};
 pub use table::{Column, ColumnEstimate, Estimate, Placement, Table, TableName};
 pub use types::{RowField, SqlType};
 pub use value::Value;

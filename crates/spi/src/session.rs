@@ -1,4 +1,4 @@
-//! Who is asking, and with which settings.
+//! Who is asking, with which settings, and how statements change those.
 
 use std::collections::BTreeMap;
 
@@ -23,4 +23,83 @@ pub struct Session {
     /// Microseconds since the epoch; the value of `current_timestamp`.
     pub start_time: i64,
     pub properties: BTreeMap<String, String>,
+    /// The text of each, by its name. Only analysis sees them.
+    #[serde(skip)]
+    pub prepared_statements: BTreeMap<String, String>,
+    pub transaction: Option<Transaction>,
+}
+
+impl Session {
+    /// `SET TIME ZONE` sets this property, since that is a change which every client follows.
+    pub const TIME_ZONE_PROPERTY: &str = "time_zone_id";
+
+    /// The zone that `SET TIME ZONE` chose, or else the client's own.
+    pub fn zone_name(&self) -> &str {
+        self.properties
+            .get(Self::TIME_ZONE_PROPERTY)
+            .or(self.time_zone.as_ref())
+            .map_or("UTC", String::as_str)
+    }
+}
+
+/// A transaction only reads, so its modes are all that there is to it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transaction {
+    pub read_only: bool,
+    pub isolation: Isolation,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Isolation {
+    ReadUncommitted,
+    #[default]
+    ReadCommitted,
+    RepeatableRead,
+    Serializable,
+}
+
+impl Isolation {
+    pub const ALL: [Self; 4] = [
+        Self::ReadUncommitted,
+        Self::ReadCommitted,
+        Self::RepeatableRead,
+        Self::Serializable,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReadUncommitted => "READ UNCOMMITTED",
+            Self::ReadCommitted => "READ COMMITTED",
+            Self::RepeatableRead => "REPEATABLE READ",
+            Self::Serializable => "SERIALIZABLE",
+        }
+    }
+}
+
+/// What a statement asks of whoever holds the session: an HTTP client, or a connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SessionChange {
+    SetCatalog(String),
+    SetSchema(String),
+    SetProperty { name: String, value: String },
+    ClearProperty(String),
+    Prepare { name: String, sql: String },
+    Deallocate(String),
+    StartTransaction(Transaction),
+    EndTransaction,
+}
+
+impl SessionChange {
+    pub fn apply(&self, session: &mut Session) {
+        match self.clone() {
+            Self::SetCatalog(name) => session.catalog = Some(name),
+            Self::SetSchema(name) => session.schema = Some(name),
+            Self::SetProperty { name, value } => drop(session.properties.insert(name, value)),
+            Self::ClearProperty(name) => drop(session.properties.remove(&name)),
+            Self::Prepare { name, sql } => drop(session.prepared_statements.insert(name, sql)),
+            Self::Deallocate(name) => drop(session.prepared_statements.remove(&name)),
+            Self::StartTransaction(transaction) => session.transaction = Some(transaction),
+            Self::EndTransaction => session.transaction = None,
+        }
+    }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{LogicalPlan, TableSource};
-use tributary_spi::{Catalog, Catalogs, Column, Session, Table, WriteTarget};
+use datafusion::scalar::ScalarValue;
+use tributary_spi::{Catalog, Catalogs, Column, Session, SessionChange, SqlType, Table, WriteTarget};
 
 /// Makes the leaf of a plan. The schema has one field for each of the table's columns, in order,
 /// under names that no other column of the plan has.
@@ -15,6 +16,22 @@ pub struct Context<'a> {
     pub session: &'a Session,
     pub catalogs: &'a Catalogs,
     pub table_source: TableSourceFactory,
+}
+
+/// The value of a `?` or `$n`. It is cast to the Arrow layout of its type if it has another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Parameter {
+    pub value: ScalarValue,
+    pub ty: SqlType,
+}
+
+/// What a statement takes and gives.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Description {
+    /// `None` where neither the client nor the statement tells the type.
+    pub parameters: Vec<Option<SqlType>>,
+    /// Empty for a statement that gives no rows, or only the count of those that it wrote.
+    pub columns: Vec<Column>,
 }
 
 /// A plan, and the names and types that the client sees. The plan's own fields correspond by
@@ -57,10 +74,16 @@ pub enum Analysis {
     Skipped {
         update_type: &'static str,
     },
-    Use {
-        catalog: String,
-        schema: String,
+    /// Nothing is left to do but to tell whoever holds the session.
+    ChangeSession {
+        update_type: &'static str,
+        changes: Vec<SessionChange>,
     },
+    KillQuery {
+        query_id: String,
+        message: Option<String>,
+    },
+    /// The caller checks this and `ResetSession`, since it knows the properties.
     SetSession {
         name: String,
         value: String,
@@ -72,4 +95,48 @@ pub enum Analysis {
     ShowSession {
         like: Option<regex::Regex>,
     },
+}
+
+impl Analysis {
+    pub(crate) fn change(update_type: &'static str, change: SessionChange) -> Self {
+        Self::ChangeSession {
+            update_type,
+            changes: vec![change],
+        }
+    }
+
+    /// The catalog that running this would change.
+    pub(crate) fn changed_catalog(&self) -> Option<&Catalog> {
+        match self {
+            Self::Write { catalog, .. }
+            | Self::DropTable { catalog, .. }
+            | Self::CreateSchema { catalog, .. }
+            | Self::DropSchema { catalog, .. } => Some(catalog),
+            Self::Explain { analyze, statement } => statement.changed_catalog().filter(|_| *analyze),
+            Self::Query(_)
+            | Self::Skipped { .. }
+            | Self::ChangeSession { .. }
+            | Self::KillQuery { .. }
+            | Self::SetSession { .. }
+            | Self::ResetSession { .. }
+            | Self::ShowSession { .. } => None,
+        }
+    }
+
+    /// The result of `Explain`.
+    pub fn plan_column() -> Column {
+        Column::new("Query Plan", SqlType::VARCHAR)
+    }
+
+    /// The result of a `Write` with rows.
+    pub fn row_count_column() -> Column {
+        Column::new("rows", SqlType::Bigint)
+    }
+
+    /// The result of `ShowSession`.
+    pub fn session_columns() -> Vec<Column> {
+        ["Name", "Value", "Default", "Type", "Description"]
+            .map(|name| Column::new(name, SqlType::VARCHAR))
+            .into()
+    }
 }

@@ -16,7 +16,7 @@ mod statements;
 mod syntax;
 mod typed;
 
-pub use analysis::{Analysis, Context, QueryPlan, TableSourceFactory};
+pub use analysis::{Analysis, Context, Description, Parameter, QueryPlan, TableSourceFactory};
 pub use semantics::{aggregate_functions, scalar_functions, text};
-pub use statements::analyze;
-pub use syntax::{Statement, parse};
+pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe};
+pub use syntax::{Statement, parse, parse_numbered};

@@ -25,6 +25,7 @@ pub fn describe(error: &QueryError, statement: &Statement) -> String {
     let name = &error.name;
     let Some((at, offset)) = error
         .location
+        .filter(|_| !names_prepared_statement(statement.text))
         .and_then(|at| Some((at, offset_of(at, statement.text)?)))
     else {
         return format!("{name}: {message}{suggestion}");
@@ -39,6 +40,16 @@ pub fn describe(error: &QueryError, statement: &Statement) -> String {
     let column = before.chars().count() + 1;
     let excerpt = excerpt(before, after.lines().next().unwrap_or_default());
     format!("{name}: line {line}:{column}: {message}\n{excerpt}{suggestion}")
+}
+
+/// The position of an error is then most likely one in the prepared text, which is not at hand.
+fn names_prepared_statement(sql: &str) -> bool {
+    let words: Vec<_> = sql.split_whitespace().take(3).map(str::to_lowercase).collect();
+    match words.as_slice() {
+        [first, second, ..] if first == "execute" => !second.starts_with("immediate"),
+        [first, second, _] if first == "describe" => second == "input" || second == "output",
+        _ => false,
+    }
 }
 
 fn offset_of(at: Location, text: &str) -> Option<usize> {

@@ -1,85 +1,139 @@
 //! Resolves what each kind of statement names, and says what is to be done.
 
+mod call;
+mod constant;
+mod describe;
+mod prepared;
+mod session;
 mod show;
+mod show_create;
+mod transaction;
 mod write;
 
-use datafusion::sql::sqlparser::ast::{self, Ident, Query, UnaryOperator, Value};
-use tributary_spi::{Error, ErrorCode, Result};
+use std::collections::HashMap;
 
-use crate::analysis::{Analysis, Context};
-use crate::planner::{Planner, Relation, RelationPlanner, ResolvedTable, schema_not_found};
-use crate::syntax::{Kind, Positions, Statement, fold_name};
+use datafusion::logical_expr::Expr;
+use datafusion::sql::sqlparser::ast::{Ident, Query};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tributary_spi::{Error, ErrorCode, Result, SqlType};
+
+pub use describe::describe;
+pub use prepared::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
+
+use crate::analysis::{Analysis, Context, Parameter};
+use crate::planner::{Binding, Planner, Relation, RelationPlanner, ResolvedTable, TablePath, schema_not_found};
+use crate::semantics::boolean_literal;
+use crate::syntax::{Explanation, Kind, Statement};
+use crate::typed::Typed;
 
 /// Checks a statement against the catalogs, and plans its query if it has one. Changes nothing.
-pub async fn analyze(statement: Statement, context: Context<'_>) -> Result<Analysis> {
-    let Statement {
-        kind,
-        start,
-        positions,
-    } = statement;
-    let analyzer = Analyzer {
-        context,
-        names: RelationPlanner(context),
-        positions: &positions,
-    };
-    analyzer
-        .explained(&kind)
-        .await
-        .map_err(|error| error.at(start))
+pub async fn analyze(statement: Statement, parameters: Vec<Parameter>, context: Context<'_>) -> Result<Analysis> {
+    check_parameter_count(&statement, parameters.len())?;
+    let bindings = parameters.into_iter().map(|Parameter { value, ty }| {
+        let expr = Expr::Literal(value.cast_to(&ty.arrow_type())?, None);
+        Ok(Binding::Value(Typed { expr, ty }))
+    });
+    let bindings: Vec<_> = bindings.collect::<Result<_>>()?;
+    let analyzer = Analyzer::new(&statement, &bindings, context);
+    let analysis = analyzer.analyze().await?;
+    analyzer.refuse_write_in_transaction(&analysis)?;
+    Ok(analysis)
+}
+
+fn check_parameter_count(statement: &Statement, found: usize) -> Result<()> {
+    let expected = statement.parameter_count();
+    if found == expected {
+        return Ok(());
+    }
+    let message = format!("Incorrect number of parameters: expected {expected} but found {found}");
+    Err(Error::new(ErrorCode::InvalidParameterUsage, message))
+}
+
+/// For a few statements, Trino's code does not say what is missing.
+fn plain_not_found(mut error: Error) -> Error {
+    if matches!(error.code, ErrorCode::CatalogNotFound | ErrorCode::SchemaNotFound) {
+        error.code = ErrorCode::NotFound;
+    }
+    error
 }
 
 #[derive(Clone, Copy)]
 struct Analyzer<'a> {
     context: Context<'a>,
     names: RelationPlanner<'a>,
-    positions: &'a Positions,
+    statement: &'a Statement,
+    bindings: &'a [Binding],
+    /// How many statements around this one execute or describe it.
+    depth: usize,
 }
 
 impl<'a> Analyzer<'a> {
-    async fn explained(self, kind: &Kind) -> Result<Analysis> {
-        let Kind::Explain { analyze, statement } = kind else {
-            return self.statement(kind).await;
-        };
-        match self.statement(statement).await? {
-            statement @ (Analysis::Query(_) | Analysis::Write { rows: Some(_), .. }) => {
-                Ok(Analysis::Explain {
-                    analyze: *analyze,
-                    statement: Box::new(statement),
-                })
+    fn new(statement: &'a Statement, bindings: &'a [Binding], context: Context<'a>) -> Self {
+        Self {
+            context,
+            names: RelationPlanner(context),
+            statement,
+            bindings,
+            depth: 0,
+        }
+    }
+
+    /// The analyzer of a statement that this one executes or describes.
+    fn enter(self, statement: &'a Statement, bindings: &'a [Binding]) -> Self {
+        Self {
+            statement,
+            bindings,
+            depth: self.depth + 1,
+            ..self
+        }
+    }
+
+    async fn analyze(self) -> Result<Analysis> {
+        let analysis = self.resolve(&self.statement.kind).await;
+        analysis.map_err(|error| error.at(self.statement.start))
+    }
+
+    async fn explain(self, explanation: Explanation, kind: &'a Kind) -> Result<Analysis> {
+        match self.resolve(kind).await? {
+            _ if explanation == Explanation::Validity => {
+                self.listing(&[("Valid", SqlType::Boolean)], vec![vec![boolean_literal(true)]])
             }
+            statement @ (Analysis::Query(_) | Analysis::Write { rows: Some(_), .. }) => Ok(Analysis::Explain {
+                analyze: explanation == Explanation::Run,
+                statement: Box::new(statement),
+            }),
             _ => Err(Error::not_supported(
                 "EXPLAIN is not supported for a statement that runs no query",
             )),
         }
     }
 
-    async fn statement(self, kind: &Kind) -> Result<Analysis> {
+    /// Boxed, since a statement can hold another.
+    fn resolve(self, kind: &'a Kind) -> BoxFuture<'a, Result<Analysis>> {
+        self.dispatch(kind).boxed()
+    }
+
+    async fn dispatch(self, kind: &'a Kind) -> Result<Analysis> {
         match kind {
             Kind::Query(query) => Ok(Analysis::Query(
                 self.query(query).await?.1.into_query_plan()?,
             )),
-            Kind::Explain { .. } => {
-                Err(Error::not_supported("EXPLAIN of EXPLAIN is not supported"))
-            }
+            Kind::Explain { explanation, statement } => self.explain(*explanation, statement).await,
             Kind::Show { subject, like } => self.show(subject, like.as_ref()).await,
-            Kind::Use(name) => {
-                let (catalog, schema) = self.names.schema_path(name)?;
-                self.names
-                    .require_schema(&self.names.catalog(&catalog)?, &schema)
-                    .await?;
-                Ok(Analysis::Use { catalog, schema })
-            }
-            Kind::SetSession { name, value } => {
-                let text =
-                    property_text(value).map_err(|error| error.at(self.positions.start(value)))?;
-                Ok(Analysis::SetSession {
-                    name: fold_name(name),
-                    value: text,
-                })
-            }
-            Kind::ResetSession(name) => Ok(Analysis::ResetSession {
-                name: fold_name(name),
-            }),
+            Kind::ShowCreate { object, name } => self.show_create(*object, name).await,
+            Kind::Prepare { name, start } => self.prepare(name, *start),
+            Kind::Execute { statement, arguments } => self.execute(statement, arguments).await,
+            Kind::Deallocate(name) => self.deallocate(name),
+            Kind::DescribeInput(name) => self.describe_input(name).await,
+            Kind::DescribeOutput(name) => self.describe_output(name).await,
+            Kind::StartTransaction(transaction) => self.start_transaction(*transaction),
+            Kind::EndTransaction(update_type) => self.end_transaction(update_type),
+            Kind::Call { name, arguments } => self.call(name, arguments),
+            Kind::Use(name) => self.use_schema(name).await,
+            Kind::SetTimeZone(zone) => self.set_time_zone(zone.as_deref()),
+            Kind::SetSession { name, value } => self.set_session(name, value),
+            Kind::ResetSession(name) => self.reset_session(name),
             Kind::CreateSchema {
                 name,
                 if_not_exists,
@@ -102,9 +156,23 @@ impl<'a> Analyzer<'a> {
     /// Returns also the planner, for building on the result.
     async fn query(self, query: &Query) -> Result<(Planner<'a>, Relation)> {
         let tables = self.names.tables_of(query).await?;
-        let mut planner = Planner::new(self.context, self.positions, tables);
+        tables.values().try_for_each(|table| self.require_isolation(table))?;
+        let mut planner = self.planner(tables);
         let relation = planner.plan(query)?;
         Ok((planner, relation))
+    }
+
+    fn planner(self, tables: HashMap<TablePath, ResolvedTable>) -> Planner<'a> {
+        let mut planner = Planner::new(self.context, &self.statement.positions, tables);
+        planner.bind(self.bindings.to_vec());
+        planner
+    }
+
+    /// A query that gives these rows, in this order.
+    fn listing(self, columns: &[(&str, SqlType)], rows: Vec<Vec<Typed>>) -> Result<Analysis> {
+        let columns = columns.iter().map(|(label, ty)| (Some((*label).to_owned()), ty.clone()));
+        let relation = self.planner(HashMap::new()).literal_rows(columns.collect(), rows)?;
+        Ok(Analysis::Query(relation.into_query_plan()?))
     }
 
     async fn create_schema(self, name: &[Ident], if_not_exists: bool) -> Result<Analysis> {
@@ -155,26 +223,5 @@ impl<'a> Analyzer<'a> {
                 update_type: "DROP TABLE",
             },
         })
-    }
-}
-
-fn property_text(value: &ast::Expr) -> Result<String> {
-    let not_literal = || {
-        Error::new(
-            ErrorCode::InvalidSessionProperty,
-            "A session property must be set to a literal",
-        )
-    };
-    match value {
-        ast::Expr::Value(literal) => match &literal.value {
-            Value::SingleQuotedString(text) | Value::Number(text, _) => Ok(text.clone()),
-            Value::Boolean(truth) => Ok(truth.to_string()),
-            _ => Err(not_literal()),
-        },
-        ast::Expr::UnaryOp {
-            op: UnaryOperator::Minus,
-            expr,
-        } => Ok(format!("-{}", property_text(expr)?)),
-        _ => Err(not_literal()),
     }
 }

@@ -15,13 +15,14 @@ use crate::syntax::{Pattern, Subject, fold};
 
 impl Analyzer<'_> {
     pub(super) async fn show(self, subject: &Subject, like: Option<&Pattern>) -> Result<Analysis> {
-        let mut planner = Planner::new(self.context, self.positions, HashMap::new());
+        let mut planner = self.planner(HashMap::new());
         let mut relation = match subject {
             Subject::Session => {
                 return Ok(Analysis::ShowSession {
                     like: like.map(pattern_regex).transpose()?,
                 });
             }
+            Subject::Functions(schema) => return self.functions(schema.as_deref(), like),
             Subject::Catalogs => {
                 let rows = self.context.catalogs.names().map(|name| [name.to_owned()]);
                 text_rows(&mut planner, ["Catalog"], rows)?
@@ -77,6 +78,22 @@ impl Analyzer<'_> {
             relation = relation.sort_by(&name);
         }
         Ok(Analysis::Query(relation.into_query_plan()?))
+    }
+
+    /// No catalog has functions of its own, so a schema lists none.
+    fn functions(self, schema: Option<&[Ident]>, like: Option<&Pattern>) -> Result<Analysis> {
+        let like = like.map(pattern_regex).transpose()?;
+        let _ = (schema, like);
+        let rows = Vec::new();
+        let columns = [
+            ("Function", SqlType::VARCHAR),
+            ("Return Type", SqlType::VARCHAR),
+            ("Argument Types", SqlType::VARCHAR),
+            ("Function Type", SqlType::VARCHAR),
+            ("Deterministic", SqlType::Boolean),
+            ("Description", SqlType::VARCHAR),
+        ];
+        self.listing(&columns, rows)
     }
 
     async fn tables(self, planner: &mut Planner<'_>, schema: &[Ident]) -> Result<Relation> {

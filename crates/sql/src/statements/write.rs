@@ -1,12 +1,13 @@
 //! `CREATE TABLE` and `INSERT`.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Ident, Query};
 use itertools::Itertools;
 use tributary_spi::{Column, Error, ErrorCode, Result, SqlType, WriteTarget};
 
-use super::Analyzer;
+use super::{Analyzer, plain_not_found};
 use crate::analysis::Analysis;
 use crate::planner::{Field, ResolvedTable};
 use crate::syntax::{ColumnDefinition, TableContents, fold, location, resolve_type};
@@ -34,7 +35,8 @@ impl Analyzer<'_> {
         let catalog = self.names.catalog(&path.catalog)?;
         self.names
             .require_schema(&catalog, &path.name.schema)
-            .await?;
+            .await
+            .map_err(plain_not_found)?;
         let (columns, rows) = match contents {
             TableContents::Columns(definitions) => {
                 (definitions.iter().map(defined_column).try_collect()?, None)
@@ -79,8 +81,7 @@ impl Analyzer<'_> {
         query: &Query,
     ) -> Result<Analysis> {
         let session = self.context.session;
-        let ResolvedTable { catalog, table } =
-            self.names.table(&self.names.table_path(name)?).await?;
+        let (ResolvedTable { catalog, mut table }, targets) = self.insert_targets(name, listed).await?;
         if let Some(column) = table.columns.iter().find(|column| !column.nullable) {
             let message = format!(
                 "Inserting into a table with a NOT NULL column is not supported: {}",
@@ -88,10 +89,6 @@ impl Analyzer<'_> {
             );
             return Err(Error::not_supported(message));
         }
-        let targets = match listed {
-            Some(names) => listed_columns(names, &table.columns)?,
-            None => table.columns.iter().collect(),
-        };
         let (mut planner, relation) = self.query(query).await?;
         let mismatch = || {
             let expected = targets.iter().map(|column| &column.ty).join(", ");
@@ -127,11 +124,25 @@ impl Analyzer<'_> {
             })
             .collect::<Result<_>>()?;
         let rows = planner.compute(relation.plan, values)?.into_query_plan()?;
+        // The written types differ from the table's only in their zones, which it may want to keep.
+        for (column, written) in Arc::make_mut(&mut table).columns.iter_mut().zip(&rows.columns) {
+            column.ty = written.ty.clone();
+        }
         Ok(Analysis::Write {
             catalog,
             target: WriteTarget::Existing(table),
             rows: Some(rows),
         })
+    }
+
+    /// The table of an `INSERT`, and the columns that its query fills.
+    pub(super) async fn insert_targets(self, name: &[Ident], listed: Option<&[Ident]>) -> Result<(ResolvedTable, Vec<Column>)> {
+        let target = self.names.table(&self.names.table_path(name)?).await?;
+        let columns = match listed {
+            Some(names) => listed_columns(names, &target.table.columns)?,
+            None => target.table.columns.clone(),
+        };
+        Ok((target, columns))
     }
 }
 
@@ -173,7 +184,7 @@ fn query_columns(fields: &[Field], aliases: Option<&[Ident]>) -> Result<Vec<Colu
         .collect()
 }
 
-fn listed_columns<'t>(names: &[Ident], columns: &'t [Column]) -> Result<Vec<&'t Column>> {
+fn listed_columns(names: &[Ident], columns: &[Column]) -> Result<Vec<Column>> {
     let mut seen = HashSet::new();
     names
         .iter()
@@ -190,7 +201,7 @@ fn listed_columns<'t>(names: &[Ident], columns: &'t [Column]) -> Result<Vec<&'t 
                 let message = format!("Insert column name is specified more than once: {name}");
                 return Err(Error::new(ErrorCode::DuplicateColumnName, message).at(at));
             }
-            Ok(column)
+            Ok(column.clone())
         })
         .collect()
 }

@@ -7,6 +7,7 @@
 mod dialect;
 mod errors;
 mod keywords;
+mod placeholders;
 mod positions;
 mod primary;
 mod size;
@@ -16,8 +17,10 @@ mod tokens;
 mod types;
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr, Ident, Query};
-use tributary_spi::{Error, ErrorCode, Location, Result};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use tributary_spi::{Error, ErrorCode, Location, Result, Transaction};
 
+pub(crate) use placeholders::parameter_index;
 pub(crate) use positions::{Positions, location, query_start};
 pub(crate) use types::resolve_type;
 
@@ -29,6 +32,26 @@ pub struct Statement {
     pub(crate) kind: Kind,
     pub(crate) start: Option<Location>,
     pub(crate) positions: Positions,
+    text: String,
+    placeholders: usize,
+}
+
+impl Statement {
+    /// How many values it must be given. Those of a `PREPARE` come later, with `EXECUTE`.
+    pub(crate) fn parameter_count(&self) -> usize {
+        match self.kind {
+            Kind::Prepare { .. } => 0,
+            _ => self.placeholders,
+        }
+    }
+
+    /// The text from a position to the end.
+    pub(crate) fn text_from(&self, start: Location) -> Option<&str> {
+        let line = (start.line as usize).checked_sub(1)?;
+        let rest = self.text.splitn(line + 1, '\n').nth(line)?;
+        let (offset, _) = rest.char_indices().nth((start.column as usize).checked_sub(1)?)?;
+        rest.get(offset..).map(str::trim_end)
+    }
 }
 
 /// The parts of a dotted name; never empty.
@@ -38,14 +61,39 @@ pub(crate) type Name = Vec<Ident>;
 pub(crate) enum Kind {
     Query(Box<Query>),
     Explain {
-        analyze: bool,
+        explanation: Explanation,
         statement: Box<Kind>,
     },
     Show {
         subject: Subject,
         like: Option<Pattern>,
     },
+    ShowCreate {
+        object: Object,
+        name: Name,
+    },
+    /// Names of prepared statements keep their case.
+    Prepare {
+        name: String,
+        start: Option<Location>,
+    },
+    Execute {
+        statement: Executable,
+        arguments: Vec<Expr>,
+    },
+    Deallocate(String),
+    DescribeInput(String),
+    DescribeOutput(String),
+    StartTransaction(Transaction),
+    /// Holds `COMMIT` or `ROLLBACK`.
+    EndTransaction(&'static str),
+    Call {
+        name: Name,
+        arguments: Vec<Argument>,
+    },
     Use(Name),
+    /// `None` is `LOCAL`.
+    SetTimeZone(Option<Box<Expr>>),
     SetSession {
         name: Name,
         value: Box<Expr>,
@@ -75,6 +123,36 @@ pub(crate) enum Kind {
     },
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Explanation {
+    Plan,
+    /// `ANALYZE`
+    Run,
+    /// `(TYPE VALIDATE)`
+    Validity,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Object {
+    Schema,
+    Table,
+    View,
+    MaterializedView,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Executable {
+    Prepared(String),
+    /// The string of `EXECUTE IMMEDIATE`, and where its opening quote stands.
+    Text(String, Option<Location>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Argument {
+    pub name: Option<Ident>,
+    pub value: Expr,
+}
+
 /// What a `SHOW` lists.
 #[derive(Debug, Clone)]
 pub(crate) enum Subject {
@@ -82,6 +160,7 @@ pub(crate) enum Subject {
     Schemas(Option<Ident>),
     Tables(Option<Name>),
     Columns(Name),
+    Functions(Option<Name>),
     Session,
 }
 
@@ -108,8 +187,17 @@ pub(crate) struct ColumnDefinition {
     pub comment: Option<String>,
 }
 
-/// Reads one statement, which may end in a semicolon.
+/// Reads one statement, which may end in a semicolon. Its parameters are written `?`.
 pub fn parse(sql: &str) -> Result<Statement> {
+    read(sql, false)
+}
+
+/// As [`parse`], but the parameters may instead be `$1`, `$2` and so on.
+pub fn parse_numbered(sql: &str) -> Result<Statement> {
+    read(sql, true)
+}
+
+fn read(sql: &str, allows_numbered: bool) -> Result<Statement> {
     let length = sql.chars().count();
     if length > limits::TEXT_LENGTH {
         return Err(Error::new(
@@ -120,7 +208,8 @@ pub fn parse(sql: &str) -> Result<Statement> {
             ),
         ));
     }
-    let tokens = tokens::tokenize(sql)?;
+    let mut tokens = tokens::tokenize(sql)?;
+    let placeholders = placeholders::number(&mut tokens, allows_numbered)?;
     size::check(&tokens)?;
     let dialect = dialect::Trino::default();
     let kind = subqueries::parse_inside_out(&dialect, &tokens)
@@ -129,12 +218,35 @@ pub fn parse(sql: &str) -> Result<Statement> {
         kind,
         start: tokens.first().and_then(|token| location(token.span)),
         positions: dialect.into_positions(),
+        text: sql.to_owned(),
+        placeholders,
     })
 }
 
 /// An identifier as names are compared: in lower case, even if it was quoted.
 pub(crate) fn fold(ident: &Ident) -> String {
     ident.value.to_lowercase()
+}
+
+/// A name as SQL text, in quotes if it needs them.
+pub(crate) fn spell_identifier(name: &str) -> String {
+    // Trino reserves these too, where our parser need not.
+    #[rustfmt::skip]
+    const SPECIAL_FORMS: &[&str] = &[
+        "current_catalog", "current_date", "current_path", "current_role", "current_schema",
+        "current_time", "current_timestamp", "current_user", "json_array", "json_exists",
+        "json_object", "json_query", "json_table", "json_value", "listagg", "localtime",
+        "localtimestamp", "normalize", "skip", "uescape",
+    ];
+    let is_word = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_reserved = SPECIAL_FORMS.iter().any(|word| word.eq_ignore_ascii_case(name))
+        || matches!(Token::make_word(name, None), Token::Word(word) if keywords::is_reserved(word.keyword));
+    if is_word && !is_reserved {
+        name.to_owned()
+    } else {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
 }
 
 pub(crate) fn fold_name(name: &[Ident]) -> String {

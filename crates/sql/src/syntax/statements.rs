@@ -1,17 +1,19 @@
 //! The grammar of statements. Whatever follows the clauses read here is a syntax error, so no
 //! clause can be dropped.
 
+mod session;
+
 use datafusion::sql::sqlparser::ast::{Ident, Query};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
-use tributary_spi::Error;
+use tributary_spi::{Error, ErrorCode};
 
 use super::dialect::Parsed;
 use super::keywords::keyword_of;
 use super::primary::{expected, identifier, parenthesized, string, words};
 use super::types::parse_type;
-use super::{ColumnDefinition, Kind, Name, Pattern, Subject, TableContents, location};
+use super::{ColumnDefinition, Explanation, Kind, Name, Object, Pattern, Subject, TableContents, location};
 
 /// The first words of Trino's other statements, each with the second words that tell them apart.
 #[rustfmt::skip]
@@ -19,14 +21,12 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("alter", &["table", "schema", "view", "materialized view"]),
     ("create", &["or replace", "view", "materialized view", "catalog", "role", "function"]),
     ("drop", &["view", "materialized view", "catalog", "role", "function"]),
-    ("set", &["role", "path", "time zone", "session authorization"]),
+    ("set", &["role", "path", "session authorization"]),
     ("reset", &["session authorization"]),
-    ("show", &["create", "functions", "stats", "grants", "roles", "role grants", "current roles"]),
-    ("start", &["transaction"]),
+    ("show", &["create function", "stats", "grants", "roles", "role grants", "current roles"]),
     ("refresh", &["materialized view"]),
-    ("analyze", &[]), ("call", &[]), ("comment", &[]), ("commit", &[]), ("deallocate", &[]),
-    ("delete", &[]), ("deny", &[]), ("execute", &[]), ("grant", &[]), ("merge", &[]),
-    ("prepare", &[]), ("revoke", &[]), ("rollback", &[]), ("truncate", &[]), ("update", &[]),
+    ("analyze", &[]), ("comment", &[]), ("delete", &[]), ("deny", &[]), ("grant", &[]),
+    ("merge", &[]), ("revoke", &[]), ("truncate", &[]), ("update", &[]),
 ];
 
 pub(super) enum Failure {
@@ -44,12 +44,7 @@ type Read<T> = Result<T, Failure>;
 
 /// `fill` swaps a query's stubs for its subqueries.
 pub(super) fn statement(parser: &mut Parser, fill: &mut dyn FnMut(&mut Query)) -> Read<Kind> {
-    let mut reader = Reader { parser, fill };
-    let kind = if reader.words("explain") {
-        reader.explain()?
-    } else {
-        reader.statement()?
-    };
+    let kind = Reader { parser, fill }.explainable()?;
     if parser.peek_token_ref().token != Token::EOF {
         expected::<()>(parser, "the end of the statement")?;
     }
@@ -64,6 +59,11 @@ struct Reader<'a, 'p> {
 impl Reader<'_, '_> {
     fn words(&mut self, phrase: &str) -> bool {
         words(self.parser, &phrase.split(' ').collect::<Vec<_>>())
+    }
+
+    /// As `words` for a phrase of two, whose second may also be the name of a table.
+    fn words_before_name(&mut self, phrase: &str) -> bool {
+        matches!(self.parser.peek_nth_token_ref(2).token, Token::Word(_)) && self.words(phrase)
     }
 
     fn expect(&mut self, phrase: &str) -> Parsed<()> {
@@ -82,6 +82,17 @@ impl Reader<'_, '_> {
             return Err(Failure::Refused(error.at(at)));
         }
         Ok(())
+    }
+
+    /// No catalog has any, so the first of them is unknown.
+    fn refuse_properties(&mut self, owner: &str, code: ErrorCode) -> Read<()> {
+        if !self.words("with") {
+            return Ok(());
+        }
+        self.parser.expect_token(&Token::LParen)?;
+        let name = identifier(self.parser)?;
+        let error = Error::new(code, format!("{owner} property '{}' does not exist", name.value));
+        Err(Failure::Refused(error.at(location(name.span))))
     }
 
     fn name(&mut self) -> Parsed<Name> {
@@ -115,31 +126,38 @@ impl Reader<'_, '_> {
         Ok(query)
     }
 
+    fn explainable(&mut self) -> Read<Kind> {
+        if !self.words("explain") {
+            return self.statement();
+        }
+        let explanation = self.explanation()?;
+        self.refuse("prepare", "EXPLAIN PREPARE")?;
+        Ok(Kind::Explain {
+            explanation,
+            statement: Box::new(self.statement()?),
+        })
+    }
+
     fn statement(&mut self) -> Read<Kind> {
         if self.at_query() {
             return Ok(Kind::Query(self.query()?));
         }
         self.refuse_other_statements()?;
-        Ok(if self.words("show") {
+        Ok(if let Some(kind) = self.session_statement()? {
+            kind
+        } else if self.words("show create") {
+            self.show_create()?
+        } else if self.words("show") {
             self.show()?
+        } else if self.words_before_name("describe input") {
+            Kind::DescribeInput(identifier(self.parser)?.value)
+        } else if self.words_before_name("describe output") {
+            Kind::DescribeOutput(identifier(self.parser)?.value)
         } else if self.words("describe") || self.words("desc") {
             Kind::Show {
                 subject: Subject::Columns(self.name()?),
                 like: None,
             }
-        } else if self.words("use") {
-            Kind::Use(self.name()?)
-        } else if self.words("set") {
-            self.expect("session")?;
-            let name = self.name()?;
-            self.parser.expect_token(&Token::Eq)?;
-            Kind::SetSession {
-                name,
-                value: Box::new(self.parser.parse_expr()?),
-            }
-        } else if self.words("reset") {
-            self.expect("session")?;
-            Kind::ResetSession(self.name()?)
         } else if self.words("create") {
             self.create()?
         } else if self.words("drop") {
@@ -169,19 +187,43 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn explain(&mut self) -> Read<Kind> {
-        let analyze = self.words("analyze");
-        self.refuse("verbose", "EXPLAIN ANALYZE VERBOSE")?;
-        if self.at_list() {
-            self.parser.advance_token();
-            self.refuse("type", "The TYPE option of EXPLAIN")?;
-            self.refuse("format", "The FORMAT option of EXPLAIN")?;
-            self.parser.prev_token();
+    fn explanation(&mut self) -> Read<Explanation> {
+        if self.words("analyze") {
+            self.refuse("verbose", "EXPLAIN ANALYZE VERBOSE")?;
+            return Ok(Explanation::Run);
         }
-        Ok(Kind::Explain {
-            analyze,
-            statement: Box::new(self.statement()?),
-        })
+        let mut explanation = Explanation::Plan;
+        if !self.at_list() {
+            return Ok(explanation);
+        }
+        self.parser.advance_token();
+        loop {
+            for option in ["TYPE IO", "TYPE LOGICAL", "FORMAT JSON", "FORMAT GRAPHVIZ"] {
+                self.refuse(option, &format!("EXPLAIN ({option})"))?;
+            }
+            if self.words("type validate") {
+                explanation = Explanation::Validity;
+            } else if !self.words("type distributed") && !self.words("format text") {
+                expected::<()>(self.parser, "TYPE or FORMAT, with its value")?;
+            }
+            if !self.parser.consume_token(&Token::Comma) {
+                self.parser.expect_token(&Token::RParen)?;
+                return Ok(explanation);
+            }
+        }
+    }
+
+    fn show_create(&mut self) -> Parsed<Kind> {
+        let objects = [
+            ("schema", Object::Schema),
+            ("table", Object::Table),
+            ("view", Object::View),
+            ("materialized view", Object::MaterializedView),
+        ];
+        match objects.into_iter().find(|(noun, _)| self.words(noun)) {
+            Some((_, object)) => Ok(Kind::ShowCreate { object, name: self.name()? }),
+            None => expected(self.parser, "SCHEMA, TABLE, VIEW or MATERIALIZED VIEW"),
+        }
     }
 
     fn show(&mut self) -> Parsed<Kind> {
@@ -200,10 +242,12 @@ impl Reader<'_, '_> {
                 return expected(self.parser, "FROM or IN");
             }
             Subject::Columns(self.name()?)
+        } else if self.words("functions") {
+            Subject::Functions(self.names_place().then(|| self.name()).transpose()?)
         } else if self.words("session") {
             Subject::Session
         } else {
-            return expected(self.parser, "CATALOGS, SCHEMAS, TABLES, COLUMNS or SESSION");
+            return expected(self.parser, "CATALOGS, SCHEMAS, TABLES, COLUMNS, CREATE, FUNCTIONS or SESSION");
         };
         let like = match self.string_after("like")? {
             Some(text) => Some(Pattern {
@@ -229,7 +273,7 @@ impl Reader<'_, '_> {
         let name = self.name()?;
         if is_schema {
             self.refuse("authorization", "AUTHORIZATION")?;
-            self.refuse("with", "A schema property")?;
+            self.refuse_properties("Schema", ErrorCode::InvalidSchemaProperty)?;
             return Ok(Kind::CreateSchema {
                 name,
                 if_not_exists,
@@ -276,7 +320,7 @@ impl Reader<'_, '_> {
 
     fn refuse_table_options(&mut self) -> Read<()> {
         self.refuse("comment", "A table comment")?;
-        self.refuse("with", "A table property")
+        self.refuse_properties("Table", ErrorCode::InvalidTableProperty)
     }
 
     fn column_definition(&mut self) -> Read<ColumnDefinition> {
@@ -285,7 +329,7 @@ impl Reader<'_, '_> {
         let ty = parse_type(self.parser)?;
         self.refuse("not null", "NOT NULL")?;
         let comment = self.string_after("comment")?;
-        self.refuse("with", "A column property")?;
+        self.refuse_properties("Column", ErrorCode::InvalidColumnProperty)?;
         Ok(ColumnDefinition { name, ty, comment })
     }
 

@@ -34,6 +34,7 @@ A statement may span lines, and ends with a semicolon.
   SHOW TABLES FROM catalog.schema;    DESCRIBE table;
   USE catalog.schema;                 EXPLAIN [ANALYZE] query;
   SHOW SESSION;                       SET SESSION name = value;
+  SHOW CREATE TABLE table;            SHOW FUNCTIONS [LIKE 'pattern'];
 
   Tab             complete a keyword or a name
   Up, Ctrl-R      recall or search earlier statements

@@ -1,0 +1,41 @@
+//! Serves HTTP connections, with room for the headers in which a client holds its session.
+
+use std::time::Duration;
+
+use axum::Router;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tributary_sql::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
+
+/// Java's client sends a line for each prepared statement.
+const MAX_HEADER_LINES: usize = MAX_PREPARED_STATEMENTS + 200;
+/// URL-encoding makes a text up to three times as long.
+const MAX_HEADER_BYTES: usize = 4 * MAX_PREPARED_BYTES;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+/// Never returns. A request past these limits gets a 431, and one that is not HTTP a 400.
+pub async fn serve(listener: TcpListener, router: Router) {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_headers(MAX_HEADER_LINES).max_buf_size(MAX_HEADER_BYTES);
+    loop {
+        let connection = match listener.accept().await {
+            Ok((connection, _)) => connection,
+            Err(error) => {
+                // Most likely the process has no file descriptor left, until some connection ends.
+                tracing::warn!(%error, "cannot accept an HTTP connection");
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                continue;
+            }
+        };
+        // A failure to set the option only makes that connection slower.
+        drop(connection.set_nodelay(true));
+        let (builder, service) = (builder.clone(), TowerToHyperService::new(router.clone()));
+        tokio::spawn(async move {
+            if let Err(error) = builder.serve_connection(TokioIo::new(connection), service).await {
+                tracing::debug!(%error, "an HTTP connection failed");
+            }
+        });
+    }
+}

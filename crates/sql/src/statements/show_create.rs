@@ -1,0 +1,90 @@
+//! `SHOW CREATE`: an object's definition, laid out as Trino does it.
+
+use datafusion::sql::sqlparser::ast::Ident;
+use itertools::Itertools;
+use tributary_spi::{Column, Error, ErrorCode, Result, SqlType};
+
+use super::Analyzer;
+use crate::analysis::Analysis;
+use crate::semantics::string_literal;
+use crate::syntax::{Object, spell_identifier};
+
+impl Analyzer<'_> {
+    pub(super) async fn show_create(self, object: Object, name: &[Ident]) -> Result<Analysis> {
+        let (label, definition) = match object {
+            Object::Schema => ("Create Schema", self.schema_definition(name).await?),
+            _ => ("Create Table", self.table_definition(object, name).await?),
+        };
+        self.listing(&[(label, SqlType::VARCHAR)], vec![vec![string_literal(&definition)]])
+    }
+
+    async fn schema_definition(self, name: &[Ident]) -> Result<String> {
+        let (catalog, schema) = self.names.schema_path(name)?;
+        let schemas = match self.context.catalogs.get(&catalog) {
+            Some(catalog) => self.names.schemas(catalog).await?,
+            None => Vec::new(),
+        };
+        if !schemas.contains(&schema) {
+            let message = format!("Schema '{catalog}.{schema}' does not exist");
+            return Err(Error::new(ErrorCode::SchemaNotFound, message).suggest(&schema, schemas));
+        }
+        Ok(format!("CREATE SCHEMA {}", dotted(&[&catalog, &schema])))
+    }
+
+    /// No catalog has views, so asking for one always fails.
+    async fn table_definition(self, object: Object, name: &[Ident]) -> Result<String> {
+        let path = self.names.table_path(name)?;
+        let found = match self.context.catalogs.get(&path.catalog) {
+            Some(_) => self.names.find_table(&path).await?,
+            None => None,
+        };
+        let noun = match object {
+            Object::View => "View",
+            Object::MaterializedView => "Materialized view",
+            Object::Table | Object::Schema => "Table",
+        };
+        let found = found.ok_or_else(|| Error::new(ErrorCode::TableNotFound, format!("{noun} '{path}' does not exist")))?;
+        if object != Object::Table {
+            let noun = noun.to_lowercase();
+            return Err(Error::not_supported(format!("Relation '{path}' is a table, not a {noun}")));
+        }
+        let columns = found.table.columns.iter();
+        Ok(format!(
+            "CREATE TABLE {} (\n   {}\n)",
+            dotted(&[&path.catalog, &path.name.schema, &path.name.table]),
+            columns.map(column_definition).join(",\n   ")
+        ))
+    }
+}
+
+fn dotted(parts: &[&String]) -> String {
+    parts.iter().map(|part| spell_identifier(part)).join(".")
+}
+
+fn column_definition(column: &Column) -> String {
+    let mut text = format!("{} {}", spell_identifier(&column.name), type_definition(&column.ty));
+    if !column.nullable {
+        text.push_str(" NOT NULL");
+    }
+    if let Some(comment) = &column.comment {
+        text.push_str(&format!(" COMMENT '{}'", comment.replace('\'', "''")));
+    }
+    text
+}
+
+fn type_definition(ty: &SqlType) -> String {
+    match ty {
+        SqlType::Decimal { precision, scale } => format!("decimal({precision}, {scale})"),
+        SqlType::IntervalYearToMonth | SqlType::IntervalDayToSecond => ty.to_string().to_uppercase(),
+        SqlType::Array(element) => format!("array({})", type_definition(element)),
+        SqlType::Map(key, value) => format!("map({}, {})", type_definition(key), type_definition(value)),
+        SqlType::Row(fields) => {
+            let mut fields = fields.iter().map(|field| match &field.name {
+                Some(name) => format!("{} {}", spell_identifier(name), type_definition(&field.ty)),
+                None => type_definition(&field.ty),
+            });
+            format!("ROW({})", fields.join(", "))
+        }
+        _ => ty.to_string(),
+    }
+}

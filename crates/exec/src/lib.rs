@@ -9,6 +9,7 @@
 
 mod engine;
 mod explain;
+mod filter_pushdown;
 mod filters;
 mod memory;
 mod operators;

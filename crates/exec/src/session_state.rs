@@ -11,7 +11,7 @@ use datafusion::prelude::SessionConfig;
 use tributary_spi::Result;
 
 use crate::settings::JoinDistribution;
-use crate::{QueryContext, rules};
+use crate::{QueryContext, filter_pushdown, rules};
 
 /// The largest side of a join that is built once and shared, where that takes no network.
 const SHARED_BUILD_BYTES: usize = 16 << 20;
@@ -22,6 +22,7 @@ pub(crate) fn base() -> Result<SessionState> {
     let mut state = SessionStateBuilder::new()
         .with_config(SessionConfig::new().with_create_default_catalog_and_schema(false))
         .with_default_features()
+        .with_optimizer_rules(filter_pushdown::logical_rules())
         .with_physical_optimizer_rules(rules::physical())
         .build();
     for function in tributary_sql::scalar_functions() {

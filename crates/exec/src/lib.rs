@@ -11,6 +11,7 @@ mod engine;
 mod explain;
 mod filter_pushdown;
 mod filters;
+mod interrupt;
 mod memory;
 mod operators;
 mod peers;

@@ -11,7 +11,7 @@ use datafusion::prelude::SessionConfig;
 use tributary_spi::Result;
 
 use crate::settings::JoinDistribution;
-use crate::{QueryContext, filter_pushdown, rules};
+use crate::{QueryContext, filter_pushdown, interrupt, rules};
 
 /// The largest side of a join that is built once and shared, where that takes no network.
 const SHARED_BUILD_BYTES: usize = 16 << 20;
@@ -39,7 +39,7 @@ pub(crate) fn for_query(
     mut config: SessionConfig,
     query: &QueryContext,
     partitions: usize,
-) -> Result<SessionStateBuilder> {
+) -> Result<SessionState> {
     let settings = &query.settings;
     let options = config.options_mut();
     options.catalog.create_default_catalog_and_schema = false;
@@ -48,6 +48,9 @@ pub(crate) fn for_query(
     // Each sort sets this much aside for merging its spill files.
     let merge_reserve = &mut options.execution.sort_spill_reservation_bytes;
     *merge_reserve = (*merge_reserve).min(query.memory.limit() / 16 / partitions);
+    // A repartition that spills has several files open, and its reader waits for ever at the end of
+    // the first while its rows are in the second. With one batch a file, none stays open.
+    options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;
 
     let optimizer = &mut options.optimizer;
     // Stages cannot share the result of such a subquery. It becomes a join instead, on one node
@@ -65,7 +68,10 @@ pub(crate) fn for_query(
         JoinDistribution::Partitioned => (0, 0),
         JoinDistribution::Broadcast => (usize::MAX, usize::MAX),
     };
-    Ok(SessionStateBuilder::new_from_existing(base.clone())
+    let mut state = SessionStateBuilder::new_from_existing(base.clone())
         .with_config(config)
-        .with_runtime_env(Arc::clone(&query.runtime)))
+        .with_runtime_env(Arc::clone(&query.runtime))
+        .build();
+    state.register_udf(interrupt::function(query.closed.clone()))?;
+    Ok(state)
 }

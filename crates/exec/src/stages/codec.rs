@@ -12,10 +12,11 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::PhysicalExprNode;
 use prost::Message;
 use tributary_proto::operator::Kind;
-use tributary_proto::{Operator, ScanOperator, UnorderedOperator, WriterOperator};
+use tributary_proto::{OpaqueOperator, Operator, ScanOperator, WriterOperator};
 use tributary_spi::{Error, Scan};
 
-use crate::operators::{ScanExec, UnorderedExec, WriterExec, only_child};
+use super::nesting;
+use crate::operators::{BorrowedExec, Hidden, OpaqueExec, ScanExec, WriterExec, only_child};
 
 #[derive(Debug)]
 pub(super) struct OperatorCodec;
@@ -27,7 +28,9 @@ impl PhysicalExtensionCodec for OperatorCodec {
         buf: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let kind = if let Some(scan) = node.downcast_ref::<ScanExec>() {
+        let kind = if let Some(task) = node.downcast_ref::<BorrowedExec>() {
+            Kind::Task(nesting::encode(&task.plan()?)?)
+        } else if let Some(scan) = node.downcast_ref::<ScanExec>() {
             // The converter passed in keeps a dynamic filter shared between its join and this scan.
             let hints = scan.hints().iter().map(|hint| {
                 Ok(converter
@@ -47,6 +50,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     .collect(),
                 partitions: planned.partitions as u32,
                 hints: hints.collect::<Result<_>>()?,
+                sieves: scan.sieves().to_vec(),
             })
         } else if let Some(writer) = node.downcast_ref::<WriterExec>() {
             let write = serde_json::to_vec(&writer.write).map_err(Error::internal)?;
@@ -54,8 +58,10 @@ impl PhysicalExtensionCodec for OperatorCodec {
                 catalog: writer.catalog.clone(),
                 write,
             })
-        } else if node.is::<UnorderedExec>() {
-            Kind::Unordered(UnorderedOperator {})
+        } else if let Some(opaque) = node.downcast_ref::<OpaqueExec>() {
+            Kind::Opaque(OpaqueOperator {
+                hides_all: opaque.hides == Hidden::All,
+            })
         } else {
             return Err(
                 Error::internal(format!("{} cannot be sent to a worker", node.name())).into(),
@@ -74,6 +80,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(match Operator::decode(buf).map_err(Error::internal)?.kind {
+            Some(Kind::Task(plan)) => nesting::decode(&plan, context)?,
             Some(Kind::Scan(operator)) => {
                 let scan: Scan = serde_json::from_slice(&operator.scan).map_err(Error::internal)?;
                 let types = scan.schema();
@@ -99,7 +106,8 @@ impl PhysicalExtensionCodec for OperatorCodec {
                         schema,
                         operator.partitions as usize,
                     )
-                    .with_hints(hints),
+                    .with_hints(hints)
+                    .with_sieves(operator.sieves),
                 )
             }
             Some(Kind::Writer(operator)) => {
@@ -110,7 +118,14 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     write,
                 ))
             }
-            Some(Kind::Unordered(_)) => UnorderedExec::above(only_child(inputs)?),
+            Some(Kind::Opaque(operator)) => {
+                let hides = if operator.hides_all {
+                    Hidden::All
+                } else {
+                    Hidden::Order
+                };
+                OpaqueExec::above(only_child(inputs)?, hides)
+            }
             None => {
                 return Err(
                     Error::internal("A plan has an operator that this node does not know").into(),

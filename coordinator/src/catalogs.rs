@@ -48,6 +48,12 @@ impl CatalogRegistry {
         Arc::clone(&self.current)
     }
 
+    /// The `connector.name` of a catalog that users see.
+    pub fn connector_name(&self, catalog: &str) -> &str {
+        let defined = self.definitions.iter().find(|definition| definition.name == catalog);
+        defined.map_or(SYSTEM_CATALOG, |definition| &definition.connector)
+    }
+
     pub fn definitions(&self, version: u64) -> Result<&[CatalogDefinition]> {
         if version == self.current.version() {
             Ok(&self.definitions)

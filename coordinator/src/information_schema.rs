@@ -4,24 +4,28 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use tributary_spi::{
-    BatchStream, Catalog, Conjunction, Connector, Constraint, Domain, Error, ErrorType, Estimate,
-    Handle, LiveConstraint, ReadRequest, Result, Scan, Session, Split, SplitStream, SqlType, Table,
-    TableName, Value, WriteTarget,
+    BatchStream, Catalog, Connector, Domain, Error, Estimate, Handle, LiveConstraint, ReadRequest,
+    Result, Scan, Session, Split, SplitStream, SqlType, Table, TableName, WriteTarget,
 };
 
 use crate::rows::{self, Cell};
+use crate::system::listing::{Depth, Entry, Listing};
+use crate::system::{ScanFilter, Source, SystemTable, TEXT};
 
 const SCHEMA: &str = "information_schema";
-const TEXT: SqlType = SqlType::VARCHAR;
-const CONCURRENT_LOOKUPS: usize = 4;
+/// The columns of `columns` that `*` leaves out.
+const HIDDEN: [&str; 3] = ["comment", "extra_info", "column_comment"];
 
-/// In each, the names of the catalog, the schema and the table come first.
-static TABLES: &[(&str, &[(&str, SqlType)])] = &[
-    (
-        "columns",
-        &[
+static TABLES: &[SystemTable] = &[
+    SystemTable {
+        name: "applicable_roles",
+        columns: &[("grantee", TEXT), ("grantee_type", TEXT), ("role_name", TEXT), ("is_grantable", TEXT)],
+        source: Source::Empty,
+    },
+    SystemTable {
+        name: "columns",
+        columns: &[
             ("table_catalog", TEXT),
             ("table_schema", TEXT),
             ("table_name", TEXT),
@@ -30,41 +34,71 @@ static TABLES: &[(&str, &[(&str, SqlType)])] = &[
             ("column_default", TEXT),
             ("is_nullable", TEXT),
             ("data_type", TEXT),
+            ("comment", TEXT),
+            ("extra_info", TEXT),
+            ("column_comment", TEXT),
         ],
-    ),
-    ("schemata", &[("catalog_name", TEXT), ("schema_name", TEXT)]),
-    (
-        "tables",
-        &[
+        source: Source::Listing { depth: Depth::Columns, names: &[0, 1, 2], rows: columns },
+    },
+    SystemTable { name: "enabled_roles", columns: &[("role_name", TEXT)], source: Source::Empty },
+    SystemTable { name: "roles", columns: &[("role_name", TEXT)], source: Source::Empty },
+    SystemTable {
+        name: "schemata",
+        columns: &[("catalog_name", TEXT), ("schema_name", TEXT)],
+        source: Source::Listing { depth: Depth::Schemas, names: &[0, 1], rows: |schema| vec![schema.row([])] },
+    },
+    SystemTable {
+        name: "table_privileges",
+        columns: &[
+            ("grantor", TEXT),
+            ("grantor_type", TEXT),
+            ("grantee", TEXT),
+            ("grantee_type", TEXT),
             ("table_catalog", TEXT),
             ("table_schema", TEXT),
             ("table_name", TEXT),
-            ("table_type", TEXT),
+            ("privilege_type", TEXT),
+            ("is_grantable", TEXT),
+            ("with_hierarchy", TEXT),
         ],
-    ),
-    (
-        "views",
-        &[
-            ("table_catalog", TEXT),
-            ("table_schema", TEXT),
-            ("table_name", TEXT),
-            ("view_definition", TEXT),
-        ],
-    ),
+        source: Source::Empty,
+    },
+    SystemTable {
+        name: "tables",
+        columns: &[("table_catalog", TEXT), ("table_schema", TEXT), ("table_name", TEXT), ("table_type", TEXT)],
+        source: Source::Listing { depth: Depth::Tables, names: &[0, 1, 2], rows: |table| vec![table.row(["BASE TABLE".into()])] },
+    },
+    SystemTable {
+        name: "views",
+        columns: &[("table_catalog", TEXT), ("table_schema", TEXT), ("table_name", TEXT), ("view_definition", TEXT)],
+        source: Source::Empty,
+    },
 ];
+
+fn columns(table: &Entry) -> Vec<Vec<Cell>> {
+    let numbered = table.columns.iter().zip(1u64..);
+    numbered
+        .map(|(column, position)| {
+            table.row([
+                column.name.as_str().into(),
+                position.into(),
+                Cell::NULL,
+                if column.nullable { "YES" } else { "NO" }.into(),
+                column.ty.to_string().into(),
+                column.comment.as_deref().into(),
+                column.extra.as_deref().into(),
+                column.comment.as_deref().into(),
+            ])
+        })
+        .collect()
+}
+
+fn find(name: &TableName) -> Option<&'static SystemTable> {
+    TABLES.iter().find(|table| table.name == name.table)
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct WithInformationSchema(pub Catalog);
-
-/// Whether a row that starts with these names could pass. Nothing else is asked of the source.
-fn wanted(constraint: &Constraint, names: &[&str]) -> bool {
-    let known: Conjunction = names
-        .iter()
-        .map(|name| Domain::of_values([Value::Text((*name).to_owned())]))
-        .enumerate()
-        .collect();
-    constraint.may_match(&known)
-}
 
 fn refuse_changes(schema: &str) -> Result<()> {
     if schema == SCHEMA {
@@ -75,96 +109,14 @@ fn refuse_changes(schema: &str) -> Result<()> {
 }
 
 impl WithInformationSchema {
-    async fn rows(&self, session: &Session, scan: &Scan) -> Result<Vec<Vec<Cell>>> {
-        let (catalog, listing) = (self.0.name.as_str(), scan.table.name.table.as_str());
-        if listing == "views" || !wanted(&scan.constraint, &[catalog]) {
+    async fn rows(self, request: ReadRequest) -> Result<Vec<Vec<Cell>>> {
+        let source = find(&request.scan.table.name).map(|table| table.source);
+        let Some(Source::Listing { depth, names, rows }) = source else {
             return Ok(Vec::new());
-        }
-        let mut rows = Vec::new();
-        for schema in self.schemas_to_list(session, scan).await? {
-            let start = |rest: &[&str]| {
-                [catalog, &schema]
-                    .iter()
-                    .chain(rest)
-                    .map(|name| Cell::from(*name))
-                    .collect::<Vec<_>>()
-            };
-            if listing == "schemata" {
-                rows.push(start(&[]));
-                continue;
-            }
-            let mut tables = self.tables(session, &schema).await?;
-            tables.retain(|table| wanted(&scan.constraint, &[catalog, &schema, table]));
-            if listing == "tables" {
-                rows.extend(tables.iter().map(|table| start(&[table, "BASE TABLE"])));
-                continue;
-            }
-            let several = tables.len() > 1;
-            let lookups = tables
-                .into_iter()
-                .map(|table| self.listed_table(session, TableName::new(&schema, table), several));
-            let tables: Vec<_> = stream::iter(lookups.collect::<Vec<_>>())
-                .buffered(CONCURRENT_LOOKUPS)
-                .try_collect()
-                .await?;
-            for table in tables.into_iter().flatten() {
-                rows.extend(table.columns.iter().zip(1u64..).map(|(column, position)| {
-                    let nullable = if column.nullable { "YES" } else { "NO" };
-                    let rest = [
-                        position.into(),
-                        None::<&str>.into(),
-                        nullable.into(),
-                        column.ty.to_string().into(),
-                    ];
-                    start(&[&table.name.table, &column.name])
-                        .into_iter()
-                        .chain(rest)
-                        .collect()
-                }));
-            }
-        }
-        Ok(rows)
-    }
-
-    /// A schema that the query names is read even if the connector does not list it, as `tpch.sf2`.
-    async fn schemas_to_list(&self, session: &Session, scan: &Scan) -> Result<Vec<String>> {
-        let summary = scan.constraint.summary().unwrap_or_default();
-        let named = summary
-            .get(&1)
-            .and_then(Domain::values)
-            .filter(|_| scan.table.name.table != "schemata");
-        let mut schemas = match named {
-            Some(names) => names
-                .into_iter()
-                .filter_map(|name| match name {
-                    Value::Text(name) if *name == name.to_lowercase() => Some(name.clone()),
-                    _ => None,
-                })
-                .collect(),
-            None => self.schemas(session).await?,
         };
-        schemas.retain(|schema| wanted(&scan.constraint, &[&self.0.name, schema]));
-        Ok(schemas)
-    }
-
-    /// One table that cannot be read must not hide the others from a tool that browses them.
-    async fn listed_table(
-        &self,
-        session: &Session,
-        name: TableName,
-        among_others: bool,
-    ) -> Result<Option<Table>> {
-        match self.table(session, &name).await {
-            Err(error)
-                if among_others
-                    && error.code != tributary_spi::ErrorCode::JdbcError
-                    && error.code.error_type() != ErrorType::Internal =>
-            {
-                tracing::warn!(catalog = self.0.name, table = %name, %error, "a table is left out of information_schema.columns");
-                Ok(None)
-            }
-            found => found,
-        }
+        let catalog = Catalog { name: self.0.name.clone(), connector: Arc::new(self) };
+        let listing = Listing { session: &request.session, filter: &ScanFilter::new(&request, names), depth };
+        Ok(listing.of_catalog(&catalog).await?.iter().flat_map(rows).collect())
     }
 
     fn inner(&self) -> &dyn Connector {
@@ -188,17 +140,18 @@ impl Connector for WithInformationSchema {
 
     async fn tables(&self, session: &Session, schema: &str) -> Result<Vec<String>> {
         if schema == SCHEMA {
-            return Ok(TABLES.iter().map(|(name, _)| (*name).to_owned()).collect());
+            return Ok(TABLES.iter().map(|table| table.name.to_owned()).collect());
         }
         self.inner().tables(session, schema).await
     }
 
     async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
         if name.schema == SCHEMA {
-            return Ok(TABLES
-                .iter()
-                .find(|(table, _)| *table == name.table)
-                .map(|(_, columns)| rows::table(name, columns)));
+            let mut table = find(name).map(|table| rows::table(name, table.columns));
+            for column in table.iter_mut().flat_map(|table| &mut table.columns) {
+                column.hidden = HIDDEN.contains(&column.name.as_str());
+            }
+            return Ok(table);
         }
         self.inner().table(session, name).await
     }
@@ -213,6 +166,10 @@ impl Connector for WithInformationSchema {
 
     fn enforces(&self, table: &Table, column: usize, domain: &Domain) -> bool {
         !is_ours(table) && self.inner().enforces(table, column, domain)
+    }
+
+    fn is_immutable(&self) -> bool {
+        self.inner().is_immutable()
     }
 
     fn describe(&self, scan: &Scan) -> Option<String> {
@@ -241,14 +198,7 @@ impl Connector for WithInformationSchema {
         if !is_ours(&request.scan.table) {
             return self.inner().read(request, split);
         }
-        let (this, session, scan) = (
-            self.clone(),
-            Arc::clone(&request.session),
-            Arc::clone(&request.scan),
-        );
-        rows::read(Arc::clone(&scan), async move {
-            this.rows(&session, &scan).await
-        })
+        rows::read(Arc::clone(&request.scan), self.clone().rows(request.clone()))
     }
 
     async fn create_schema(&self, session: &Session, schema: &str) -> Result<()> {

@@ -14,6 +14,10 @@ use tributary_spi::{
 #[derive(Clone)]
 pub(crate) struct Cell(Option<Value>);
 
+impl Cell {
+    pub const NULL: Self = Self(None);
+}
+
 impl From<String> for Cell {
     fn from(text: String) -> Self {
         Self(Some(Value::Text(text)))
@@ -32,6 +36,12 @@ impl From<bool> for Cell {
     }
 }
 
+impl From<i32> for Cell {
+    fn from(number: i32) -> Self {
+        Self(Some(Value::Integer(number.into())))
+    }
+}
+
 impl From<u64> for Cell {
     fn from(number: u64) -> Self {
         Self(i64::try_from(number).ok().map(Value::Integer))
@@ -46,10 +56,11 @@ impl From<DateTime<Utc>> for Cell {
 
 impl<T: Into<Cell>> From<Option<T>> for Cell {
     fn from(value: Option<T>) -> Self {
-        value.map_or(Self(None), Into::into)
+        value.map_or(Self::NULL, Into::into)
     }
 }
 
+/// A row that is shorter than `columns` ends in NULLs.
 pub(crate) fn batch(columns: &[Column], rows: &[Vec<Cell>]) -> Result<RecordBatch> {
     let array = |(index, column): (usize, &Column)| -> Result<ArrayRef> {
         let values = rows

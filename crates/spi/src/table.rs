@@ -38,6 +38,8 @@ pub struct Column {
     pub comment: Option<String>,
     /// The `Extra` column of `DESCRIBE`, such as "partition key".
     pub extra: Option<String>,
+    /// It can be selected by name, and is left out of `*` and of every list of columns.
+    pub hidden: bool,
 }
 
 impl Column {
@@ -48,6 +50,7 @@ impl Column {
             nullable: true,
             comment: None,
             extra: None,
+            hidden: false,
         }
     }
 

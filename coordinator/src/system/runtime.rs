@@ -1,30 +1,19 @@
-//! The `system` catalog: the cluster's nodes, queries and tasks as tables.
+//! `system.runtime`: the cluster's nodes, queries and tasks.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use tributary_spi::SqlType::{self, Bigint, Boolean};
-use tributary_spi::{
-    BatchStream, Connector, Estimate, LiveConstraint, ReadRequest, Result, Scan, Session, Split,
-    SplitStream, Table, TableName,
-};
+use tributary_spi::Zone;
 use url::Url;
 
+use super::{Source, SystemTable, TEXT};
 use crate::Coordinator;
-use crate::rows::{self, Cell};
+use crate::rows::Cell;
 
-const SCHEMA: &str = "runtime";
-const TEXT: SqlType = SqlType::VARCHAR;
-const TIME: SqlType = SqlType::TimestampWithZone(3, tributary_spi::Zone::UTC);
+const TIME: SqlType = SqlType::TimestampWithZone(3, Zone::UTC);
 
-struct SystemTable {
-    name: &'static str,
-    columns: &'static [(&'static str, SqlType)],
-    rows: fn(&Coordinator) -> Vec<Vec<Cell>>,
-}
-
-static TABLES: &[SystemTable] = &[
+pub(super) static TABLES: &[SystemTable] = &[
     SystemTable {
         name: "node_load",
         columns: &[
@@ -34,7 +23,7 @@ static TABLES: &[SystemTable] = &[
             ("memory_limit_bytes", Bigint),
             ("spill_bytes", Bigint),
         ],
-        rows: node_load,
+        source: Source::Cluster(node_load),
     },
     SystemTable {
         name: "nodes",
@@ -45,7 +34,7 @@ static TABLES: &[SystemTable] = &[
             ("coordinator", Boolean),
             ("state", TEXT),
         ],
-        rows: nodes,
+        source: Source::Cluster(nodes),
     },
     SystemTable {
         name: "queries",
@@ -64,7 +53,7 @@ static TABLES: &[SystemTable] = &[
             ("error_type", TEXT),
             ("error_code", TEXT),
         ],
-        rows: queries,
+        source: Source::Cluster(queries),
     },
     SystemTable {
         name: "tasks",
@@ -83,7 +72,7 @@ static TABLES: &[SystemTable] = &[
             ("physical_input_bytes", Bigint),
             ("spilled_bytes", Bigint),
         ],
-        rows: tasks,
+        source: Source::Cluster(tasks),
     },
 ];
 
@@ -188,49 +177,4 @@ fn tasks(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
         }));
     }
     rows
-}
-
-fn find(name: &TableName) -> Option<&'static SystemTable> {
-    TABLES
-        .iter()
-        .find(|table| name.schema == SCHEMA && table.name == name.table)
-}
-
-#[derive(Debug)]
-pub(crate) struct SystemConnector(pub Weak<Coordinator>);
-
-#[async_trait]
-impl Connector for SystemConnector {
-    async fn schemas(&self, _: &Session) -> Result<Vec<String>> {
-        Ok(vec![SCHEMA.to_owned()])
-    }
-
-    async fn tables(&self, _: &Session, schema: &str) -> Result<Vec<String>> {
-        Ok(TABLES
-            .iter()
-            .filter(|_| schema == SCHEMA)
-            .map(|table| table.name.to_owned())
-            .collect())
-    }
-
-    async fn table(&self, _: &Session, name: &TableName) -> Result<Option<Table>> {
-        Ok(find(name).map(|table| rows::table(name, table.columns)))
-    }
-
-    async fn estimate(&self, _: &Session, _: &Scan) -> Result<Estimate> {
-        Ok(Estimate::default())
-    }
-
-    fn splits(&self, _: Arc<Session>, _: Arc<Scan>, _: LiveConstraint, _: usize) -> SplitStream {
-        rows::one_split()
-    }
-
-    fn read(&self, request: &ReadRequest, _: Split) -> BatchStream {
-        let source = find(&request.scan.table.name).zip(self.0.upgrade());
-        rows::read(Arc::clone(&request.scan), async move {
-            Ok(source
-                .map(|(table, coordinator)| (table.rows)(&coordinator))
-                .unwrap_or_default())
-        })
-    }
 }

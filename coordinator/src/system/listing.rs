@@ -1,0 +1,119 @@
+//! Walks catalogs for their schemas, tables and columns, asking a source only about wanted names.
+
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use tributary_spi::{Catalog, Catalogs, Column, ErrorCode, ErrorType, Result, Session, TableName};
+
+use crate::rows::Cell;
+
+const CONCURRENT_LOOKUPS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    Schemas,
+    Tables,
+    /// Tables, each with its columns.
+    Columns,
+}
+
+/// A schema, or a table in it.
+pub(crate) struct Entry {
+    pub catalog: String,
+    pub schema: String,
+    pub table: Option<String>,
+    /// Without the hidden ones.
+    pub columns: Vec<Column>,
+}
+
+impl Entry {
+    /// Its names, from the catalog down, and then `rest`.
+    pub fn row(&self, rest: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
+        let names = [&self.catalog, &self.schema].into_iter().chain(&self.table);
+        names.map(|name| Cell::from(name.as_str())).chain(rest).collect()
+    }
+}
+
+/// Says which names are worth a visit. It may keep too many, but never too few.
+pub(crate) trait NameFilter: Sync {
+    /// Of catalogs when there are no `parents`, of a catalog's schemas, or of a schema's tables.
+    fn keep(&self, parents: &[&str], names: Vec<String>) -> Vec<String>;
+
+    /// The only schemas that can pass, if they are known by name.
+    fn named_schemas(&self) -> Option<Vec<String>> {
+        None
+    }
+}
+
+pub(crate) struct Listing<'a> {
+    pub session: &'a Session,
+    pub filter: &'a dyn NameFilter,
+    pub depth: Depth,
+}
+
+impl Listing<'_> {
+    /// Of several catalogs, one whose source fails is left out, so that the others can be browsed.
+    pub async fn of_all(&self, catalogs: &Catalogs) -> Result<Vec<Entry>> {
+        let names = self.filter.keep(&[], catalogs.names().map(str::to_owned).collect());
+        let wanted: Vec<_> = names.iter().filter_map(|name| catalogs.get(name)).collect();
+        let walks: Vec<_> = wanted.iter().map(|catalog| self.of_catalog(catalog)).collect();
+        let mut entries = Vec::new();
+        for (listed, catalog) in join_all(walks).await.into_iter().zip(&wanted) {
+            match listed {
+                Ok(listed) => entries.extend(listed),
+                Err(error) if wanted.len() > 1 && error.code.error_type() != ErrorType::Internal => {
+                    tracing::warn!(catalog = catalog.name, %error, "a catalog is left out of a listing");
+                }
+                Err(error) => return Err(catalog.blame(error)),
+            }
+        }
+        Ok(entries)
+    }
+
+    pub async fn of_catalog(&self, catalog: &Catalog) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for schema in self.schemas(catalog).await? {
+            let entry = |table, columns| Entry { catalog: catalog.name.clone(), schema: schema.clone(), table, columns };
+            if self.depth == Depth::Schemas {
+                entries.push(entry(None, Vec::new()));
+                continue;
+            }
+            let tables = catalog.connector.tables(self.session, &schema).await?;
+            let tables = self.filter.keep(&[&catalog.name, &schema], tables);
+            if self.depth == Depth::Tables {
+                entries.extend(tables.into_iter().map(|table| entry(Some(table), Vec::new())));
+                continue;
+            }
+            let several = tables.len() > 1;
+            let lookups: Vec<_> = tables.iter().map(|table| listed_columns(catalog, self.session, TableName::new(&schema, table), several)).collect();
+            let found: Vec<_> = stream::iter(lookups).buffered(CONCURRENT_LOOKUPS).try_collect().await?;
+            for (table, columns) in tables.into_iter().zip(found) {
+                entries.extend(columns.map(|columns| entry(Some(table), columns)));
+            }
+        }
+        Ok(entries)
+    }
+
+    async fn schemas(&self, catalog: &Catalog) -> Result<Vec<String>> {
+        if self.filter.keep(&[], vec![catalog.name.clone()]).is_empty() {
+            return Ok(Vec::new());
+        }
+        // A schema that the query names is read even if the connector does not list it, as `tpch.sf2`.
+        let schemas = match self.filter.named_schemas() {
+            Some(named) if self.depth != Depth::Schemas => named,
+            _ => catalog.connector.schemas(self.session).await?,
+        };
+        Ok(self.filter.keep(&[&catalog.name], schemas))
+    }
+}
+
+/// One table that cannot be read must not hide the others from a tool that browses them.
+pub(crate) async fn listed_columns(catalog: &Catalog, session: &Session, name: TableName, among_others: bool) -> Result<Option<Vec<Column>>> {
+    match catalog.connector.table(session, &name).await {
+        Ok(table) => Ok(table.map(|table| table.columns.into_iter().filter(|column| !column.hidden).collect())),
+        Err(error) if among_others && error.code != ErrorCode::JdbcError && error.code.error_type() != ErrorType::Internal => {
+            tracing::warn!(catalog = catalog.name, table = %name, %error, "a table is left out of a listing");
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}

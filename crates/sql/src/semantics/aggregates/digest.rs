@@ -2,7 +2,7 @@
 
 use super::packed::{Packed, packed_fields};
 
-const COMPRESSION: f64 = 200.0;
+const COMPRESSION: f64 = 500.0;
 /// Up to this many values are held as they came, so their percentiles are exact.
 const MOST_CENTROIDS: usize = 1200;
 
@@ -15,7 +15,7 @@ pub(super) struct Centroid {
 packed_fields!(Centroid { mean, weight });
 
 impl Centroid {
-    pub fn with(self, other: Self) -> Self {
+    fn with(self, other: Self) -> Self {
         let weight = self.weight + other.weight;
         let share = other.weight / weight;
         // The gap between two finite means may itself be too large, but half of it is not.

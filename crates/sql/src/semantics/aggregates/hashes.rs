@@ -14,6 +14,8 @@ use crate::semantics::kernel::Kernel;
 use crate::semantics::number::canonical;
 use crate::typed::Typed;
 
+const PRIME: u64 = 0x9e37_79b1_85eb_ca87;
+
 pub(super) const XX_HASH: Kernel = Kernel::new("$value_hash", run_xx_hash);
 /// Takes a bigint, a double or a varchar.
 pub(super) const SKETCH_HASH: Kernel = Kernel::new("$sketch_hash", run_sketch_hash);
@@ -26,7 +28,7 @@ pub(super) fn hashed(value: Typed) -> Result<Typed> {
 
 fn run_xx_hash(args: &Arguments) -> Result<ArrayRef> {
     let ty = serde_json::from_str(args.texts(1)?.at(0)).map_err(Error::internal)?;
-    args.finish(hashes(&ty, &args.expanded(0)?)?, args.nulls())
+    args.finish(hashes(&ty, &args.expanded(0)?, of_long)?, args.nulls())
 }
 
 fn of_bytes(bytes: &[u8]) -> u64 {
@@ -35,6 +37,12 @@ fn of_bytes(bytes: &[u8]) -> u64 {
 
 fn of_long(value: i64) -> u64 {
     of_bytes(&value.to_le_bytes())
+}
+
+/// Within a row, Trino hashes most numbers by this weaker function.
+fn of_field(value: i64) -> u64 {
+    let mixed = value.cast_unsigned().wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
+    mixed.rotate_left(31).wrapping_mul(PRIME)
 }
 
 fn of_halves(value: u128) -> u64 {
@@ -46,12 +54,12 @@ fn chain(hash: u64, next: u64) -> u64 {
 }
 
 /// A hash for each value. That of NULL is zero.
-fn hashes(ty: &SqlType, values: &ArrayRef) -> Result<Vec<u64>> {
+fn hashes(ty: &SqlType, values: &ArrayRef, of_number: fn(i64) -> u64) -> Result<Vec<u64>> {
     let column = Arguments::new(vec![values.clone()], values.len(), ty.arrow_type());
     let each = |hash: &dyn Fn(usize) -> u64| -> Result<Vec<u64>> {
         Ok(column.map_rows(|row| Ok(Some(hash(row))))?.0)
     };
-    let of_integers = |hash: fn(i64) -> u64| {
+    let of_integers = |hash: &dyn Fn(i64) -> u64| {
         let integers = column.integers(0)?;
         each(&|row| hash(integers.at(row)))
     };
@@ -68,16 +76,16 @@ fn hashes(ty: &SqlType, values: &ArrayRef) -> Result<Vec<u64>> {
         SqlType::Real => {
             let floats = column.floats(0)?;
             let bits = |row| (canonical(floats.at(row) + 0.0) as f32).to_bits();
-            each(&|row| of_long(bits(row).cast_signed().into()))
+            each(&|row| of_number(bits(row).cast_signed().into()))
         }
         SqlType::Double => {
             let floats = column.floats(0)?;
-            each(&|row| of_long(canonical(floats.at(row) + 0.0).to_bits().cast_signed()))
+            each(&|row| of_number(canonical(floats.at(row) + 0.0).to_bits().cast_signed()))
         }
         SqlType::Decimal { precision, .. } => {
             let digits = column.exact(0)?;
             each(&|row| match precision {
-                ..=18 => of_long(digits.at(row) as i64),
+                ..=18 => of_number(digits.at(row) as i64),
                 _ => of_halves(digits.at(row).cast_unsigned()),
             })
         }
@@ -94,33 +102,33 @@ fn hashes(ty: &SqlType, values: &ArrayRef) -> Result<Vec<u64>> {
             let bytes = column.bytes(0)?;
             each(&|row| of_bytes(bytes.at(row)))
         }
-        SqlType::Time(_) => of_integers(|micros| of_long(micros.wrapping_mul(1_000_000))),
-        SqlType::TimeWithZone(..) => of_integers(|micros| of_long(micros.wrapping_mul(1000))),
+        SqlType::Time(_) => of_integers(&|micros| of_number(micros.wrapping_mul(1_000_000))),
+        SqlType::TimeWithZone(..) => of_integers(&|micros| of_number(micros.wrapping_mul(1000))),
         SqlType::TimestampWithZone(..=3, _) => {
-            of_integers(|micros| of_long(micros.div_euclid(1000)))
+            of_integers(&|micros| of_number(micros.div_euclid(1000)))
         }
-        SqlType::TimestampWithZone(..) => of_integers(|micros| {
+        SqlType::TimestampWithZone(..) => of_integers(&|micros| {
             of_long(micros.div_euclid(1000)) ^ of_long(micros.rem_euclid(1000) * 1_000_000)
         }),
         SqlType::Array(element) => {
             let lists = Collections::of(values)?;
-            of_parts(&lists, hashes(element, &lists.elements)?, chain)
+            of_parts(&lists, hashes(element, &lists.elements, of_number)?, chain)
         }
         SqlType::Map(key, value) => {
             let maps = Collections::of(values)?;
-            let entries = (hashes(key, maps.map_keys()?)?.into_iter())
-                .zip(hashes(value, &maps.elements)?)
+            let entries = (hashes(key, maps.map_keys()?, of_number)?.into_iter())
+                .zip(hashes(value, &maps.elements, of_number)?)
                 .map(|(key, value)| key ^ value);
             of_parts(&maps, entries.collect(), u64::wrapping_add)
         }
         SqlType::Row(fields) => {
             let columns = (values.as_struct_opt().ok_or_else(|| wrong_layout(values))?).columns();
             let parts = (fields.iter().zip(columns))
-                .map(|(field, column)| hashes(&field.ty, column))
+                .map(|(field, column)| hashes(&field.ty, column, of_field))
                 .collect::<Result<Vec<_>>>()?;
             each(&|row| parts.iter().map(|part| part[row]).fold(1, chain))
         }
-        _ => of_integers(of_long),
+        _ => of_integers(&of_number),
     }
 }
 
@@ -173,7 +181,6 @@ impl Fold for Checksum {
     type State = Option<u64>;
 
     fn add(&self, args: &Arguments, groups: Groups<'_, Self::State>) -> Result<()> {
-        const PRIME: u64 = 0x9e37_79b1_85eb_ca87;
         let (column, hashes) = (args.array(0)?, args.numbers::<u64>(0)?);
         groups.each_row(None, |sum, row| {
             let hash = if column.is_null(row) {

@@ -33,6 +33,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::{self, AggregateUDF, Expr};
 use tributary_spi::{Result, Session, SqlType};
 
+pub(super) use self::hashes::murmur3;
 pub(super) use self::ours::OURS;
 pub(super) use self::table::FUNCTIONS;
 use super::kernel::Kernel;

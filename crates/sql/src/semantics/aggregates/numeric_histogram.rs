@@ -34,6 +34,14 @@ fn cost_of_joining((a, b): (&Centroid, &Centroid)) -> f64 {
     canonical(gap * gap * a.weight * b.weight / (a.weight + b.weight))
 }
 
+fn joined(a: Centroid, b: Centroid) -> Centroid {
+    let weight = a.weight + b.weight;
+    Centroid {
+        mean: (a.mean * a.weight + b.mean * b.weight) / weight,
+        weight,
+    }
+}
+
 impl Buckets {
     fn add(&mut self, centroid: Centroid) {
         self.centroids.push(centroid);
@@ -56,7 +64,7 @@ impl Buckets {
                 .position_min_by(f64::total_cmp)
         {
             let next = centroids.remove(cheapest + 1);
-            centroids[cheapest] = centroids[cheapest].with(next);
+            centroids[cheapest] = joined(centroids[cheapest], next);
         }
     }
 }

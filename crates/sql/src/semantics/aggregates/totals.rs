@@ -155,10 +155,9 @@ impl Running {
         Ok(())
     }
 
-    fn scalar(&self, value: i128, data_type: &DataType) -> Result<ScalarValue> {
-        check_overflow(!exact_range(data_type).contains(&value), data_type)?;
+    fn scalar(&self, value: i128, data_type: &DataType) -> ScalarValue {
         let value = (self.count > 0).then_some(value);
-        Ok(match data_type {
+        match data_type {
             DataType::Decimal128(precision, scale) => {
                 ScalarValue::Decimal128(value, *precision, *scale)
             }
@@ -166,7 +165,7 @@ impl Running {
                 ScalarValue::DurationMillisecond(value.map(|value| value as i64))
             }
             _ => ScalarValue::Int64(value.map(|value| value as i64)),
-        })
+        }
     }
 }
 
@@ -192,7 +191,10 @@ impl Accumulator for Running {
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let count = (self.total == Total::Average).then_some(ScalarValue::Int64(Some(self.count)));
-        Ok([self.scalar(self.sum, &sum_type(&self.result_type))?]
+        // A partial sum of decimals may have a digit too many, if the result has not.
+        let fits = self.result_type.is_decimal() || i64::try_from(self.sum).is_ok();
+        check_overflow(!fits, &self.result_type)?;
+        Ok([self.scalar(self.sum, &sum_type(&self.result_type))]
             .into_iter()
             .chain(count)
             .collect())
@@ -204,7 +206,10 @@ impl Accumulator for Running {
         } else {
             1
         };
-        self.scalar(divide_half_up(self.sum, divisor.into()), &self.result_type)
+        let value = divide_half_up(self.sum, divisor.into());
+        let fits = exact_range(&self.result_type).contains(&value);
+        check_overflow(!fits, &self.result_type)?;
+        Ok(self.scalar(value, &self.result_type))
     }
 
     fn size(&self) -> usize {

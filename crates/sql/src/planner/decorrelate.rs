@@ -253,7 +253,7 @@ impl Planner<'_> {
             },
             keys,
         ) = self.correlation_keys(pulled)?;
-        let mut inner = nodes::aggregate(plan, keys, calls)?;
+        let mut inner = nodes::aggregate(nodes::with_keys(plan, &keys)?, keys, calls)?;
         let kind = if conditions.is_empty() {
             JoinType::Inner
         } else {

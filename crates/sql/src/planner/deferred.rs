@@ -95,6 +95,11 @@ impl Planner<'_> {
             )),
             _ => None,
         };
+        for (_, call) in &mut calls {
+            if let Expr::WindowFunction(call) = call {
+                nodes::merge_zeros(&mut call.params.order_by, &plan)?;
+            }
+        }
         while let Some(first) = calls.first().map(layout) {
             self.joins.spend(1)?;
             plan = nodes::window(

@@ -74,7 +74,20 @@ impl Translator<'_, '_, '_> {
             }
             _ => both(offsets, |offset| self.row_offset(offset))?,
         };
-        Ok(bounds(units, (start, start_offset), (end, end_offset)))
+        let is_inverted = match (start, end) {
+            (Preceding(Some(_)), Preceding(Some(_))) => start_offset < end_offset,
+            (Following(Some(_)), Following(Some(_))) => start_offset > end_offset,
+            _ => false,
+        };
+        if !is_inverted {
+            return Ok(bounds(units, (start, start_offset), (end, end_offset)));
+        }
+        if units == WindowFrameUnits::Range {
+            return Err(unsupported("A RANGE frame that ends before it starts"));
+        }
+        // DataFusion refuses such a frame, but takes an empty one before the first row.
+        let far_back = WindowFrameBound::Preceding(ScalarValue::UInt64(Some(nodes::MOST_ROWS.unsigned_abs())));
+        Ok(WindowFrame::new_bounds(WindowFrameUnits::Rows, far_back.clone(), far_back))
     }
 
     fn row_offset(&self, offset: Typed) -> Result<ScalarValue> {

@@ -142,7 +142,7 @@ impl Planner<'_> {
             ));
             let symbol = Symbol::new(Some(reference.clone()), name);
             let mut field = Field::new(Some(column.name.clone()), symbol, column.ty.clone());
-            (field.origin, field.hidden) = (Some(Arc::clone(&origin)), false);
+            (field.origin, field.hidden) = (Some(Arc::clone(&origin)), column.hidden);
             fields.push(field.with_qualifier(&qualifier));
         }
         let source =

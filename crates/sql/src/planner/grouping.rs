@@ -15,7 +15,7 @@ use super::nodes::{self, Assignment, column};
 use super::scope::Field;
 use super::select::{Output, ordinal};
 use super::{Planner, unsupported};
-use crate::limits;
+use crate::{limits, semantics};
 
 /// Each set holds indexes of keys.
 type Sets = Vec<Vec<usize>>;
@@ -216,6 +216,7 @@ impl Planner<'_> {
         deferred.extend(before_aggregation);
         let computed: Vec<_> = keys.iter_mut().map(|key| self.as_column(key)).collect();
         let input = nodes::extend(self.attach(input, deferred)?, computed.clone())?;
+        let input = nodes::with_keys(input, &keys)?;
         if sets.len() > 1 {
             let sets = sets
                 .drain(..)
@@ -306,7 +307,10 @@ impl Rebinding {
                     Some((symbol, _)) => {
                         Transformed::new(column(symbol), true, TreeNodeRecursion::Jump)
                     }
-                    None => Transformed::no(expr),
+                    None => match semantics::rewrite_lambda(&expr, |body| self.rewrite(body))? {
+                        Some(closure) => Transformed::new(closure, true, TreeNodeRecursion::Jump),
+                        None => Transformed::no(expr),
+                    },
                 },
             )
         })?;

@@ -12,14 +12,14 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, FetchType, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
+    Aggregate, EmptyRelation, Expr, ExprSchemable, FetchType, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
     Projection, SkipType, Sort, SortExpr, Window, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
 use tributary_spi::{Error, Result};
 
-use crate::limits;
+use crate::{limits, semantics};
 
 /// DataFusion adds the offset to the limit, and no table has this many rows.
 pub(super) const MOST_ROWS: i64 = i64::MAX / 2;
@@ -133,6 +133,8 @@ pub(super) fn join_on_keys(
     condition: Option<Expr>,
     nulls: NullEquality,
 ) -> Result<LogicalPlan> {
+    let keys = keys.into_iter().map(|(first, second)| Ok((as_key(first, &left)?, as_key(second, &right)?)));
+    let keys = keys.collect::<Result<_>>()?;
     let (left, right) = (Arc::new(left), Arc::new(right));
     let join = Join::try_new(
         left,
@@ -145,6 +147,29 @@ pub(super) fn join_on_keys(
         false,
     )?;
     Ok(LogicalPlan::Join(join))
+}
+
+/// The value in the one form that all equal values have, as DataFusion compares their bits.
+fn as_key(value: Expr, input: &LogicalPlan) -> Result<Expr> {
+    let layout = value.get_type(input.schema())?;
+    semantics::grouping_key(value, &layout)
+}
+
+/// Gives these columns the form of keys.
+pub(super) fn with_keys<'a>(input: LogicalPlan, keys: impl IntoIterator<Item = &'a Expr>) -> Result<LogicalPlan> {
+    let mut forms = HashMap::new();
+    for symbol in keys.into_iter().filter_map(Expr::try_as_col) {
+        forms.insert(symbol.clone(), as_key(column(symbol), &input)?);
+    }
+    forms.retain(|_, form| form.try_as_col().is_none());
+    if forms.is_empty() {
+        return Ok(input);
+    }
+    let values = unchanged(&input.schema().columns()).into_iter().map(|(symbol, value)| {
+        let value = forms.remove(&symbol).unwrap_or(value);
+        (symbol, value)
+    });
+    project(input, values.collect())
 }
 
 pub(super) fn count_rows() -> Expr {
@@ -198,11 +223,19 @@ pub(super) fn distinct<'a>(
     input: LogicalPlan,
     symbols: impl IntoIterator<Item = &'a Symbol>,
 ) -> Result<LogicalPlan> {
-    aggregate(input, symbols.into_iter().map(column).collect(), Vec::new())
+    let keys: Vec<_> = symbols.into_iter().map(column).collect();
+    aggregate(with_keys(input, &keys)?, keys, Vec::new())
 }
 
 /// The calls must have the same partitions and order.
-pub(super) fn window(input: LogicalPlan, calls: Vec<Assignment>) -> Result<LogicalPlan> {
+pub(super) fn window(input: LogicalPlan, mut calls: Vec<Assignment>) -> Result<LogicalPlan> {
+    for (_, call) in &mut calls {
+        if let Expr::WindowFunction(call) = call {
+            for key in &mut call.params.partition_by {
+                *key = as_key(key.clone(), &input)?;
+            }
+        }
+    }
     let calls = calls.into_iter().map(named).collect();
     Ok(LogicalPlan::Window(Window::try_new(
         calls,
@@ -228,6 +261,17 @@ pub(super) fn rank_rows(input: LogicalPlan, symbol: &Symbol, order_by: Vec<SortE
     let mut call = WindowFunction::new(rank_udwf(), Vec::new());
     call.params.order_by = order_by;
     window(input, vec![(symbol.clone(), call.into())])
+}
+
+/// DataFusion sorts -0.0 before 0.0, where they are peers.
+pub(super) fn merge_zeros<'a>(keys: impl IntoIterator<Item = &'a mut SortExpr>, input: &LogicalPlan) -> Result<()> {
+    for key in keys {
+        let layout = key.expr.get_type(input.schema())?;
+        if layout.is_floating() {
+            key.expr = key.expr.clone() + lit(ScalarValue::new_zero(&layout)?);
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {

@@ -49,6 +49,11 @@ pub(super) fn parameter_index(expr: &ast::Expr) -> Option<usize> {
     }
 }
 
+/// A `?` has been given a number too, but still spans one character.
+fn is_written_with_number(expr: &ast::Expr) -> bool {
+    matches!(unnested(expr), ast::Expr::Value(literal) if literal.span.end.column > literal.span.start.column + 1)
+}
+
 /// The arguments of a call that are expressions.
 pub(super) fn arguments(call: &Function) -> Vec<&ast::Expr> {
     let FunctionArguments::List(list) = &call.args else {
@@ -130,6 +135,8 @@ impl Parameters {
                     }
                 }
             }
+            // As in PostgreSQL, a cast gives `$1` its type. As in Trino, it gives `?` none.
+            E::Cast { expr, .. } if is_written_with_number(expr) => self.infer(expr, ty),
             E::Function(call) => self.infer_arguments(&fold_name(&name_parts(&call.name)), &arguments(call)),
             _ => {}
         }
@@ -142,7 +149,15 @@ impl Parameters {
                 self.infer(condition, &SqlType::Boolean);
                 self.unify(results);
             }
-            _ => {}
+            _ => {
+                let null = semantics::null_literal();
+                let samples = arguments.iter().map(|argument| Typed { ty: self.type_of(argument), ..null.clone() });
+                let types = semantics::argument_types(function, &Vec::from_iter(samples));
+                for (argument, ty) in std::iter::zip(arguments, types.unwrap_or_default()) {
+                    // A bare NULL is taken for the shortest text.
+                    self.infer(argument, if ty.is_text() { &SqlType::VARCHAR } else { &ty });
+                }
+            }
         }
     }
 

@@ -221,7 +221,7 @@ impl Planner<'_> {
         keys.retain(|key| !aggregate.group_expr.contains(key));
         keys.extend(aggregate.group_expr.iter().cloned());
         let plan = LogicalPlan::Aggregate(Aggregate::try_new(
-            pulled.plan.into(),
+            nodes::with_keys(pulled.plan, &keys)?.into(),
             keys,
             aggregate.aggr_expr.clone(),
         )?);

@@ -143,7 +143,7 @@ impl Planner<'_> {
         match rows {
             Rows::Definition => self.query(query, environment, Order::Ignored)?,
             Rows::RecursiveDefinition => self.recursive_query(definition, environment)?,
-            Rows::PreviousStep(rows) => rows.take().ok_or_else(repeated_reference)?,
+            Rows::PreviousStep(rows) => *rows.take().ok_or_else(repeated_reference)?,
         }
         .aliased(Some(alias))
     }
@@ -204,6 +204,9 @@ impl Planner<'_> {
         mut ending: Ending<'_>,
     ) -> Result<LogicalPlan> {
         if ending.order() == Order::Kept {
+            // Only a later key, or WITH TIES, shows which rows are peers.
+            let with_peers = keys.len().saturating_sub(usize::from(!ending.with_ties));
+            nodes::merge_zeros(keys.iter_mut().take(with_peers), &plan)?;
             let computed = keys
                 .iter_mut()
                 .map(|key| self.as_column(&mut key.expr))

@@ -114,7 +114,7 @@ impl Planner<'_> {
             name: fold(&recursion.definition.alias.name),
             definition: recursion.definition,
             is_used: Cell::new(true),
-            rows: Rows::PreviousStep(Cell::new(Some(previous))),
+            rows: Rows::PreviousStep(Cell::new(Some(Box::new(previous)))),
         }];
         let next = self.body(recursion.step, recursion.environment.with(&itself), Ending::NONE)?;
 

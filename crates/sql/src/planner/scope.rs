@@ -134,7 +134,7 @@ pub(super) enum Rows {
     Definition,
     RecursiveDefinition,
     /// Inside its own definition. Only one reference can take them.
-    PreviousStep(Cell<Option<Relation>>),
+    PreviousStep(Cell<Option<Box<Relation>>>),
 }
 
 impl<'a> Environment<'a> {

@@ -63,11 +63,11 @@ impl Translator<'_, '_, '_> {
             let message = "SELECT * not allowed in queries without FROM clause";
             return Err(Error::new(ErrorCode::ColumnNotFound, message));
         }
-        if prefix.len() > 1 && self.scope.resolve(prefix).is_ok() {
-            let row = self.translate(&ast::Expr::CompoundIdentifier(prefix.to_vec()))?;
-            if matches!(row.ty, SqlType::Row(_)) {
-                return self.fields_of(row);
-            }
+        if prefix.len() > 1
+            && let Ok(row) = self.translate(&ast::Expr::CompoundIdentifier(prefix.to_vec()))
+            && matches!(row.ty, SqlType::Row(_))
+        {
+            return self.fields_of(row);
         }
         let name = fold_name(prefix);
         let relations = self.scope.fields.iter().filter_map(|field| field.qualifier.last());

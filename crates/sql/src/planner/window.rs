@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
     self, Ident, NamedWindowDefinition, NamedWindowExpr, OrderByExpr, WindowSpec, WindowType,
@@ -173,7 +173,10 @@ impl Translator<'_, '_, '_> {
         );
 
         self.in_window = true;
-        let call = semantics::window(&syntax.name, self.arguments(syntax)?, self.session())?;
+        let mut call = semantics::window(&syntax.name, self.arguments(syntax)?, self.session())?;
+        if syntax.null_treatment == Some(ast::NullTreatment::IgnoreNulls) {
+            call = call.ignoring_nulls();
+        }
         refuse_clauses(&[(self.call_filter(syntax)?.is_some(), "FILTER for a window function")])?;
         let partition_by = self
             .translate_all(&partition_by)?
@@ -197,8 +200,7 @@ impl Translator<'_, '_, '_> {
                 .collect::<Result<_>>()?,
             window_frame,
             filter: None,
-            null_treatment: (syntax.null_treatment == Some(ast::NullTreatment::IgnoreNulls))
-                .then_some(NullTreatment::IgnoreNulls),
+            null_treatment: None,
             distinct: false,
         };
         let function = Expr::from(WindowFunction {

@@ -90,7 +90,7 @@ impl Dialect for Trino {
         keyword: &Keyword,
         parser: &mut Parser,
     ) -> bool {
-        self.is_select_item_alias(explicit, keyword, parser)
+        *keyword != TABLESAMPLE && self.is_select_item_alias(explicit, keyword, parser)
     }
 
     /// sqlparser asks for the levels at which it reads the operands of `BETWEEN`, `LIKE` and `.`.

@@ -351,6 +351,12 @@ fn listagg(parser: &mut Parser, span: Span) -> Parsed<Expr> {
         parser.expect_keywords(&[ORDER, BY])?;
         parser.parse_comma_separated(Parser::parse_order_by_expr)
     })?;
+    if parser.parse_keyword(FILTER) {
+        call.filter = Some(Box::new(parenthesized(parser, |parser| {
+            parser.expect_keyword_is(WHERE)?;
+            parser.parse_expr()
+        })?));
+    }
     if let FunctionArguments::List(list) = &mut call.args {
         list.duplicate_treatment = is_distinct.then_some(DuplicateTreatment::Distinct);
     }

@@ -42,6 +42,7 @@ fn replacement(
         }
         (DISTINCT, _) if opens_group_by() => Some(vec![word("$distinct"), Token::Comma]),
         (ALL, _) if opens_group_by() && starts_group_key(next) => Some(Vec::new()),
+        (ALL, _) if opens_group_by() => Some(vec![Token::make_word("all", Some('"'))]),
         (AS, [.., period, star])
             if period.token == Token::Period && star.token == Token::Mul && next.token == Token::LParen =>
         {

@@ -20,9 +20,9 @@ pub(crate) fn like(
     escape: Option<Typed>,
     negated: bool,
 ) -> Result<Typed> {
-    // A `char` is matched with its padding. No cast between text types reads the session.
+    // No cast between text types reads the session.
     let as_varchar = |operand: Typed, role: &str| {
-        if !operand.ty.is_text() && operand.ty != SqlType::Unknown {
+        if !matches!(operand.ty, SqlType::Varchar(_) | SqlType::Unknown) {
             return Err(type_mismatch(format!(
                 "{role} LIKE expression must evaluate to a varchar (actual: {})",
                 operand.ty
@@ -30,7 +30,11 @@ pub(crate) fn like(
         }
         cast(operand, &SqlType::VARCHAR, false, &Session::default())
     };
-    let value = as_varchar(value, "Left side of")?;
+    let value = match value.ty {
+        // It is matched with its padding.
+        SqlType::Char(_) => cast(value, &SqlType::VARCHAR, false, &Session::default())?,
+        _ => as_varchar(value, "Left side of")?,
+    };
     let mut args = vec![as_varchar(pattern, "Pattern for")?];
     args.extend(
         escape
@@ -47,11 +51,16 @@ pub(crate) fn like(
     ))))
 }
 
+/// To Trino, a character beyond U+FFFF is two.
+fn escape_character(text: &str) -> Result<char> {
+    let character = text.parse::<char>().ok().filter(|character| character.len_utf16() == 1);
+    character.ok_or_else(|| invalid_argument("Escape string must be a single character"))
+}
+
 fn translate(args: &Arguments) -> Result<ArrayRef> {
     let (patterns, escapes) = (args.texts(0)?, args.optional(1, Arguments::texts)?);
     args.map_texts(|row, out| {
-        let escape = escapes.as_ref().map(|escapes| escapes.at(row).parse::<char>()).transpose();
-        let escape = escape.map_err(|_| invalid_argument("Escape string must be a single character"))?;
+        let escape = escapes.as_ref().map(|escapes| escape_character(escapes.at(row))).transpose()?;
         let mut characters = patterns.at(row).chars();
         while let Some(mut character) = characters.next() {
             let escaped = Some(character) == escape;

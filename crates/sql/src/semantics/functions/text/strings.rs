@@ -1,43 +1,32 @@
 //! Functions on text. Positions and lengths count code points, from 1.
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::compute::kernels::concat_elements::concat_elements_dyn;
+use arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::functions::unicode;
+use memchr::memmem;
 use tributary_spi::{Error, Result, Session, SqlType};
 
+use super::limits::check_size;
+use super::nullable::NullableTexts;
 use crate::semantics::arguments::{Arguments, wrong_layout};
 use crate::semantics::casts::cast;
 use crate::semantics::coercion::MAX_CHAR_LENGTH;
+use crate::semantics::collections::Collections;
 use crate::semantics::expression::{as_bigint, invalid_argument};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::signature::Function;
-use crate::semantics::signature::Parameter::{Bigint, Char, Varbinary, Varchar};
+use crate::semantics::signature::Parameter::{ArrayOf, Bigint, Char, Varchar};
 use crate::semantics::signature::returns::{BIGINT, BOOLEAN, FIRST, VARCHAR};
 use crate::typed::Typed;
-
-/// How long a function may make a value, so that a small query cannot take a node's memory.
-const MAX_RESULT_BYTES: usize = 1 << 20;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::kernel(&["concat"], &[Varchar, Varchar], VARCHAR, CONCAT).variadic(),
     Function::scalar(&["concat"], &[Char, Char], concat_chars),
-    Function::kernel(
-        &["concat"],
-        &[Varbinary, Varbinary],
-        FIRST,
-        Kernel::new("$concat_bytes", concat_bytes),
-    )
-    .variadic(),
+    Function::kernel(&["concat_ws"], &[Varchar, Varchar], VARCHAR, Kernel::seeing_nulls("$concat_ws", join_arguments)).variadic(),
+    Function::kernel(&["concat_ws"], &[Varchar, ArrayOf(&Varchar)], VARCHAR, Kernel::new("$concat_ws_array", join_elements)),
     Function::kernel(&["length"], &[Varchar], BIGINT, LENGTH),
     Function::scalar(&["length"], &[Char], |args, session| {
         Ok(LENGTH.call(padded(args, session)?, SqlType::Bigint))
     }),
-    Function::kernel(
-        &["length"],
-        &[Varbinary],
-        BIGINT,
-        Kernel::new("$byte_length", byte_length),
-    ),
     Function::scalar(
         &["substr", "substring"],
         &[Varchar, Bigint, Bigint],
@@ -54,10 +43,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .optional(1),
     Function::kernel(
         &["strpos"],
-        &[Varchar, Varchar],
+        &[Varchar, Varchar, Bigint],
         BIGINT,
         Kernel::new("$strpos", position),
-    ),
+    ).optional(1),
     Function::kernel(
         &["starts_with"],
         &[Varchar, Varchar],
@@ -81,12 +70,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         &[Varchar],
         FIRST,
         Kernel::new("$reverse", reverse),
-    ),
-    Function::kernel(
-        &["split_part"],
-        &[Varchar, Varchar, Bigint],
-        FIRST,
-        Kernel::new("$split_part", split_part),
     ),
 ];
 
@@ -112,15 +95,8 @@ fn padded(args: Vec<Typed>, session: &Session) -> Result<Vec<Typed>> {
     args.into_iter().map(pad).collect()
 }
 
-fn check_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_RESULT_BYTES {
-        return Err(invalid_argument("The resulting string is larger than 1 MB"));
-    }
-    Ok(())
-}
-
 /// Where the code point with this index, from 0, starts; or else the end.
-fn offset_of(text: &str, index: usize) -> usize {
+pub(super) fn offset_of(text: &str, index: usize) -> usize {
     text.char_indices()
         .nth(index)
         .map_or(text.len(), |(offset, _)| offset)
@@ -153,32 +129,31 @@ fn concat_chars(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     )
 }
 
-fn concat_bytes(args: &Arguments) -> Result<ArrayRef> {
-    (1..args.arrays().len()).try_fold(args.expanded(0)?, |joined, index| {
-        let joined = concat_elements_dyn(&joined, &args.expanded(index)?)?;
-        check_size(
-            joined
-                .as_binary::<i32>()
-                .offsets()
-                .lengths()
-                .max()
-                .unwrap_or(0),
-        )?;
-        Ok(joined)
+/// Leaves out the NULLs.
+fn join<'a>(out: &mut String, separator: &str, parts: impl Iterator<Item = Option<&'a str>>) -> Result<()> {
+    parts.flatten().enumerate().try_for_each(|(index, part)| {
+        out.extend([if index > 0 { separator } else { "" }, part]);
+        check_size(out.len())
+    })
+}
+
+fn join_arguments(args: &Arguments) -> Result<ArrayRef> {
+    let (separators, parts) = (args.texts(0)?, NullableTexts::all_from(args, 1)?);
+    args.only(0)?.map_texts(|row, out| join(out, separators.at(row), parts.iter().map(|part| part.at(row))))
+}
+
+fn join_elements(args: &Arguments) -> Result<ArrayRef> {
+    let (separators, arrays) = (args.texts(0)?, Collections::new(args, 1)?);
+    let elements = arrays.elements.as_string_view_opt().ok_or_else(|| wrong_layout(&arrays.elements))?;
+    args.map_texts(|row, out| {
+        let parts = arrays.at(row).map(|place| elements.is_valid(place).then(|| elements.value(place)));
+        join(out, separators.at(row), parts)
     })
 }
 
 fn length(args: &Arguments) -> Result<ArrayRef> {
     let texts = args.texts(0)?;
     args.map_numbers(|row| Ok(texts.at(row).chars().count() as i64))
-}
-
-fn byte_length(args: &Arguments) -> Result<ArrayRef> {
-    let array = args.array(0)?;
-    let bytes = array
-        .as_binary_opt::<i32>()
-        .ok_or_else(|| wrong_layout(array))?;
-    args.map_numbers(|row| Ok(i64::from(bytes.value_length(row))))
 }
 
 fn substring(args: Vec<Typed>, session: &Session) -> Result<Typed> {
@@ -222,14 +197,19 @@ fn run_substring(args: &Arguments) -> Result<ArrayRef> {
     })
 }
 
+/// A `varchar` whose length follows from those of a call's arguments.
+pub(super) fn varchar_of<const N: usize>(args: [&Typed; N], longest: fn([u128; N]) -> u128) -> SqlType {
+    const UNBOUNDED: u32 = i32::MAX as u32;
+    let longest = longest(args.map(|arg| greatest_length(&arg.ty).unwrap_or(UNBOUNDED).into()));
+    SqlType::Varchar((longest < u128::from(UNBOUNDED)).then_some(longest as u32))
+}
+
 /// At worst, the replacement stands before every character and after the last.
 fn replaced_type(args: &[Typed]) -> SqlType {
-    let [text, _, replacement] = args else {
-        return FIRST(args);
-    };
-    let length = |arg: &Typed| u64::from(greatest_length(&arg.ty).unwrap_or(i32::MAX as u32));
-    let longest = length(text) + length(replacement) * (length(text) + 1);
-    SqlType::Varchar((longest < i32::MAX as u64).then_some(longest as u32))
+    match args {
+        [text, _, replacement] => varchar_of([text, replacement], |[text, replacement]| text + replacement * (text + 1)),
+        _ => FIRST(args),
+    }
 }
 
 fn replace(args: &Arguments) -> Result<ArrayRef> {
@@ -254,13 +234,34 @@ fn replace(args: &Arguments) -> Result<ArrayRef> {
     })
 }
 
+/// Where an occurrence starts, counted from the end if `instance` is negative. They may overlap.
+fn find_instance(text: &[u8], target: &[u8], instance: i64) -> Option<usize> {
+    if target.is_empty() {
+        return Some(0);
+    }
+    let (mut window, mut found) = (0..text.len(), 0);
+    for _ in 0..instance.unsigned_abs() {
+        let searched = text.get(window.clone())?;
+        if instance > 0 {
+            found = window.start + memmem::find(searched, target)?;
+            window.start = found + 1;
+        } else {
+            found = memmem::rfind(searched, target)?;
+            window.end = found + target.len() - 1;
+        }
+    }
+    Some(found)
+}
+
 fn position(args: &Arguments) -> Result<ArrayRef> {
-    let (texts, targets) = (args.texts(0)?, args.texts(1)?);
+    let (texts, targets, instances) = (args.texts(0)?, args.texts(1)?, args.optional(2, Arguments::integers)?);
     args.map_numbers(|row| {
-        Ok(texts
-            .at(row)
-            .split_once(targets.at(row))
-            .map_or(0, |(before, _)| before.chars().count() as i64 + 1))
+        let (text, instance) = (texts.at(row), instances.as_ref().map_or(1, |instances| instances.at(row)));
+        if instance == 0 {
+            return Err(invalid_argument("'instance' must be a positive or negative number."));
+        }
+        let before = find_instance(text.as_bytes(), targets.at(row).as_bytes(), instance).and_then(|start| text.get(..start));
+        Ok(before.map_or(0, |before| before.chars().count() as i64 + 1))
     })
 }
 
@@ -269,15 +270,19 @@ fn starts_with(args: &Arguments) -> Result<ArrayRef> {
     Ok(args.test_rows(|row| texts.at(row).starts_with(prefixes.at(row))))
 }
 
+pub(super) fn padded_length(length: i64, padding: &[u8]) -> Result<usize> {
+    let length = usize::try_from(length).map_err(|_| invalid_argument("Target length must be in the range [0..2147483647]"))?;
+    check_size(length)?;
+    if padding.is_empty() {
+        return Err(invalid_argument("Padding must not be empty"));
+    }
+    Ok(length)
+}
+
 fn pad(args: &Arguments, before: bool) -> Result<ArrayRef> {
     let (texts, lengths, paddings) = (args.texts(0)?, args.integers(1)?, args.texts(2)?);
     args.map_texts(|row, out| {
-        let length = usize::try_from(lengths.at(row))
-            .map_err(|_| invalid_argument("Target length must be in the range [0..2147483647]"))?;
-        check_size(length)?;
-        if paddings.at(row).is_empty() {
-            return Err(invalid_argument("Padding string must not be empty"));
-        }
+        let length = padded_length(lengths.at(row), paddings.at(row).as_bytes())?;
         let text = &texts.at(row)[..offset_of(texts.at(row), length)];
         out.push_str(if before { "" } else { text });
         out.extend(
@@ -297,27 +302,5 @@ fn reverse(args: &Arguments) -> Result<ArrayRef> {
     args.map_texts(|row, out| {
         out.extend(texts.at(row).chars().rev());
         Ok(())
-    })
-}
-
-fn split_part(args: &Arguments) -> Result<ArrayRef> {
-    let (texts, delimiters, indexes) = (args.texts(0)?, args.texts(1)?, args.integers(2)?);
-    args.map_optional_texts(&mut |row, out| {
-        if indexes.at(row) <= 0 {
-            return Err(invalid_argument("Index must be greater than zero"));
-        }
-        let index = indexes.at(row) as usize - 1;
-        Ok(match delimiters.at(row) {
-            "" => texts
-                .at(row)
-                .chars()
-                .nth(index)
-                .map(|character| out.push(character)),
-            delimiter => texts
-                .at(row)
-                .split(delimiter)
-                .nth(index)
-                .map(|part| out.push_str(part)),
-        })
     })
 }

@@ -5,6 +5,7 @@ use tributary_spi::{Result, SqlType};
 
 use super::strings::greatest_length;
 use crate::semantics::arguments::Arguments;
+use crate::semantics::expression::varchar_literal;
 use crate::semantics::kernel::Kernel;
 use crate::semantics::signature::Function;
 use crate::semantics::signature::Parameter::{Char, Varchar};
@@ -42,10 +43,11 @@ fn is_blank(character: char) -> bool {
     }
 }
 
-/// A `char` is trimmed without its padding.
+/// A `char` is trimmed without its padding, and loses the spaces that trimming leaves at its end.
 fn trim_char(kernel: Kernel, args: Vec<Typed>) -> Typed {
     let ty = SqlType::Varchar(greatest_length(&FIRST(&args)));
-    kernel.call(args, ty)
+    let trimmed = kernel.call(args, ty.clone());
+    RTRIM.call(vec![trimmed, varchar_literal(Some(" "))], ty)
 }
 
 fn trim(args: &Arguments, start: bool, end: bool) -> Result<ArrayRef> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use datafusion::execution::disk_manager::{DiskManager, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::SessionState;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -37,7 +37,10 @@ pub struct Engine {
     pub cpu: Handle,
     pub peers: Arc<Peers>,
     pub limits: Limits,
-    pub(crate) base_state: SessionState,
+    /// A closure hides the state's type. The compiler would walk all of DataFusion's plan types to
+    /// prove it `Send`, anew for each async method that can reach an engine: minutes of build time.
+    pub(crate) base_state: Box<dyn Fn() -> SessionState + Send + Sync>,
+    base_runtime: Arc<RuntimeEnv>,
     memory: Arc<NodeMemory>,
     disk: Arc<DiskManager>,
     no_disk: Arc<DiskManager>,
@@ -60,10 +63,12 @@ impl Engine {
             .with_mode(DiskManagerMode::Disabled)
             .build()
             .map(Arc::new)?;
+        let base_state = session_state::base()?;
         Ok(Self {
             cpu,
             peers: Arc::new(peers),
-            base_state: session_state::base()?,
+            base_runtime: Arc::clone(base_state.runtime_env()),
+            base_state: Box::new(move || base_state.clone()),
             memory: Arc::new(NodeMemory::new(limits.node_memory as usize)),
             disk: match &limits.spill_dir {
                 Some(dir) => std::fs::create_dir_all(dir)
@@ -111,7 +116,7 @@ impl Engine {
         let runtime = RuntimeEnv {
             memory_pool: Arc::clone(&memory) as _,
             disk_manager: Arc::clone(disk),
-            ..RuntimeEnv::clone(self.base_state.runtime_env())
+            ..RuntimeEnv::clone(&self.base_runtime)
         };
         let query = Arc::new(QueryContext {
             session,
@@ -140,9 +145,10 @@ impl Engine {
 
     /// Runs the top of a plan here, which starts its other stages on their workers.
     pub fn execute(&self, plan: &Plan, task: Task) -> Result<BatchStream> {
-        let mut config = plan.state.config().clone().with_extension(Arc::new(task));
+        let context = (plan.context)();
+        let mut config = context.session_config().clone().with_extension(Arc::new(task));
         stages::connect(&mut config, Arc::clone(&self.peers), plan.launch.clone());
-        let context = TaskContext::from(&plan.state).with_session_config(config);
+        let context = context.with_session_config(config);
         let mut batches = plan
             .root
             .execute(0, Arc::new(context))?

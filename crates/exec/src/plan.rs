@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use datafusion::execution::SessionState;
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -39,7 +39,8 @@ pub struct PlanRequest<'a> {
 pub struct Plan {
     /// Has one partition.
     pub(crate) root: Arc<dyn ExecutionPlan>,
-    pub(crate) state: SessionState,
+    /// A closure, for the reason given at [`Engine::base_state`].
+    pub(crate) context: Box<dyn Fn() -> TaskContext + Send + Sync>,
     pub(crate) launch: Option<Arc<Launch>>,
     workers: Vec<Url>,
     pub scans: Vec<PlannedScan>,
@@ -89,7 +90,7 @@ impl Engine {
             scans: AtomicU32::new(0),
         };
         let config = SessionConfig::new().with_extension(Arc::new(planning));
-        let state = session_state::for_query(&self.base_state, config, query, partitions)?;
+        let state = session_state::for_query((self.base_state)(), config, query, partitions)?;
 
         let root = state.create_physical_plan(&logical).await?;
         let mut root = interrupt::add_to_join_filters(root, &state)?;
@@ -106,7 +107,7 @@ impl Engine {
         let staged = stages::place(root, state, query, &workers).await?;
         Ok(Plan {
             root: staged.root,
-            state: staged.state,
+            context: Box::new(move || TaskContext::from(&staged.state)),
             launch: staged.launch,
             workers: workers.workers,
             scans,

@@ -31,11 +31,14 @@ pub(crate) fn base() -> Result<SessionState> {
     for function in tributary_sql::aggregate_functions() {
         state.register_udaf(function)?;
     }
+    for function in tributary_sql::window_functions() {
+        state.register_udwf(function)?;
+    }
     Ok(state)
 }
 
 pub(crate) fn for_query(
-    base: &SessionState,
+    base: SessionState,
     mut config: SessionConfig,
     query: &QueryContext,
     partitions: usize,
@@ -68,7 +71,7 @@ pub(crate) fn for_query(
         JoinDistribution::Partitioned => (0, 0),
         JoinDistribution::Broadcast => (usize::MAX, usize::MAX),
     };
-    let mut state = SessionStateBuilder::new_from_existing(base.clone())
+    let mut state = SessionStateBuilder::new_from_existing(base)
         .with_config(config)
         .with_runtime_env(Arc::clone(&query.runtime))
         .build();

@@ -1,8 +1,8 @@
 //! Trino's SQL dialect: from text to a DataFusion plan that means what Trino 434 means.
 //!
-//! Start at [`parse`], then [`analyze`]. `syntax` reads the text, `statements` resolves what each
-//! statement names, `planner` turns queries into plans, and `semantics` gives literals, operators
-//! and functions their meaning.
+//! Start at [`parse`], then [`analyze`] or [`describe`]. `syntax` reads the text, `statements`
+//! resolves what each statement names, `planner` turns queries into plans, and `semantics` gives
+//! literals, operators and functions their meaning.
 //!
 //! A plan holds only DataFusion's ordinary nodes and no subquery expression. Each of its columns
 //! has a name that no other has, and the Arrow layout of its SQL type. What is not handled is
@@ -17,6 +17,6 @@ mod syntax;
 mod typed;
 
 pub use analysis::{Analysis, Context, Description, Parameter, QueryPlan, TableSourceFactory};
-pub use semantics::{aggregate_functions, scalar_functions, text};
+pub use semantics::{aggregate_functions, scalar_functions, text, window_functions};
 pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe};
 pub use syntax::{Statement, parse, parse_numbered};

@@ -55,18 +55,8 @@ impl<'a> Analyzer<'a> {
             Executable::Text(text, _) => parse(text).map_err(|error| relocate(error, executable))?,
         };
         check_parameter_count(&statement, arguments.len())?;
-        let bindings = arguments.iter().map(|argument| self.binding(argument));
+        let bindings = arguments.iter().map(|argument| self.constant(argument).map(Binding::Value));
         Ok((statement, bindings.collect::<Result<_>>()?))
-    }
-
-    fn binding(self, argument: &Expr) -> Result<Binding> {
-        self.constant(argument).map(Binding::Value).map_err(|error| match error.code {
-            ErrorCode::ColumnNotFound => {
-                let message = "Constant expression cannot contain column references";
-                Error::new(ErrorCode::ExpressionNotConstant, message).at(error.location)
-            }
-            _ => error,
-        })
     }
 
     pub(super) fn prepared(self, name: &str) -> Result<Statement> {

@@ -52,7 +52,14 @@ impl Analyzer<'_> {
 
     /// With no expression, goes back to the client's own zone.
     pub(super) fn set_time_zone(self, zone: Option<&Expr>) -> Result<Analysis> {
-        let name = zone.map(|zone| zone_name(self.evaluate(zone)?)).transpose()?;
+        let value = zone.map(|zone| self.evaluate(zone)).transpose().map_err(|error| match error.code {
+            ErrorCode::ExpressionNotConstant => {
+                let message = "Column cannot be resolved. The name of a time zone goes in single quotes";
+                Error::new(ErrorCode::ColumnNotFound, message).at(error.location)
+            }
+            _ => error,
+        })?;
+        let name = value.map(zone_name).transpose()?;
         Ok(change_zone("SET TIME ZONE", name))
     }
 }

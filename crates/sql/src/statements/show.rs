@@ -47,7 +47,7 @@ impl Analyzer<'_> {
                     .table(&self.names.table_path(table)?)
                     .await?
                     .table;
-                let rows = table.columns.iter().map(|column| {
+                let rows = table.columns.iter().filter(|column| !column.hidden).map(|column| {
                     let (extra, comment) = (column.extra.clone(), column.comment.clone());
                     [
                         column.name.clone(),
@@ -83,8 +83,24 @@ impl Analyzer<'_> {
     /// No catalog has functions of its own, so a schema lists none.
     fn functions(self, schema: Option<&[Ident]>, like: Option<&Pattern>) -> Result<Analysis> {
         let like = like.map(pattern_regex).transpose()?;
-        let _ = (schema, like);
-        let rows = Vec::new();
+        let mut functions = match schema {
+            Some(_) => Vec::new(),
+            None => semantics::function_descriptions(self.context.session),
+        };
+        functions.retain(|function| like.as_ref().is_none_or(|like| like.is_match(function.name)));
+        functions.sort_by_cached_key(|function| {
+            (function.name.to_lowercase(), function.return_type.clone(), function.argument_types.clone())
+        });
+        let rows = functions.iter().map(|function| {
+            vec![
+                string_literal(function.name),
+                string_literal(&function.return_type),
+                string_literal(&function.argument_types),
+                string_literal(function.function_type),
+                semantics::boolean_literal(function.deterministic),
+                string_literal(function.description),
+            ]
+        });
         let columns = [
             ("Function", SqlType::VARCHAR),
             ("Return Type", SqlType::VARCHAR),
@@ -93,7 +109,7 @@ impl Analyzer<'_> {
             ("Deterministic", SqlType::Boolean),
             ("Description", SqlType::VARCHAR),
         ];
-        self.listing(&columns, rows)
+        self.listing(&columns, rows.collect())
     }
 
     async fn tables(self, planner: &mut Planner<'_>, schema: &[Ident]) -> Result<Relation> {

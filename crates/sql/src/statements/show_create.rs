@@ -48,7 +48,7 @@ impl Analyzer<'_> {
             let noun = noun.to_lowercase();
             return Err(Error::not_supported(format!("Relation '{path}' is a table, not a {noun}")));
         }
-        let columns = found.table.columns.iter();
+        let columns = found.table.columns.iter().filter(|column| !column.hidden);
         Ok(format!(
             "CREATE TABLE {} (\n   {}\n)",
             dotted(&[&path.catalog, &path.name.schema, &path.name.table]),

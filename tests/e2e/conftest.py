@@ -39,7 +39,8 @@ def binary():
 @pytest.fixture(scope="session")
 def cluster(binary, tmp_path_factory):
     """A coordinator and two workers with `CATALOGS`, shared by all tests: leave it running."""
-    with Cluster(binary, tmp_path_factory.mktemp("cluster"), CATALOGS, workers=2) as running:
+    folder = tmp_path_factory.mktemp("cluster")
+    with Cluster(binary, folder, CATALOGS, workers=2, config={"postgres.port": 0}) as running:
         yield running
 
 

@@ -50,6 +50,8 @@ pub struct NodeConfig {
     pub internal_address: String,
     pub http_port: u16,
     pub grpc_port: u16,
+    /// Where a coordinator serves PostgreSQL's protocol; `None` turns it off.
+    pub postgres_port: Option<u16>,
     /// The coordinators that a worker announces itself to.
     pub discovery: Vec<Url>,
     pub shared_secret: Option<String>,
@@ -166,6 +168,7 @@ impl NodeConfig {
             internal_address: internal_address.unwrap_or_else(|| default_address(bind_ip)),
             http_port,
             grpc_port,
+            postgres_port: config.parsed("postgres.port")?,
             discovery: discovery(config)?,
             shared_secret,
             catalog_dir,

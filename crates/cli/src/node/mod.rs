@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
@@ -19,7 +18,7 @@ use tonic::service::interceptor::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
 use tributary_client::Client;
 use tributary_config::NodeConfig;
-use tributary_coordinator::{Coordinator, Member};
+use tributary_coordinator::{Coordinator, Member, postgres, protocol};
 use tributary_exec::{Engine, Limits, Peers};
 use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, PATH_CATALOG, Result};
 use tributary_worker::{Discovery, Presence, Worker};
@@ -122,6 +121,14 @@ impl Node {
                 Some(grpc_uri.clone()),
             );
             let coordinator = node.coordinate(setup, this_node, Arc::clone(&engine))?;
+            if let Some(port) = config.postgres_port {
+                let (listener, _) = node.io.block_on(listen(&config, "postgres.port", port))?;
+                if let Ok(address) = listener.local_addr() {
+                    tracing::info!("serving PostgreSQL's protocol on {address}");
+                }
+                node.io
+                    .spawn(postgres::serve(Arc::clone(&coordinator), listener));
+            }
             services = services.add_service(tributary_coordinator::cluster_service(coordinator));
             coordinators = vec![Discovery::Grpc(grpc_uri)];
         }
@@ -150,18 +157,19 @@ impl Node {
             Arc::clone(&presence),
         ));
 
-        let mut grpc_server = Peers::server().layer(InterceptorLayer::new(move |request| {
-            engine.peers.admit(request)
-        }));
+        let secret = InterceptorLayer::new(move |request| engine.peers.admit(request));
+        let mut services = Routes::from(services.into_axum_router().layer(secret));
+        // Added after the layer, since clients do not have the cluster's secret.
+        if let Some(coordinator) = &node.coordinator {
+            let flight = tributary_coordinator::flight::service(Arc::clone(coordinator));
+            services = services.add_service(flight);
+        }
         node.io.spawn(
-            grpc_server
+            Peers::server()
                 .add_routes(services)
                 .serve_with_incoming(TcpIncoming::from(grpc).with_nodelay(Some(true))),
         );
-        // A failure to set the option only makes that connection slower.
-        let http = http.tap_io(|connection| drop(connection.set_nodelay(true)));
-        node.io
-            .spawn(axum::serve(http, node.router.clone()).into_future());
+        node.io.spawn(protocol::serve(http, node.router.clone()));
         tracing::info!(
             node = node_id,
             coordinator = config.coordinator,
@@ -222,7 +230,7 @@ impl Node {
             setup.catalogs,
             &setup.connectors,
         )?;
-        self.router = tributary_coordinator::protocol::router(Arc::clone(&coordinator));
+        self.router = protocol::router(Arc::clone(&coordinator));
         self.coordinator = Some(Arc::clone(&coordinator));
         Ok(coordinator)
     }

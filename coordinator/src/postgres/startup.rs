@@ -1,0 +1,130 @@
+//! The first messages of a connection: who asks, for which catalog, or which query to cancel.
+
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes};
+use pgwire::messages::startup::{
+    Authentication, BackendKeyData, NegotiateProtocolVersion, SecretKey,
+};
+use tributary_spi::{Catalogs, Error, ErrorCode, Identity, Session};
+
+use super::backend::Backends;
+use super::failure::{Failure, Result};
+use super::request::text;
+use super::settings::Settings;
+use super::wire::Wire;
+use crate::Coordinator;
+
+const STARTUP_TIME: Duration = Duration::from_secs(60);
+const VERSION_3_0: u32 = 3 << 16;
+const CANCEL_REQUEST: u32 = 80_877_102;
+const SSL_REQUEST: u32 = 80_877_103;
+const GSS_REQUEST: u32 = 80_877_104;
+
+/// `None` if the client came only to cancel a query.
+pub async fn greet(
+    coordinator: &Coordinator,
+    backends: &Backends,
+    wire: &mut Wire,
+) -> Result<Option<Settings>> {
+    let (version, mut body) = tokio::time::timeout(STARTUP_TIME, refuse_encryption(wire))
+        .await
+        .map_err(|_| Failure::protocol("The client did not finish its start-up in time"))??;
+    if version == CANCEL_REQUEST {
+        backends.cancel(body.try_get_i32()?, body.try_get_i32()?);
+        return Ok(None);
+    }
+    if version >> 16 != 3 {
+        return Err(Failure::not_supported(format!(
+            "Version {}.{} of the protocol is not supported; the server speaks 3.0",
+            version >> 16,
+            version & 0xffff
+        )));
+    }
+    let (mut parameters, mut extensions) = (Vec::new(), Vec::new());
+    loop {
+        let name = text(&mut body)?;
+        if name.is_empty() {
+            break;
+        }
+        let value = text(&mut body)?;
+        if name.starts_with("_pq_.") {
+            extensions.push(name);
+        } else {
+            parameters.push((name, value));
+        }
+    }
+    if version != VERSION_3_0 || !extensions.is_empty() {
+        wire.send(NegotiateProtocolVersion::new(VERSION_3_0 as i32, extensions))?;
+    }
+    let settings = settings(&coordinator.catalogs.pin(), &parameters)?;
+    let process_id = backends.register(&wire.backend)?;
+    let secret = SecretKey::I32(wire.backend.secret);
+    wire.send(Authentication::Ok)?;
+    wire.send(BackendKeyData::new(process_id, secret))?;
+    Ok(Some(settings))
+}
+
+/// The first message that does not ask for encryption, after its version.
+async fn refuse_encryption(wire: &mut Wire) -> Result<(u32, Bytes)> {
+    loop {
+        let mut body = wire.receive_startup().await?;
+        match body.try_get_u32()? {
+            SSL_REQUEST | GSS_REQUEST => wire.output.put_u8(b'N'),
+            version => return Ok((version, body)),
+        }
+        wire.flush().await?;
+    }
+}
+
+fn settings(catalogs: &Catalogs, parameters: &[(String, String)]) -> Result<Settings> {
+    let given = |wanted: &str| {
+        parameters
+            .iter()
+            .find(|(name, value)| name == wanted && !value.is_empty())
+            .map(|(_, value)| value.as_str())
+    };
+    let user = given("user").ok_or_else(|| Failure::new("28000", "The start-up names no user"))?;
+    let database = given("database").unwrap_or(user).to_lowercase();
+    let is_catalog = |name: &str| catalogs.names().any(|known| known == name);
+    let (catalog, schema) = match database.split_once('.') {
+        Some((catalog, schema)) if !is_catalog(&database) => (catalog, Some(schema.to_owned())),
+        _ => (database.as_str(), None),
+    };
+    if !is_catalog(catalog) {
+        let message = format!("Catalog '{catalog}' does not exist; the database name picks one");
+        let error = Error::new(ErrorCode::CatalogNotFound, message);
+        return Err(error.suggest(catalog, catalogs.names()).into());
+    }
+    let mut settings = Settings::new(Session {
+        identity: Identity {
+            user: user.to_owned(),
+        },
+        catalog: Some(catalog.to_owned()),
+        schema,
+        ..Session::default()
+    });
+    for (name, value) in parameters {
+        match name.as_str() {
+            "user" | "database" => {}
+            "options" => set_options(&mut settings, value)?,
+            _ => settings.set(name, value)?,
+        }
+    }
+    Ok(settings)
+}
+
+/// Reads `-c name=value` and `--name=value`, in which a backslash escapes a space.
+fn set_options(settings: &mut Settings, options: &str) -> Result<()> {
+    for option in options.replace("\\ ", "\0").split_whitespace() {
+        let setting = option.strip_prefix("-c").or(option.strip_prefix("--"));
+        if setting == Some("") {
+            continue;
+        }
+        let (name, value) = setting.unwrap_or(option).split_once('=').ok_or_else(|| {
+            Failure::new("42601", format!("The option '{option}' is not name=value"))
+        })?;
+        settings.set(&name.replace('-', "_"), &value.replace('\0', " "))?;
+    }
+    Ok(())
+}

@@ -127,9 +127,9 @@ impl Connector for MemoryConnector {
         self.store.write().drop_table(table)
     }
 
-    async fn begin_write(&self, _: &Session, target: WriteTarget) -> Result<Handle> {
+    async fn begin_write(&self, session: &Session, target: WriteTarget) -> Result<Handle> {
         let store = self.store.read();
-        let (name, columns, existing) = match target {
+        let (name, mut columns, existing) = match target {
             WriteTarget::NewTable { name, columns } => {
                 store.check_vacant(&name)?;
                 if let Some(column) = columns.iter().find(|column| !column.nullable) {
@@ -146,6 +146,9 @@ impl Connector for MemoryConnector {
                 Some(table.handle.decode()?),
             ),
         };
+        for column in &mut columns {
+            column.ty = column.ty.settle_zones(session);
+        }
         Handle::new(&Write {
             name,
             columns,
@@ -173,7 +176,7 @@ impl Connector for MemoryConnector {
             }
         }
         match existing {
-            Some(snapshot) => self.store.write().append(&name, &snapshot, chunks),
+            Some(snapshot) => self.store.write().append(&name, &snapshot, &columns, chunks),
             None => self.store.write().create_table(name, columns, chunks),
         }
     }

@@ -182,10 +182,12 @@ impl Store {
         Ok(())
     }
 
+    /// `written` are the columns as these rows have them, whose time zones the table takes on.
     pub(crate) fn append(
         &mut self,
         name: &TableName,
         snapshot: &Snapshot,
+        written: &[Column],
         chunks: Vec<Chunk>,
     ) -> Result<()> {
         let stored = self
@@ -196,6 +198,11 @@ impl Store {
             .filter(|stored| stored.id == snapshot.id)
             .ok_or_else(|| dropped(name))?;
         self.budget.spend(total_bytes(&chunks))?;
+        if !chunks.is_empty() {
+            for (column, written) in stored.columns.iter_mut().zip(written) {
+                column.ty = column.ty.merge_zones(&written.ty);
+            }
+        }
         stored.chunks.extend(chunks);
         Ok(())
     }

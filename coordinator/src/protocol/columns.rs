@@ -124,8 +124,8 @@ impl<'a> Signature<'a> {
         match (self.raw_type, self.arguments.as_slice()) {
             (name, []) if name.starts_with("interval") => name.to_uppercase(),
             (name, [] | [Argument::Long(UNBOUNDED_LENGTH)]) => name.to_owned(),
-            ("timestamp with time zone", [Argument::Long(digits)]) => {
-                format!("timestamp({digits}) with time zone")
+            (name, [Argument::Long(digits)]) if name.ends_with(" zone") => {
+                name.replacen(' ', &format!("({digits}) "), 1)
             }
             (name, arguments) => {
                 let arguments: Vec<_> = arguments.iter().map(Argument::spelling).collect();

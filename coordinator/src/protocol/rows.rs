@@ -16,11 +16,13 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use tributary_spi::{Column, Error, Result, SqlType};
 use tributary_sql::text::{
-    write_date, write_day_to_second, write_decimal, write_time, write_timestamp,
+    write_date, write_day_to_second, write_decimal, write_time, write_time_with_zone, write_timestamp,
     write_year_to_month,
 };
 
 use super::columns::TimePrecision;
+
+const TYPICAL_VALUE_BYTES: usize = 12;
 
 /// Adds the field `data` to a JSON object that has other fields.
 pub fn add_data(
@@ -32,8 +34,11 @@ pub fn add_data(
     document.pop();
     let mut out = Output {
         json: document,
-        scratch: String::new(),
+        ..Output::default()
     };
+    // A page that outgrows its buffer is copied, so start at about the size that it will have.
+    let values: usize = batches.iter().map(|batch| batch.num_rows() * batch.num_columns()).sum();
+    out.json.reserve(values * TYPICAL_VALUE_BYTES);
     out.raw(",\"data\":[");
     let start = out.json.len();
     for batch in batches {
@@ -61,6 +66,19 @@ pub fn add_data(
     Ok(out.json)
 }
 
+/// Each value of an array as JSON text.
+pub fn json_texts(ty: &SqlType, array: &dyn Array) -> Result<Vec<Vec<u8>>> {
+    let value = encoder(ty, array, TimePrecision::Declared)
+        .ok_or_else(|| Error::internal(format!("A {ty} has the layout {}", array.data_type())))?;
+    let mut out = Output::default();
+    let texts = (0..array.len()).map(|index| {
+        value(&mut out, index);
+        std::mem::take(&mut out.json)
+    });
+    Ok(texts.collect())
+}
+
+#[derive(Default)]
 struct Output {
     json: Vec<u8>,
     scratch: String,
@@ -74,6 +92,19 @@ impl Output {
     fn value<T: Serialize>(&mut self, value: T) {
         // Neither a number nor a string fails to serialise, and a Vec takes every write.
         let _ = serde_json::to_writer(&mut self.json, &value);
+    }
+
+    /// Most text needs no escape, and a test with no early exit finds that out many bytes at a time.
+    fn string(&mut self, text: &str) {
+        let needs_escape = text.bytes().fold(false, |found, byte| {
+            found | (byte < b' ') | (byte == b'"') | (byte == b'\\')
+        });
+        if needs_escape {
+            return self.value(text);
+        }
+        self.json.push(b'"');
+        self.raw(text);
+        self.json.push(b'"');
     }
 
     /// JSON has no numbers for NaN and the infinities.
@@ -96,7 +127,7 @@ impl Output {
     }
 
     fn padded(&mut self, text: &str, length: usize) {
-        self.value(text);
+        self.string(text);
         self.json.pop();
         self.json
             .extend(repeat_n(b' ', length.saturating_sub(text.chars().count())));
@@ -162,7 +193,7 @@ fn encoder<'a>(
         })?,
         SqlType::Varchar(_) | SqlType::Json | SqlType::Uuid => {
             let values = array.as_string_view_opt()?;
-            nullable(array, move |out, index| out.value(values.value(index)))
+            nullable(array, move |out, index| out.string(values.value(index)))
         }
         SqlType::Char(length) => {
             let values = array.as_string_view_opt()?;
@@ -177,16 +208,26 @@ fn encoder<'a>(
             })
         }
         SqlType::Date => text::<Date32Type>(array, write_date)?,
-        SqlType::Time(digits) | SqlType::TimeWithZone(digits, _) => {
-            text::<Time64MicrosecondType>(array, clock(write_time, digits, "", precision))?
+        SqlType::Time(digits) => {
+            text::<Time64MicrosecondType>(array, clock(digits, precision, write_time))?
         }
-        SqlType::Timestamp(digits) => {
-            text::<TimestampMicrosecondType>(array, clock(write_timestamp, digits, "", precision))?
-        }
-        SqlType::TimestampWithZone(digits, _) => text::<TimestampMicrosecondType>(
+        SqlType::TimeWithZone(digits, zone) => text::<Time64MicrosecondType>(
             array,
-            clock(write_timestamp, digits, " UTC", precision),
+            clock(digits, precision, move |text, micros, digits| {
+                write_time_with_zone(text, micros, digits, zone)
+            }),
         )?,
+        SqlType::Timestamp(digits) => {
+            text::<TimestampMicrosecondType>(array, clock(digits, precision, write_timestamp))?
+        }
+        SqlType::TimestampWithZone(digits, zone) => {
+            let name = format!(" {zone}");
+            let write = move |text: &mut String, micros: i64, digits: u8| {
+                write_timestamp(text, micros.saturating_add(zone.offset_at(micros)), digits);
+                text.push_str(&name);
+            };
+            text::<TimestampMicrosecondType>(array, clock(digits, precision, write))?
+        }
         SqlType::IntervalYearToMonth => text::<IntervalYearMonthType>(array, write_year_to_month)?,
         SqlType::IntervalDayToSecond => {
             text::<DurationMillisecondType>(array, write_day_to_second)?
@@ -269,18 +310,14 @@ fn text<'a, T: ArrowPrimitiveType>(
 
 /// Writes a time or a timestamp with the digits that the client understands.
 fn clock(
-    write: fn(&mut String, i64, u8),
     digits: u8,
-    zone: &'static str,
     precision: TimePrecision,
+    write: impl Fn(&mut String, i64, u8),
 ) -> impl Fn(&mut String, i64) {
-    move |text, micros| {
-        match precision {
-            TimePrecision::Declared => write(text, micros, digits),
-            // Further digits are cut off, so adding half a millisecond rounds.
-            TimePrecision::Milliseconds => write(text, micros.saturating_add(500), 3),
-        }
-        text.push_str(zone);
+    move |text, micros| match precision {
+        TimePrecision::Declared => write(text, micros, digits),
+        // Further digits are cut off, so adding half a millisecond rounds.
+        TimePrecision::Milliseconds => write(text, micros.saturating_add(500), 3),
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, Zone};
+use crate::{Error, Result, Session, Zone};
 
 const FIELD_METADATA_KEY: &str = "tributary.type";
 
@@ -43,6 +43,7 @@ pub enum SqlType {
     Timestamp(u8),
     /// An instant, held in UTC and shown in the zone.
     TimestampWithZone(u8, Zone),
+    /// Held as the time of day in UTC. The zone is never a region.
     TimeWithZone(u8, Zone),
     IntervalYearToMonth,
     /// Held in milliseconds.
@@ -82,6 +83,67 @@ impl SqlType {
 
     pub fn is_text(&self) -> bool {
         matches!(self, Self::Varchar(_) | Self::Char(_))
+    }
+
+    pub fn zone(&self) -> Option<Zone> {
+        match self {
+            Self::TimestampWithZone(_, zone) | Self::TimeWithZone(_, zone) => Some(*zone),
+            _ => None,
+        }
+    }
+
+    /// This type with other zones, at any depth. `choose` is given each zoned type in it, and what
+    /// stands in the same place of `other`: or around that place, if the shapes differ.
+    pub fn with_zones(&self, other: &Self, choose: &dyn Fn(&Self, &Self) -> Zone) -> Self {
+        let inner = |ty: &Self, other: &Self| Box::new(ty.with_zones(other, choose));
+        match (self, other) {
+            (Self::TimestampWithZone(digits, _), _) => {
+                Self::TimestampWithZone(*digits, choose(self, other))
+            }
+            (Self::TimeWithZone(digits, _), _) => Self::TimeWithZone(*digits, choose(self, other)),
+            (Self::Array(element), Self::Array(other)) => Self::Array(inner(element, other)),
+            (Self::Array(element), _) => Self::Array(inner(element, other)),
+            (Self::Map(key, value), Self::Map(other_key, other)) => {
+                Self::Map(inner(key, other_key), inner(value, other))
+            }
+            (Self::Map(key, value), _) => Self::Map(inner(key, other), inner(value, other)),
+            (Self::Row(fields), _) => {
+                let field = |(index, field): (usize, &RowField)| {
+                    let other = match other {
+                        Self::Row(others) => others.get(index).map_or(other, |field| &field.ty),
+                        _ => other,
+                    };
+                    RowField {
+                        name: field.name.clone(),
+                        ty: field.ty.with_zones(other, choose),
+                    }
+                };
+                Self::Row(fields.iter().enumerate().map(field).collect())
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// This type as it is declared: with no zone at any depth.
+    pub fn without_zones(&self) -> Self {
+        self.with_zones(self, &|_, _| Zone::UNSET)
+    }
+
+    /// The type of a column that also holds values of `other`, which differs only in its zones.
+    pub fn merge_zones(&self, other: &Self) -> Self {
+        let zone = |ty: &Self| ty.zone().unwrap_or(Zone::UNSET);
+        self.with_zones(other, &|own, other| zone(own).merge(zone(other)))
+    }
+
+    /// This type with the session's zone wherever [`Zone::SESSION`] stood for it.
+    pub fn settle_zones(&self, session: &Session) -> Self {
+        self.with_zones(self, &|ty, _| {
+            let session_zone = Zone::of_session(session).unwrap_or(Zone::MIXED);
+            match ty {
+                Self::TimeWithZone(_, zone) => zone.settle(session_zone.fixed_at(session.start_time)),
+                _ => ty.zone().unwrap_or(Zone::UNSET).settle(session_zone),
+            }
+        })
     }
 
     pub fn arrow_type(&self) -> DataType {
@@ -179,7 +241,9 @@ impl SqlType {
             DataType::Date32 | DataType::Date64 => Self::Date,
             DataType::Time32(unit) | DataType::Time64(unit) => Self::Time(digits(unit)),
             DataType::Timestamp(unit, None) => Self::Timestamp(digits(unit)),
-            DataType::Timestamp(unit, Some(_)) => Self::TimestampWithZone(digits(unit), Zone::UTC),
+            DataType::Timestamp(unit, Some(zone)) => {
+                Self::TimestampWithZone(digits(unit), Zone::named(zone).unwrap_or(Zone::MIXED))
+            }
             DataType::Interval(IntervalUnit::YearMonth) => Self::IntervalYearToMonth,
             DataType::Duration(TimeUnit::Second | TimeUnit::Millisecond) => {
                 Self::IntervalDayToSecond

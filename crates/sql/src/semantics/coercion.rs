@@ -2,10 +2,10 @@
 
 use arrow::array::ArrayRef;
 use itertools::Itertools;
-use tributary_spi::{Error, ErrorCode, Result, RowField, Session, SqlType};
+use tributary_spi::{Error, ErrorCode, Result, RowField, Session, SqlType, Zone};
 
 use super::arguments::Arguments;
-use super::casts::cast;
+use super::casts::{cast, cast_type};
 use super::expression::{bigint_literal, type_mismatch, varchar_literal};
 use super::kernel::Kernel;
 use super::number::precision_and_scale;
@@ -27,6 +27,7 @@ pub(crate) fn common_type(left: &SqlType, right: &SqlType) -> Option<SqlType> {
 /// The common type, where `wide` is of its kind.
 fn widened_type(narrow: &SqlType, wide: &SqlType) -> Option<SqlType> {
     use SqlType::*;
+    let narrow_zone = narrow.zone().unwrap_or(Zone::SESSION);
     Some(match (narrow, wide) {
         (Unknown, _)
         | (Tinyint, Smallint)
@@ -34,7 +35,7 @@ fn widened_type(narrow: &SqlType, wide: &SqlType) -> Option<SqlType> {
         | (Tinyint | Smallint | Integer, Bigint)
         | (Tinyint | Smallint | Integer | Bigint | Decimal { .. }, Real | Double)
         | (Real, Double)
-        | (Date, Timestamp(_) | TimestampWithZone(..)) => wide.clone(),
+        | (Date, Timestamp(_)) => wide.clone(),
         (_, Decimal { precision, scale }) => {
             let (other_precision, other_scale) = precision_and_scale(narrow)?;
             let whole = (precision - scale).max(other_precision - other_scale);
@@ -50,8 +51,14 @@ fn widened_type(narrow: &SqlType, wide: &SqlType) -> Option<SqlType> {
         (Char(left), Char(right)) => Char(*left.max(right)),
         (Time(left), Time(right)) => Time(*left.max(right)),
         (Timestamp(left), Timestamp(right)) => Timestamp(*left.max(right)),
+        (Date, TimestampWithZone(digits, zone)) => {
+            TimestampWithZone(*digits, zone.merge(Zone::SESSION))
+        }
         (Timestamp(left) | TimestampWithZone(left, _), TimestampWithZone(right, zone)) => {
-            TimestampWithZone(*left.max(right), *zone)
+            TimestampWithZone(*left.max(right), zone.merge(narrow_zone))
+        }
+        (Time(left) | TimeWithZone(left, _), TimeWithZone(right, zone)) => {
+            TimeWithZone(*left.max(right), zone.merge(narrow_zone))
         }
         // Nested types are their own mirror image: trying one order keeps a deep mismatch linear.
         _ if narrow > wide => return None,
@@ -96,6 +103,7 @@ pub(super) fn all_leaves(
     }
 }
 
+/// Between zoned types, it also asks that the zone of `to` be right for the values of `from`.
 pub(super) fn can_coerce(from: &SqlType, to: &SqlType) -> bool {
     all_leaves(from, to, |from, to| {
         common_type(from, to).as_ref() == Some(to)
@@ -103,8 +111,20 @@ pub(super) fn can_coerce(from: &SqlType, to: &SqlType) -> bool {
 }
 
 pub(crate) fn coerce(value: Typed, to: &SqlType, session: &Session) -> Result<Typed> {
-    if !can_coerce(&value.ty, to) {
-        return Err(type_mismatch(format!("Cannot coerce {} to {to}", value.ty)));
+    let from = &value.ty;
+    if !can_coerce(from, to) {
+        let is_widening = |from: &SqlType, to: &SqlType| {
+            common_type(from, to).is_some_and(|ty| ty.without_zones() == to.without_zones())
+        };
+        if !all_leaves(from, to, is_widening) {
+            return Err(type_mismatch(format!("Cannot coerce {from} to {to}")));
+        }
+        let held = to.settle_zones(session);
+        if held.merge_zones(&cast_type(from, &to.without_zones(), session)) != held {
+            return Err(Error::not_supported(
+                "Values of different time zones are not supported here; give them one with AT TIME ZONE",
+            ));
+        }
     }
     cast(value, to, false, session)
 }
@@ -140,6 +160,7 @@ pub(super) fn coerce_to_common(
 }
 
 /// Converts a value for `INSERT`. It may narrow, but it never cuts off text other than spaces.
+/// It keeps its own time zone, whichever the column has.
 pub(crate) fn assign(mut value: Typed, to: &SqlType, session: &Session) -> Result<Typed> {
     let keeps_text = |from: &SqlType, to: &SqlType| {
         !to.is_text() || *to == SqlType::VARCHAR || can_coerce(from, to)
@@ -168,7 +189,7 @@ pub(crate) fn assign(mut value: Typed, to: &SqlType, session: &Session) -> Resul
             ty,
         );
     }
-    cast(value, to, false, session)
+    cast(value, &to.without_zones(), false, session)
 }
 
 fn check_length(args: &Arguments) -> Result<ArrayRef> {

@@ -1,7 +1,7 @@
 //! The types and values of literals.
 
 use datafusion::scalar::ScalarValue;
-use tributary_spi::{Error, ErrorCode, Result, Session, SqlType};
+use tributary_spi::{Error, ErrorCode, Result, Session, SqlType, Zone};
 
 use super::casts::{canonical_json, cast};
 use super::coercion::MAX_CHAR_LENGTH;
@@ -128,21 +128,21 @@ pub(crate) fn typed_literal(type_name: &str, text: &str, session: &Session) -> R
         "date" => SqlType::Date,
         "time" => match parse::time(text).ok_or_else(invalid)? {
             time if time.zone.is_some() => {
-                return Err(Error::not_supported("TIME WITH TIME ZONE is not supported"));
+                SqlType::TimeWithZone(fraction_digits(&time)?, Zone::UNSET)
             }
             time => SqlType::Time(fraction_digits(&time)?),
         },
         "timestamp" => match parse::timestamp(text).ok_or_else(invalid)? {
             time if time.is_skipped() => return Err(invalid()),
             time if time.zone.is_some() => {
-                SqlType::TimestampWithZone(fraction_digits(&time)?, tributary_spi::Zone::UTC)
+                SqlType::TimestampWithZone(fraction_digits(&time)?, Zone::UNSET)
             }
             time => SqlType::Timestamp(fraction_digits(&time)?),
         },
+        "ipaddress" => return Err(Error::not_supported("Type ipaddress is not supported")),
         _ => {
-            return Err(Error::not_supported(format!(
-                "No literal form for type {type_name}"
-            )));
+            let message = format!("Unknown type: {type_name}");
+            return Err(Error::new(ErrorCode::TypeNotFound, message));
         }
     };
     let value = cast(string_literal(text), &ty, false, session)?;

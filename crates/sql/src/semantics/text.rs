@@ -2,8 +2,10 @@
 
 use std::fmt::{self, Write};
 
-use super::number::power_of_ten;
-use super::time::{Day, MICROS_PER_DAY, MICROS_PER_SECOND, MILLIS_PER_DAY};
+use tributary_spi::Zone;
+
+use super::time::clocks::local_time;
+use super::time::{Day, MICROS_PER_DAY, MICROS_PER_MINUTE, MICROS_PER_SECOND, MILLIS_PER_DAY};
 
 pub(super) fn write_formatted(out: &mut String, text: fmt::Arguments<'_>) {
     // Writing to a string cannot fail.
@@ -15,12 +17,20 @@ fn write_padded(out: &mut String, digits: &str, width: usize) {
     out.push_str(digits);
 }
 
-fn write_field(out: &mut String, separator: &str, value: u64, width: usize) {
+pub(super) fn write_field(out: &mut String, separator: &str, value: u64, width: usize) {
     out.push_str(separator);
     write_padded(out, itoa::Buffer::new().format(value), width);
 }
 
-fn sign(negative: bool) -> &'static str {
+/// Quicker than `write_field`, for a value below 100.
+#[inline]
+fn write_two_digits(out: &mut String, value: i64) {
+    let value = value as u8;
+    out.push(char::from(b'0' + value / 10 % 10));
+    out.push(char::from(b'0' + value % 10));
+}
+
+pub(super) fn sign(negative: bool) -> &'static str {
     if negative { "-" } else { "" }
 }
 
@@ -44,28 +54,65 @@ pub fn write_decimal(out: &mut String, digits: i128, scale: u8) {
 pub fn write_date(out: &mut String, days: i32) {
     let day = Day::new(days.into());
     let year = day.year();
-    write_field(
-        out,
-        if year > 9999 { "+" } else { sign(year < 0) },
-        year.unsigned_abs(),
-        4,
-    );
-    write_field(out, "-", day.month().unsigned_abs(), 2);
-    write_field(out, "-", day.day().unsigned_abs(), 2);
+    if (0..=9999).contains(&year) {
+        write_two_digits(out, year / 100);
+        write_two_digits(out, year % 100);
+    } else {
+        write_field(out, if year < 0 { "-" } else { "+" }, year.unsigned_abs(), 4);
+    }
+    out.push('-');
+    write_two_digits(out, day.month());
+    out.push('-');
+    write_two_digits(out, day.day());
+}
+
+/// A date as a cast writes it: with no sign before a year of five digits.
+pub(super) fn write_plain_date(out: &mut String, days: i32) {
+    let start = out.len();
+    write_date(out, days);
+    if out[start..].starts_with('+') {
+        out.remove(start);
+    }
 }
 
 /// `10:15:00.123`, with that many fraction digits.
 pub fn write_time(out: &mut String, micros: i64, digits: u8) {
     let micros = micros.rem_euclid(MICROS_PER_DAY);
-    let seconds = (micros / MICROS_PER_SECOND).unsigned_abs();
-    write_field(out, "", seconds / 3600, 2);
-    write_field(out, ":", seconds / 60 % 60, 2);
-    write_field(out, ":", seconds % 60, 2);
-    let digits = digits.min(6);
+    let (seconds, fraction) = (micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND);
+    write_two_digits(out, seconds / 3600);
+    out.push(':');
+    write_two_digits(out, seconds / 60 % 60);
+    out.push(':');
+    write_two_digits(out, seconds % 60);
     if digits > 0 {
-        let fraction = micros % MICROS_PER_SECOND / power_of_ten(6 - digits) as i64;
-        write_field(out, ".", fraction.unsigned_abs(), digits.into());
+        out.push('.');
+        let end = out.len() + usize::from(digits);
+        write_two_digits(out, fraction / 10_000);
+        write_two_digits(out, fraction / 100 % 100);
+        write_two_digits(out, fraction % 100);
+        out.truncate(end);
     }
+}
+
+/// `+08:00`, from microseconds east of UTC, with `separator` after the hours.
+pub(super) fn write_offset(out: &mut String, offset: i64, separator: &str) {
+    let minutes = (offset / MICROS_PER_MINUTE).abs();
+    out.push(if offset < 0 { '-' } else { '+' });
+    write_two_digits(out, minutes / 60);
+    out.push_str(separator);
+    write_two_digits(out, minutes % 60);
+}
+
+/// `10:15:00.123+08:00`, from the time of day in UTC.
+pub fn write_time_with_zone(out: &mut String, micros: i64, digits: u8, zone: Zone) {
+    write_time(out, local_time(zone, micros), digits);
+    write_offset(out, zone.offset_at(micros), ":");
+}
+
+/// `2024-01-31 10:15:00.123 Asia/Tokyo`, from an instant.
+pub fn write_timestamp_with_zone(out: &mut String, micros: i64, digits: u8, zone: Zone) {
+    write_timestamp(out, local_time(zone, micros), digits);
+    write_formatted(out, format_args!(" {zone}"));
 }
 
 /// `2024-01-31 10:15:00.123`, with that many fraction digits.

@@ -5,11 +5,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use tributary_spi::{Error, ErrorCode, Result, RowField, SqlType};
+use tributary_spi::{Error, ErrorCode, Result, RowField, SqlType, Zone};
 
 use super::dialect::Parsed;
 use super::keywords::is_word;
-use super::primary::{identifier, parenthesized, words};
+use super::primary::{expected, identifier, parenthesized, words};
 use super::{fold, location};
 
 #[rustfmt::skip]
@@ -20,37 +20,112 @@ const TYPE_NAMES: &[&str] = &[
 
 /// Trino's types that we lack.
 const UNSUPPORTED: &[&str] = &[
-    "time with time zone",
     "ipaddress",
-    "hyperloglog",
+    "qdigest",
     "p4hyperloglog",
     "setdigest",
     "tdigest",
 ];
 
+/// What may follow `interval`, the longer first. Only the widest two are types.
+#[rustfmt::skip]
+const INTERVAL_FIELDS: &[&[&str]] = &[
+    &["year", "to", "month"], &["day", "to", "second"], &["day", "to", "minute"],
+    &["day", "to", "hour"], &["hour", "to", "second"], &["hour", "to", "minute"],
+    &["minute", "to", "second"], &["year"], &["month"], &["day"], &["hour"], &["minute"], &["second"],
+];
+
+/// The limit on parentheses does not see `array<T>` and `T array`.
+const MAX_OLD_FORMS: usize = 100;
 const MAX_CHAR_LENGTH: u32 = 65_536;
 const MAX_VARCHAR_LENGTH: u32 = i32::MAX as u32 - 1;
 const DEFAULT_TIME_PRECISION: u8 = 3;
 
 pub(super) fn parse_type(parser: &mut Parser) -> Parsed<DataType> {
+    let mut forms = OldForms::default();
+    let ty = nested_type(parser, &mut forms)?;
+    forms.require_closed(parser)?;
+    Ok(ty)
+}
+
+/// Follows `array<T>`, `map<K, V>` and `T array` within one type.
+#[derive(Default)]
+struct OldForms {
+    count: usize,
+    /// A `>>` has closed the enclosing bracket too.
+    is_closed_early: bool,
+}
+
+impl OldForms {
+    fn count_one(&mut self, parser: &Parser) -> Parsed<()> {
+        self.count += 1;
+        if self.count > MAX_OLD_FORMS {
+            return expected(parser, "a type that is nested less deeply");
+        }
+        Ok(())
+    }
+
+    fn require_closed(&self, parser: &Parser) -> Parsed<()> {
+        if self.is_closed_early {
+            return expected(parser, "no further '>'");
+        }
+        Ok(())
+    }
+
+    /// In parentheses or in angle brackets.
+    fn enclosed<T>(
+        &mut self,
+        parser: &mut Parser,
+        inside: impl FnOnce(&mut Parser, &mut Self) -> Parsed<T>,
+    ) -> Parsed<T> {
+        if !parser.consume_token(&Token::Lt) {
+            let result = parenthesized(parser, |parser| inside(parser, self))?;
+            return self.require_closed(parser).map(|()| result);
+        }
+        self.count_one(parser)?;
+        let result = inside(parser, self)?;
+        if !std::mem::take(&mut self.is_closed_early) {
+            self.is_closed_early = parser.consume_token(&Token::ShiftRight);
+            if !self.is_closed_early {
+                parser.expect_token(&Token::Gt)?;
+            }
+        }
+        Ok(result)
+    }
+}
+
+fn array_of(element: DataType) -> DataType {
+    DataType::Array(ArrayElemTypeDef::Parenthesis(Box::new(element)))
+}
+
+fn nested_type(parser: &mut Parser, forms: &mut OldForms) -> Parsed<DataType> {
+    let mut ty = named_type(parser, forms)?;
+    while !forms.is_closed_early && words(parser, &["array"]) {
+        forms.count_one(parser)?;
+        ty = array_of(ty);
+    }
+    Ok(ty)
+}
+
+fn named_type(parser: &mut Parser, forms: &mut OldForms) -> Parsed<DataType> {
     let word = identifier(parser)?;
     let mut name = fold(&word);
     let has_arguments = parser.peek_token_ref().token == Token::LParen;
     let mut arguments = Vec::new();
     match name.as_str() {
-        "array" => {
-            let element = Box::new(parenthesized(parser, parse_type)?);
-            return Ok(DataType::Array(ArrayElemTypeDef::Parenthesis(element)));
-        }
+        "array" => return forms.enclosed(parser, nested_type).map(array_of),
         "map" => {
-            return parenthesized(parser, |parser| {
-                let key = Box::new(parse_type(parser)?);
+            return forms.enclosed(parser, |parser, forms| {
+                let key = Box::new(nested_type(parser, forms)?);
+                forms.require_closed(parser)?;
                 parser.expect_token(&Token::Comma)?;
-                Ok(DataType::Map(key, Box::new(parse_type(parser)?)))
+                Ok(DataType::Map(key, Box::new(nested_type(parser, forms)?)))
             });
         }
         "row" => {
-            let fields = parenthesized(parser, |parser| parser.parse_comma_separated(row_field))?;
+            let fields = parenthesized(parser, |parser| {
+                parser.parse_comma_separated(|parser| row_field(parser, forms))
+            })?;
             return Ok(DataType::Struct(fields, StructBracketKind::Parentheses));
         }
         _ if has_arguments => {
@@ -74,21 +149,23 @@ fn suffixes(first_word: &str) -> &'static [&'static [&'static str]] {
     match first_word {
         "double" => &[&["precision"]],
         "time" | "timestamp" => &[&["with", "time", "zone"], &["without", "time", "zone"]],
-        "interval" => &[&["year", "to", "month"], &["day", "to", "second"]],
+        "interval" => INTERVAL_FIELDS,
         _ => &[],
     }
 }
 
-fn row_field(parser: &mut Parser) -> Parsed<StructField> {
+fn row_field(parser: &mut Parser, forms: &mut OldForms) -> Parsed<StructField> {
     let [first, second] = parser.peek_tokens_ref();
     let continues_type = suffixes(&first.to_string().to_lowercase())
         .iter()
         .any(|suffix| suffix.first().is_some_and(|word| is_word(second, word)));
     let is_named = matches!(second.token, Token::Word(_)) && !continues_type;
     let field_name = is_named.then(|| identifier(parser)).transpose()?;
+    let field_type = nested_type(parser, forms)?;
+    forms.require_closed(parser)?;
     Ok(StructField {
         field_name,
-        field_type: parse_type(parser)?,
+        field_type,
         options: None,
     })
 }
@@ -149,6 +226,10 @@ fn scalar_type(name: &str, arguments: &[u32], written: &DataType) -> Result<SqlT
         ("decimal", [precision @ 1..=38, scale]) if scale <= precision => {
             SqlType::decimal(*precision as u8, *scale as u8)
         }
+        ("decimal", [_] | [_, _]) => {
+            let message = format!("Invalid type {written}: the precision must be from 1 to 38, and the scale no greater");
+            return Err(Error::new(ErrorCode::InvalidFunctionArgument, message));
+        }
         ("varchar", []) => SqlType::VARCHAR,
         ("varchar", [length @ ..=MAX_VARCHAR_LENGTH]) => SqlType::Varchar(Some(*length)),
         ("char", []) => SqlType::Char(1),
@@ -160,11 +241,13 @@ fn scalar_type(name: &str, arguments: &[u32], written: &DataType) -> Result<SqlT
         ("time" | "time without time zone", _) => SqlType::Time(digits()?),
         ("timestamp" | "timestamp without time zone", _) => SqlType::Timestamp(digits()?),
         ("timestamp with time zone", _) => {
-            SqlType::TimestampWithZone(digits()?, tributary_spi::Zone::UTC)
+            SqlType::TimestampWithZone(digits()?, Zone::UNSET)
         }
+        ("time with time zone", _) => SqlType::TimeWithZone(digits()?, Zone::UNSET),
+        ("hyperloglog", []) => SqlType::HyperLogLog,
         ("interval year to month", []) => SqlType::IntervalYearToMonth,
         ("interval day to second", []) => SqlType::IntervalDayToSecond,
-        _ if UNSUPPORTED.contains(&name) => {
+        _ if UNSUPPORTED.contains(&name) || name.starts_with("interval ") => {
             return Err(Error::not_supported(format!(
                 "Type {name} is not supported"
             )));

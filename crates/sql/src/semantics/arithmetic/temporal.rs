@@ -11,8 +11,9 @@ use crate::semantics::coercion::common_type;
 use crate::semantics::expression::{invalid_argument, null_of, out_of_range};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::number::{exact_range, is_number};
+use crate::semantics::time::zones::{self, Zones};
 use crate::semantics::time::{
-    Day, MICROS_PER_DAY, MILLIS_PER_DAY, add_months_to_timestamp, date_from_days, round_micros,
+    clocks, with_milliseconds,    Day, MICROS_PER_DAY, MILLIS_PER_DAY, add_months_to_timestamp, date_from_days, round_micros,
     timestamp_from_micros,
 };
 use crate::typed::Typed;
@@ -34,7 +35,7 @@ pub(super) fn is_interval(ty: &SqlType) -> bool {
 fn is_point(ty: &SqlType) -> bool {
     matches!(
         ty,
-        SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampWithZone(..)
+        SqlType::Date | SqlType::Time(_) | SqlType::TimeWithZone(..) | SqlType::Timestamp(_) | SqlType::TimestampWithZone(..)
     )
 }
 
@@ -52,13 +53,13 @@ pub(super) fn plan(
         (Add | Subtract, Some(ty)) if is_interval(&ty) => operation
             .kernel()
             .call(vec![as_type(left, &ty)?, as_type(right, &ty)?], ty),
+        // The NULL counts as an interval.
+        (Add | Subtract, Some(ty)) if is_point(&ty) && right.ty == SqlType::Unknown => null_of(&ty),
+        (Add, Some(ty)) if is_point(&ty) && left.ty == SqlType::Unknown => null_of(&ty),
         (Subtract, Some(ty)) if is_point(&ty) => DIFFERENCE.call(
             vec![as_type(left, &ty)?, as_type(right, &ty)?],
             SqlType::IntervalDayToSecond,
         ),
-        (Add, Some(ty)) if is_point(&ty) && [&left.ty, &right.ty].contains(&&SqlType::Unknown) => {
-            null_of(&ty)
-        }
         (Add, _) if is_interval(&left.ty) && is_point(&right.ty) => {
             return plan(operation, right, left, session);
         }
@@ -66,31 +67,8 @@ pub(super) fn plan(
             return plan(operation, right, left, session);
         }
         (Add | Subtract, _) if is_point(&left.ty) && is_interval(&right.ty) => {
-            let least_digits = if right.ty == SqlType::IntervalDayToSecond {
-                3
-            } else {
-                0
-            };
-            let ty = match left.ty {
-                SqlType::Time(_) if right.ty == SqlType::IntervalYearToMonth => return Ok(None),
-                SqlType::Time(digits) => SqlType::Time(digits.max(least_digits)),
-                SqlType::Timestamp(digits) => SqlType::Timestamp(digits.max(least_digits)),
-                SqlType::TimestampWithZone(digits, zone) => {
-                    SqlType::TimestampWithZone(digits.max(least_digits), zone)
-                }
-                _ => SqlType::Date,
-            };
-            ADD_INTERVAL.call(
-                vec![
-                    left,
-                    if operation == Add {
-                        right
-                    } else {
-                        negate(right)?
-                    },
-                ],
-                ty,
-            )
+            let size = if operation == Add { right } else { negate(right)? };
+            return plan_addition(left, size, session);
         }
         (Multiply | Divide, _) if is_interval(&left.ty) && is_factor(&right.ty) => {
             let ty = left.ty.clone();
@@ -105,6 +83,22 @@ pub(super) fn plan(
         }
         _ => return Ok(None),
     }))
+}
+
+/// Months are counted on the zone's calendar. A day is always 24 hours.
+fn plan_addition(point: Typed, size: Typed, session: &Session) -> Result<Option<Typed>> {
+    let in_months = size.ty == SqlType::IntervalYearToMonth;
+    if in_months && matches!(point.ty, SqlType::Time(_) | SqlType::TimeWithZone(..)) {
+        return Ok(None);
+    }
+    let (ty, zone) = if in_months {
+        (point.ty.clone(), zones::zone_argument(&point, session)?)
+    } else {
+        (with_milliseconds(&point.ty), None)
+    };
+    let row_zones = zones::row_zones(&point);
+    let args = [point, size].into_iter().chain(zone).collect();
+    Ok(Some(zones::noting(ADD_INTERVAL.call(args, ty), row_zones)))
 }
 
 fn add_interval(args: &Arguments) -> Result<ArrayRef> {
@@ -125,7 +119,14 @@ fn add_interval(args: &Arguments) -> Result<ArrayRef> {
         (DataType::Time64(_), _) => args.map_numbers(|row| {
             Ok((points.at(row) + sizes.at(row) % MILLIS_PER_DAY * 1000).rem_euclid(MICROS_PER_DAY))
         }),
-        (_, true) => args.map_numbers(|row| add_months_to_timestamp(points.at(row), sizes.at(row))),
+        (_, true) => {
+            let mut zones = Zones::new(args, 2)?;
+            args.map_numbers(|row| {
+                clocks::on_calendar(zones.at(row)?, points.at(row), |local| {
+                    add_months_to_timestamp(local, sizes.at(row))
+                })
+            })
+        }
         (_, false) => args.map_numbers(|row| {
             timestamp_from_micros(i128::from(points.at(row)) + i128::from(sizes.at(row)) * 1000)
         }),

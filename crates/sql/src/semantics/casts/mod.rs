@@ -8,24 +8,46 @@ mod temporal;
 
 use arrow::array::{ArrayRef, new_null_array};
 use datafusion::logical_expr;
-use tributary_spi::{Error, ErrorCode, Result, Session, SqlType};
+use tributary_spi::{Error, ErrorCode, Result, Session, SqlType, Zone};
 
 pub(super) use self::json::canonical_json;
+pub(super) use self::temporal::cast_type;
 use super::arguments::Arguments;
-use super::arithmetic::ADD;
 use super::coercion::{all_leaves, can_coerce};
-use super::expression::{as_literal, bigint_literal, null_of, type_mismatch, varchar_literal};
+use super::expression::{as_literal, is_leaf, null_of, type_mismatch, varchar_literal};
 use super::kernel::Kernel;
 use super::number::{is_number, precision_and_scale};
-use super::time::{MICROS_PER_DAY, Zone, local_start_time};
+use super::time::zones;
 use crate::typed::Typed;
 
 const CAST: Kernel = Kernel::new("$cast", |args| run(args, false));
 const TRY_CAST: Kernel = Kernel::new("$try_cast", |args| run(args, true));
-pub(super) const KERNELS: &[Kernel] = &[CAST, TRY_CAST];
+pub(super) const KERNELS: &[Kernel] = &[
+    CAST,
+    TRY_CAST,
+    temporal::WRITTEN_ZONE,
+    temporal::ZONED_TEXT,
+];
 
+/// Where `to` has no zone, as when it is declared, the result has the one that its values get.
 pub(crate) fn cast(value: Typed, to: &SqlType, try_cast: bool, session: &Session) -> Result<Typed> {
-    use SqlType::*;
+    if value.ty == *to {
+        return Ok(value);
+    }
+    let value = Typed {
+        ty: value.ty.settle_zones(session),
+        expr: value.expr,
+    };
+    if value.ty.zone().is_some() || to.zone().is_some() {
+        return temporal::plan_zoned(value, to, try_cast, session);
+    }
+    let to = cast_type(&value.ty, to, session);
+    convert(value, &to, try_cast, session)
+}
+
+/// A cast whose result has exactly the type `to`.
+fn convert(value: Typed, to: &SqlType, try_cast: bool, session: &Session) -> Result<Typed> {
+    let value = json::without_parse(value, to, try_cast);
     let from = &value.ty;
     if from == to || keeps_every_value_as_it_is(from, to) {
         return Ok(Typed {
@@ -33,18 +55,12 @@ pub(crate) fn cast(value: Typed, to: &SqlType, try_cast: bool, session: &Session
             ty: to.clone(),
         });
     }
-    match (from, to) {
-        (Unknown, _) => return Ok(null_of(to)),
-        (Time(digits), Timestamp(_) | TimestampWithZone(..)) => {
-            let now = local_start_time(session)?;
-            let ty = Timestamp(*digits);
-            let today = ADD.call(
-                vec![value, bigint_literal(now - now.rem_euclid(MICROS_PER_DAY))],
-                ty,
-            );
-            return cast(today, to, try_cast, session);
-        }
-        _ => check(from, to)?,
+    if *from == SqlType::Unknown && is_leaf(&value) {
+        return Ok(null_of(to));
+    }
+    check(from, to)?;
+    if !all_leaves(from, to, |from, to| !temporal::reads_mixed_zones(from, to)) {
+        return Err(zones::mixed());
     }
     if as_literal(&value).is_none() && is_lossless_widening(from, to) {
         // DataFusion can see through its own cast, to prune and to push filters down.
@@ -60,11 +76,12 @@ pub(crate) fn cast(value: Typed, to: &SqlType, try_cast: bool, session: &Session
 fn keeps_every_value_as_it_is(from: &SqlType, to: &SqlType) -> bool {
     use SqlType::*;
     match (from, to) {
-        (Varchar(_), Varchar(_))
-        | (Char(_), Char(_))
-        | (Time(_), Time(_))
-        | (Timestamp(_), Timestamp(_))
-        | (TimestampWithZone(..), TimestampWithZone(..)) => can_coerce(from, to),
+        (Varchar(_), Varchar(_)) | (Char(_), Char(_)) => can_coerce(from, to),
+        (Time(from), Time(to))
+        | (Timestamp(from), Timestamp(to))
+        | (TimeWithZone(from, _), TimeWithZone(to, _))
+        | (TimestampWithZone(from, _), TimestampWithZone(to, _)) => from <= to,
+        (Varbinary, HyperLogLog) | (HyperLogLog, Varbinary) => true,
         _ => false,
     }
 }
@@ -84,56 +101,59 @@ pub(super) fn is_lossless_widening(from: &SqlType, to: &SqlType) -> bool {
 }
 
 fn check(from: &SqlType, to: &SqlType) -> Result<()> {
-    if all_leaves(from, to, exists) && nested::keeps_keys_distinct(from, to) {
+    if all_leaves(from, to, exists) {
         return Ok(());
     }
-    let is_nested =
-        |ty: &SqlType| matches!(ty, SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_));
-    let with_json =
-        (is_nested(from) && *to == SqlType::Json) || (*from == SqlType::Json && is_nested(to));
-    Err(if with_json || all_leaves(from, to, exists) {
-        Error::not_supported(format!("Casting {from} to {to} is not supported"))
-    } else {
-        type_mismatch(format!("Cannot cast {from} to {to}"))
-    })
+    Err(type_mismatch(format!("Cannot cast {from} to {to}")))
 }
 
 fn exists(from: &SqlType, to: &SqlType) -> bool {
     use SqlType::*;
     let is_plain = |ty: &SqlType| is_number(ty) || matches!(ty, Boolean | Varchar(_) | Json);
+    let has_clock = |ty: &SqlType| matches!(ty, Time(_) | Timestamp(_)) || ty.zone().is_some();
+    let has_date = |ty: &SqlType| matches!(ty, Date | Timestamp(_) | TimestampWithZone(..));
     match (from, to) {
         (Unknown, _)
         | (Varchar(_) | Char(_), Char(_))
-        | (Varchar(_), Varbinary | Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(..))
-        | (Char(_), Varchar(_))
-        | (Uuid | Date | Time(_) | Timestamp(_) | TimestampWithZone(..), Varchar(_))
-        | (IntervalYearToMonth | IntervalDayToSecond, Varchar(_))
-        | (Uuid, Varbinary)
-        | (Varbinary, Uuid)
-        | (Date | Timestamp(_), Json)
-        | (
-            Date | Timestamp(_) | TimestampWithZone(..),
-            Date | Timestamp(_) | TimestampWithZone(..),
-        )
-        | (Time(_) | Timestamp(_) | TimestampWithZone(..), Time(_)) => true,
-        _ => from == to || (is_plain(from) && is_plain(to)),
+        | (Varchar(_), Varbinary | Uuid | Date)
+        | (Char(_) | Date | IntervalYearToMonth | IntervalDayToSecond, Varchar(_))
+        | (Uuid, Varchar(None) | Varbinary)
+        | (Varbinary, Uuid | HyperLogLog)
+        | (HyperLogLog, Varbinary)
+        | (Date | Timestamp(_), Json) => true,
+        (Varchar(_), other) | (other, Varchar(_)) if has_clock(other) => true,
+        _ => {
+            from == to
+                || (is_plain(from) && is_plain(to))
+                || (has_clock(from) && has_clock(to))
+                || (has_date(from) && has_date(to))
+                || json::is_nested_cast(from, to)
+        }
     }
 }
 
 /// The literal by which a kernel learns which cast to apply.
 pub(super) fn describe(from: &SqlType, to: &SqlType, session: &Session) -> Result<Typed> {
-    let description =
-        serde_json::to_string(&(from, to, Zone::name_in(session))).map_err(Error::internal)?;
+    let has_date = |from: &SqlType, to: &SqlType| {
+        ![from, to]
+            .iter()
+            .any(|ty| matches!(ty, SqlType::Time(_) | SqlType::TimeWithZone(..)))
+    };
+    // Only a time of day needs today's date or offset; other plans stay the same from day to day.
+    let now = if all_leaves(from, to, has_date) { 0 } else { session.start_time };
+    let zone = Zone::of_session(session)?.to_string();
+    let description = serde_json::to_string(&(from, to, zone, now)).map_err(Error::internal)?;
     Ok(varchar_literal(Some(&description)))
 }
 
 pub(super) fn apply(description: &str, values: &ArrayRef, lenient: bool) -> Result<ArrayRef> {
-    let (from, to, zone): (SqlType, SqlType, String) =
+    let (from, to, zone, now): (SqlType, SqlType, String, i64) =
         serde_json::from_str(description).map_err(Error::internal)?;
     Conversion {
         from: &from,
         to: &to,
-        zone: &zone,
+        zone: Zone::named(&zone)?,
+        now,
         lenient,
     }
     .apply(values)
@@ -148,7 +168,9 @@ struct Conversion<'a> {
     from: &'a SqlType,
     to: &'a SqlType,
     /// The session's time zone.
-    zone: &'a str,
+    zone: Zone,
+    /// When the query began.
+    now: i64,
     /// Whether a value that cannot be converted gives NULL.
     lenient: bool,
 }
@@ -180,9 +202,9 @@ impl Conversion<'_> {
             Varbinary => strings::to_varbinary(self, &args),
             Uuid => strings::to_uuid(self, &args),
             Json => json::to_json(self, &args),
-            Date | Time(_) | Timestamp(_) | TimestampWithZone(..) => temporal::convert(self, &args),
+            Date | Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..) => temporal::convert(self, &args),
             Array(_) | Map(..) | Row(_) => nested::convert(self, &values),
-            Unknown | IntervalYearToMonth | IntervalDayToSecond => Err(self.missing()),
+            Unknown | IntervalYearToMonth | IntervalDayToSecond | HyperLogLog => Err(self.missing()),
         }
     }
 

@@ -10,7 +10,7 @@ use super::{Conversion, invalid_cast, json};
 use crate::semantics::arguments::{Arguments, wrong_layout};
 use crate::semantics::number::scale_of;
 use crate::semantics::text::{
-    write_date, write_day_to_second, write_decimal, write_formatted, write_scientific, write_time,
+    write_plain_date, write_time_with_zone, write_timestamp_with_zone, write_day_to_second, write_decimal, write_formatted, write_scientific, write_time,
     write_timestamp, write_year_to_month,
 };
 
@@ -83,19 +83,12 @@ pub(super) fn writer<'a>(cast: Conversion<'a>, args: &'a Arguments) -> Result<Wr
 
 fn write_temporal(out: &mut String, value: i64, ty: &SqlType) {
     match ty {
-        SqlType::Date => {
-            let start = out.len();
-            write_date(out, value as i32);
-            // Unlike a timestamp, a date has no sign before a year of five digits.
-            if out[start..].starts_with('+') {
-                out.remove(start);
-            }
-        }
+        SqlType::Date => write_plain_date(out, value as i32),
         SqlType::Time(digits) => write_time(out, value, *digits),
+        SqlType::TimeWithZone(digits, zone) => write_time_with_zone(out, value, *digits, *zone),
         SqlType::Timestamp(digits) => write_timestamp(out, value, *digits),
-        SqlType::TimestampWithZone(digits, _) => {
-            write_timestamp(out, value, *digits);
-            out.push_str(" UTC");
+        SqlType::TimestampWithZone(digits, zone) => {
+            write_timestamp_with_zone(out, value, *digits, *zone);
         }
         SqlType::IntervalYearToMonth => write_year_to_month(out, value as i32),
         _ => write_day_to_second(out, value),

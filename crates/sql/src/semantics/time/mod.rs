@@ -1,15 +1,20 @@
-//! The calendar and time zones, over days and microseconds since 1970.
+//! The calendar, time zones and formats, over days and microseconds since 1970.
 
+pub(super) mod clocks;
+pub(super) mod formats;
 pub(super) mod parse;
+pub(super) mod zones;
 
-use arrow::array::timezone::Tz;
-use chrono::{DateTime, Datelike, Months, NaiveDate, Offset, TimeZone};
-use tributary_spi::{Error, Result, Session};
+use chrono::{Datelike, Months, NaiveDate};
+use tributary_spi::{Result, SqlType};
 
-use super::expression::{invalid_argument, out_of_range};
+use super::arguments::Texts;
+use super::expression::out_of_range;
 use super::number::power_of_ten;
 
 pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
+pub(super) const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
+pub(super) const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
 pub(super) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 pub(super) const MILLIS_PER_DAY: i64 = MICROS_PER_DAY / 1000;
 
@@ -33,6 +38,11 @@ impl Day {
             date,
             cycles: days.div_euclid(DAYS_PER_CYCLE),
         }
+    }
+
+    #[inline]
+    pub fn of_timestamp(micros: i64) -> Self {
+        Self::new(micros.div_euclid(MICROS_PER_DAY))
     }
 
     pub fn from_civil(year: i32, month: u32, day: u32) -> Option<Self> {
@@ -104,7 +114,7 @@ pub(super) fn timestamp_at(days: i64, micros_of_day: i64) -> Result<i64> {
 }
 
 pub(super) fn add_months_to_timestamp(micros: i64, months: i64) -> Result<i64> {
-    let day = Day::new(micros.div_euclid(MICROS_PER_DAY)).add_months(months);
+    let day = Day::of_timestamp(micros).add_months(months);
     timestamp_at(day.days(), micros.rem_euclid(MICROS_PER_DAY))
 }
 
@@ -115,54 +125,48 @@ pub(super) fn round_micros(micros: i64, digits: u8) -> i64 {
     raised.saturating_sub(raised.rem_euclid(unit))
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Zone(Tz);
-
-impl Zone {
-    /// A region name or an offset.
-    pub fn named(name: &str) -> Result<Self> {
-        let known = if name.eq_ignore_ascii_case("z") || name.eq_ignore_ascii_case("utc") {
-            "+00:00"
-        } else {
-            name
-        };
-        known
-            .parse()
-            .map(Self)
-            .map_err(|_| Error::not_supported(format!("Time zone not supported: {name}")))
-    }
-
-    pub fn name_in(session: &Session) -> &str {
-        session.time_zone.as_deref().unwrap_or("UTC")
-    }
-
-    fn offset_at(self, instant: i64) -> Result<i64> {
-        let time = DateTime::from_timestamp_micros(instant)
-            .ok_or_else(|| invalid_argument("Timestamp is out of range"))?;
-        Ok(i64::from(
-            self.0
-                .offset_from_utc_datetime(&time.naive_utc())
-                .fix()
-                .local_minus_utc(),
-        ) * MICROS_PER_SECOND)
-    }
-
-    pub fn local_time(self, instant: i64) -> Result<i64> {
-        Ok(instant + self.offset_at(instant)?)
-    }
-
-    /// A local time that a change of the clocks repeats or skips is read with the offset before it.
-    pub fn instant(self, local: i64) -> Result<i64> {
-        let before = self.offset_at(local.saturating_sub(MICROS_PER_DAY))?;
-        let after = self.offset_at(local.saturating_add(MICROS_PER_DAY))?;
-        let changed = before != after
-            && self.offset_at(local - before)? != before
-            && self.offset_at(local - after)? == after;
-        Ok(local - if changed { after } else { before })
+/// The type with at least three fraction digits.
+pub(super) fn with_milliseconds(ty: &SqlType) -> SqlType {
+    match *ty {
+        SqlType::Time(..3) => SqlType::Time(3),
+        SqlType::Timestamp(..3) => SqlType::Timestamp(3),
+        SqlType::TimeWithZone(..3, zone) => SqlType::TimeWithZone(3, zone),
+        SqlType::TimestampWithZone(..3, zone) => SqlType::TimestampWithZone(3, zone),
+        _ => ty.clone(),
     }
 }
 
-/// What the session's clock showed when the query began.
-pub(super) fn local_start_time(session: &Session) -> Result<i64> {
-    Zone::named(Zone::name_in(session))?.local_time(session.start_time)
+/// Keeps whole units, towards the earlier time.
+#[inline]
+pub(super) fn floor_micros(micros: i64, unit: i64) -> i64 {
+    micros.saturating_sub(micros.rem_euclid(unit))
+}
+
+/// An argument whose text must be interpreted, such as a zone or a format. That is done again only
+/// when a row's text differs from the last, so once for a constant.
+pub(super) struct Interpreted<'a, T> {
+    texts: Texts<'a>,
+    interpret: fn(&str) -> Result<T>,
+    last: Option<(&'a str, T)>,
+}
+
+impl<'a, T> Interpreted<'a, T> {
+    pub fn new(texts: Texts<'a>, interpret: fn(&str) -> Result<T>) -> Self {
+        Self {
+            texts,
+            interpret,
+            last: None,
+        }
+    }
+
+    #[inline]
+    pub fn at(&mut self, row: usize) -> Result<&T> {
+        let text = self.texts.at(row);
+        self.last.take_if(|(last, _)| *last != text);
+        let (_, meaning) = match &mut self.last {
+            Some(last) => last,
+            empty => empty.insert((text, (self.interpret)(text)?)),
+        };
+        Ok(meaning)
+    }
 }

@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Day, MICROS_PER_SECOND, Zone, timestamp_at};
+use tributary_spi::Zone;
+
+use super::{Day, MICROS_PER_SECOND, clocks, timestamp_at};
 use crate::semantics::number::{parse_decimal, split_sign};
 
 /// A time of day or a timestamp, as it was written.
@@ -10,7 +12,7 @@ pub(in crate::semantics) struct Written<'a> {
     micros: i64,
     /// The digits of the seconds' fraction, after their point.
     fraction: &'a str,
-    pub zone: Option<&'a str>,
+    pub zone: Option<Zone>,
 }
 
 impl Written<'_> {
@@ -18,14 +20,19 @@ impl Written<'_> {
         self.fraction.len().saturating_sub(1)
     }
 
+    /// `None` if there is a name, and no zone has it.
+    fn in_zone(self, name: &str) -> Option<Self> {
+        let zone = match name.trim_start() {
+            "" => None,
+            name => Some(Zone::named(name).ok()?),
+        };
+        Some(Self { zone, ..self })
+    }
+
     /// Whether the zone's clocks jump over this time.
     pub fn is_skipped(&self) -> bool {
-        let shown = |zone: Zone| zone.local_time(zone.instant(self.micros)?);
-        self.zone.is_some_and(|name| {
-            Zone::named(name)
-                .and_then(shown)
-                .is_ok_and(|shown| shown != self.micros)
-        })
+        self.zone
+            .is_some_and(|zone| clocks::is_skipped(zone, self.micros))
     }
 
     /// The local time, rounded to at most six fraction digits.
@@ -64,10 +71,6 @@ fn leading_date(text: &str, least_year_digits: usize) -> Option<(i64, &str)> {
     Some((Day::from_civil(year, month, day)?.days(), text))
 }
 
-fn zone(rest: &str) -> Option<&str> {
-    Some(rest.trim_start()).filter(|zone| !zone.is_empty())
-}
-
 pub(in crate::semantics) fn date(text: &str) -> Option<i32> {
     match leading_date(text.trim(), 1)? {
         (days, "") => days.try_into().ok(),
@@ -75,8 +78,15 @@ pub(in crate::semantics) fn date(text: &str) -> Option<i32> {
     }
 }
 
-/// `10:15[:00[.123]] [zone]`
+/// `10:15[:00[.123]] [+08:00]`
 pub(in crate::semantics) fn time(text: &str) -> Option<Written<'_>> {
+    let (time, rest) = leading_time(text)?;
+    let offset = rest.trim_start();
+    let is_offset = matches!(offset.as_bytes(), [] | [b'+' | b'-', _, _, b':', _, _]);
+    time.in_zone(offset).filter(|_| is_offset)
+}
+
+fn leading_time(text: &str) -> Option<(Written<'_>, &str)> {
     let (hour, text) = number(text, 1..=2)?;
     let (minute, mut text) = number(text.strip_prefix(':')?, 1..=2)?;
     let (mut second, mut fraction) = (0, "");
@@ -88,29 +98,26 @@ pub(in crate::semantics) fn time(text: &str) -> Option<Written<'_>> {
         }
     }
     let micros = i64::from(hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND;
-    (hour < 24 && minute < 60 && second < 60).then(|| Written {
+    let time = Written {
         micros,
         fraction,
-        zone: zone(text),
-    })
+        zone: None,
+    };
+    (hour < 24 && minute < 60 && second < 60).then_some((time, text))
 }
 
 /// `2024-01-31 [10:15[:00[.123]]] [zone]`
 pub(in crate::semantics) fn timestamp(text: &str) -> Option<Written<'_>> {
     let (days, rest) = leading_date(text, 4)?;
-    let time = match rest
-        .strip_prefix(' ')
-        .filter(|time| time.starts_with(|c: char| c.is_ascii_digit()))
-    {
-        Some(text) => time(text)?,
-        None => Written {
-            micros: 0,
-            fraction: "",
-            zone: zone(rest),
-        },
+    let midnight = Written {
+        micros: 0,
+        fraction: "",
+        zone: None,
     };
-    Some(Written {
-        micros: timestamp_at(days, time.micros).ok()?,
-        ..time
-    })
+    let (time, rest) = match rest.strip_prefix(' ') {
+        Some(time) if time.starts_with(|c: char| c.is_ascii_digit()) => leading_time(time)?,
+        _ => (midnight, rest),
+    };
+    let micros = timestamp_at(days, time.micros).ok()?;
+    Written { micros, ..time }.in_zone(rest)
 }

@@ -4,12 +4,13 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use tributary_spi::Result;
 
+use super::parameters::{LOCAL_CALENDAR, LOCAL_CLOCK};
 use crate::semantics::arguments::Arguments;
 use crate::semantics::kernel::{Kernel, Run};
-use crate::semantics::signature::Parameter::{Calendar, Clock, DayToSecond, YearToMonth};
+use crate::semantics::signature::Parameter::{DayToSecond, YearToMonth};
 use crate::semantics::signature::returns::BIGINT;
 use crate::semantics::signature::{Function, Parameter};
-use crate::semantics::time::{Day, MICROS_PER_DAY, MICROS_PER_SECOND};
+use crate::semantics::time::{Day, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
 
 const fn field(
     names: &'static [&'static str],
@@ -21,49 +22,49 @@ const fn field(
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    field(&["year"], &[Calendar], "$year", |args| {
+    field(&["year"], &[LOCAL_CALENDAR], "$year", |args| {
         of_day(args, Day::year)
     }),
-    field(&["quarter"], &[Calendar], "$quarter", |args| {
+    field(&["quarter"], &[LOCAL_CALENDAR], "$quarter", |args| {
         of_day(args, |day| (day.month() + 2) / 3)
     }),
-    field(&["month"], &[Calendar], "$month", |args| {
+    field(&["month"], &[LOCAL_CALENDAR], "$month", |args| {
         of_day(args, Day::month)
     }),
-    field(&["week", "week_of_year"], &[Calendar], "$week", |args| {
+    field(&["week", "week_of_year"], &[LOCAL_CALENDAR], "$week", |args| {
         of_day(args, Day::week)
     }),
-    field(&["day", "day_of_month"], &[Calendar], "$day", |args| {
+    field(&["day", "day_of_month"], &[LOCAL_CALENDAR], "$day", |args| {
         of_day(args, Day::day)
     }),
     field(
         &["day_of_week", "dow"],
-        &[Calendar],
+        &[LOCAL_CALENDAR],
         "$day_of_week",
         |args| of_day(args, Day::day_of_week),
     ),
     field(
         &["day_of_year", "doy"],
-        &[Calendar],
+        &[LOCAL_CALENDAR],
         "$day_of_year",
         |args| of_day(args, Day::day_of_year),
     ),
     field(
         &["year_of_week", "yow"],
-        &[Calendar],
+        &[LOCAL_CALENDAR],
         "$year_of_week",
         |args| of_day(args, Day::year_of_week),
     ),
-    field(&["hour"], &[Clock], "$hour", |args| {
-        of_clock(args, 3600 * MICROS_PER_SECOND, 24)
+    field(&["hour"], &[LOCAL_CLOCK], "$hour", |args| {
+        of_clock(args, MICROS_PER_HOUR, 24)
     }),
-    field(&["minute"], &[Clock], "$minute", |args| {
-        of_clock(args, 60 * MICROS_PER_SECOND, 60)
+    field(&["minute"], &[LOCAL_CLOCK], "$minute", |args| {
+        of_clock(args, MICROS_PER_MINUTE, 60)
     }),
-    field(&["second"], &[Clock], "$second", |args| {
+    field(&["second"], &[LOCAL_CLOCK], "$second", |args| {
         of_clock(args, MICROS_PER_SECOND, 60)
     }),
-    field(&["millisecond"], &[Clock], "$millisecond", |args| {
+    field(&["millisecond"], &[LOCAL_CLOCK], "$millisecond", |args| {
         of_clock(args, 1000, 1000)
     }),
     field(&["year"], &[YearToMonth], "$interval_year", |args| {
@@ -107,7 +108,7 @@ fn of_day(args: &Arguments, field: impl Fn(Day) -> i64) -> Result<ArrayRef> {
             .numbers::<i64>(0)?
             .values
             .iter()
-            .map(|micros| field(Day::new(micros.div_euclid(MICROS_PER_DAY))))
+            .map(|&micros| field(Day::of_timestamp(micros)))
             .collect(),
     };
     args.finish(values, args.nulls())

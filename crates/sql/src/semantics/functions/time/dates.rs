@@ -2,19 +2,24 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
+use datafusion::scalar::ScalarValue;
 use tributary_spi::{Error, ErrorCode, Result, Session, SqlType};
 
+use super::parameters::{CLOCK, LOCAL_CALENDAR};
 use crate::semantics::arguments::{Arguments, Numbers};
 use crate::semantics::casts::cast;
-use crate::semantics::coercion::coerce_to_common;
-use crate::semantics::expression::{exactly, invalid_argument, out_of_range};
+use crate::semantics::coercion::common_type_of;
+use crate::semantics::expression::{as_literal, exactly, invalid_argument};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::signature::Function;
-use crate::semantics::signature::Parameter::{Bigint, Calendar, Clock, Varchar};
-use crate::semantics::signature::returns::{DATE, LAST};
+use crate::semantics::signature::Parameter::{Bigint, Calendar, Varchar};
+use crate::semantics::signature::returns::DATE;
+use crate::semantics::time::clocks::{local_time, on_calendar};
+use crate::semantics::time::zones::{self, Zones};
 use crate::semantics::time::{
-    Day, MICROS_PER_DAY, MICROS_PER_SECOND, MILLIS_PER_DAY, add_months_to_timestamp, timestamp_at,
-    timestamp_from_micros,
+    Day, Interpreted, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
+    MILLIS_PER_DAY, add_months_to_timestamp, floor_micros, timestamp_at, timestamp_from_micros,
+    with_milliseconds,
 };
 use crate::typed::Typed;
 
@@ -23,42 +28,56 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar(&["date"], &[Varchar], date),
     Function::kernel(
         &["last_day_of_month"],
-        &[Calendar],
+        &[LOCAL_CALENDAR],
         DATE,
         Kernel::new("$last_day_of_month", last_day_of_month),
     ),
-    Function::kernel(&["date_trunc"], &[Varchar, Calendar], LAST, TRUNCATE),
-    Function::kernel(&["date_trunc"], &[Varchar, Clock], LAST, TRUNCATE),
+    Function::scalar(&["date_trunc"], &[Varchar, Calendar], truncate),
+    Function::scalar(&["date_trunc"], &[Varchar, CLOCK], truncate),
     Function::scalar(&["date_add"], &[Varchar, Bigint, Calendar], add),
-    Function::scalar(&["date_add"], &[Varchar, Bigint, Clock], add),
+    Function::scalar(&["date_add"], &[Varchar, Bigint, CLOCK], add),
     Function::scalar(&["date_diff"], &[Varchar, Calendar, Calendar], difference),
-    Function::scalar(&["date_diff"], &[Varchar, Clock, Clock], difference),
+    Function::scalar(&["date_diff"], &[Varchar, CLOCK, CLOCK], difference),
 ];
 
-const TRUNCATE: Kernel = Kernel::new("$date_trunc", truncate);
+const TRUNCATE: Kernel = Kernel::new("$date_trunc", run_truncate);
 const ADD: Kernel = Kernel::new("$date_add", run_add);
 const DIFFERENCE: Kernel = Kernel::new("$date_diff", run_difference);
-pub(super) const KERNELS: &[Kernel] = &[ADD, DIFFERENCE];
+pub(super) const KERNELS: &[Kernel] = &[TRUNCATE, ADD, DIFFERENCE];
 
 #[derive(Clone, Copy)]
 enum Unit {
+    /// Time that passes, whatever the clocks do.
     Micros(i64),
+    Days(i64),
     Months(i64),
 }
 
-const WEEK: i64 = 7 * MICROS_PER_DAY;
-
 const UNITS: [(&str, Unit); 9] = [
-    ("day", Unit::Micros(MICROS_PER_DAY)),
-    ("week", Unit::Micros(WEEK)),
+    ("day", Unit::Days(1)),
+    ("week", Unit::Days(7)),
     ("month", Unit::Months(1)),
     ("quarter", Unit::Months(3)),
     ("year", Unit::Months(12)),
-    ("hour", Unit::Micros(3600 * MICROS_PER_SECOND)),
-    ("minute", Unit::Micros(60 * MICROS_PER_SECOND)),
+    ("hour", Unit::Micros(MICROS_PER_HOUR)),
+    ("minute", Unit::Micros(MICROS_PER_MINUTE)),
     ("second", Unit::Micros(MICROS_PER_SECOND)),
     ("millisecond", Unit::Micros(1000)),
 ];
+
+fn find_unit(name: &str, units: &[(&str, Unit)], kind: &str) -> Result<Unit> {
+    let unit = units.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    unit.map(|(_, unit)| *unit)
+        .ok_or_else(|| invalid_argument(format!("'{name}' is not a valid {kind} field")))
+}
+
+fn date_unit(name: &str) -> Result<Unit> {
+    find_unit(name, &UNITS[..5], "DATE")
+}
+
+fn time_unit(name: &str) -> Result<Unit> {
+    find_unit(name, &UNITS[5..], "Time")
+}
 
 /// An argument of dates, times or timestamps, all read as microseconds.
 struct Points<'a> {
@@ -90,22 +109,27 @@ impl<'a> Points<'a> {
         })
     }
 
-    fn unit(&self, name: &str) -> Result<Unit> {
-        let (units, kind) = match self.data_type {
-            DataType::Date32 => (&UNITS[..5], "DATE"),
-            DataType::Time64(_) => (&UNITS[5..], "Time"),
-            _ => (&UNITS[..], "Timestamp"),
-        };
-        let unit = units
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name));
-        unit.map(|(_, unit)| *unit)
-            .ok_or_else(|| invalid_argument(format!("'{name}' is not a valid {kind} field")))
+    fn is_time(&self) -> bool {
+        matches!(self.data_type, DataType::Time64(_))
+    }
+
+    /// The first argument, as units that this type has.
+    fn units<'u>(&self, args: &'u Arguments) -> Result<Interpreted<'u, Unit>> {
+        let names = args.texts(0)?;
+        Ok(match self.data_type {
+            DataType::Date32 => Interpreted::new(names, date_unit),
+            DataType::Time64(_) => Interpreted::new(names, time_unit),
+            _ => Interpreted::new(names, |name| find_unit(name, &UNITS, "Timestamp")),
+        })
     }
 }
 
-fn day_of(micros: i64) -> Day {
-    Day::new(micros.div_euclid(MICROS_PER_DAY))
+/// The argument of zones, which only the calendar's units need.
+fn calendar_zone(unit: &Typed, point: &Typed, session: &Session) -> Result<Option<Typed>> {
+    match as_literal(unit) {
+        Some(ScalarValue::Utf8View(Some(name))) if time_unit(name).is_ok() => Ok(None),
+        _ => zones::zone_argument(point, session),
+    }
 }
 
 fn date(args: Vec<Typed>, session: &Session) -> Result<Typed> {
@@ -116,25 +140,36 @@ fn date(args: Vec<Typed>, session: &Session) -> Result<Typed> {
 fn last_day_of_month(args: &Arguments) -> Result<ArrayRef> {
     let points = Points::new(args, 0)?;
     args.map_numbers(|row| {
-        let day = day_of(points.at(row)?);
+        let day = Day::of_timestamp(points.at(row)?);
         Ok((day.days() - day.day() + day.days_in_month()) as i32)
     })
 }
 
-fn truncate(args: &Arguments) -> Result<ArrayRef> {
-    let (units, points) = (args.texts(0)?, Points::new(args, 1)?);
+fn truncate(args: Vec<Typed>, session: &Session) -> Result<Typed> {
+    let [unit, point] = exactly(args)?;
+    let (zone, row_zones) = (zones::zone_argument(&point, session)?, zones::row_zones(&point));
+    let ty = point.ty.clone();
+    let args = [unit, point].into_iter().chain(zone).collect();
+    Ok(zones::noting(TRUNCATE.call(args, ty), row_zones))
+}
+
+fn run_truncate(args: &Arguments) -> Result<ArrayRef> {
+    let points = Points::new(args, 1)?;
+    let (mut units, mut zones) = (points.units(args)?, Zones::new(args, 2)?);
     args.map_exact(|row| {
-        let micros = points.at(row)?;
-        let start = match points.unit(units.at(row))? {
-            Unit::Micros(WEEK) => {
-                timestamp_at(day_of(micros).days() - day_of(micros).day_of_week() + 1, 0)?
-            }
-            Unit::Micros(unit) => micros.saturating_sub(micros.rem_euclid(unit)),
-            Unit::Months(months) => {
-                let day = day_of(micros);
+        let (micros, zone) = (points.at(row)?, zones.at(row)?);
+        let start = match *units.at(row)? {
+            Unit::Micros(unit) => micros.saturating_sub(local_time(zone, micros).rem_euclid(unit)),
+            Unit::Days(1) => on_calendar(zone, micros, |local| Ok(floor_micros(local, MICROS_PER_DAY)))?,
+            Unit::Days(_) => on_calendar(zone, micros, |local| {
+                let day = Day::of_timestamp(local);
+                timestamp_at(day.days() - day.day_of_week() + 1, 0)
+            })?,
+            Unit::Months(months) => on_calendar(zone, micros, |local| {
+                let day = Day::of_timestamp(local);
                 let day = day.add_months(-((day.month() - 1) % months));
-                timestamp_at(day.days() - day.day() + 1, 0)?
-            }
+                timestamp_at(day.days() - day.day() + 1, 0)
+            })?,
         };
         Ok(points.value(start))
     })
@@ -142,54 +177,61 @@ fn truncate(args: &Arguments) -> Result<ArrayRef> {
 
 /// Milliseconds are added exactly, and the sum is rounded to the argument's precision.
 fn add(args: Vec<Typed>, session: &Session) -> Result<Typed> {
-    let ty = LAST(&args);
-    let exact = match ty {
-        SqlType::Time(..3) => SqlType::Time(3),
-        SqlType::Timestamp(..3) => SqlType::Timestamp(3),
-        SqlType::TimestampWithZone(..3, zone) => SqlType::TimestampWithZone(3, zone),
-        _ => ty.clone(),
-    };
-    cast(ADD.call(args, exact), &ty, false, session)
+    let [unit, count, point] = exactly(args)?;
+    let (zone, row_zones) = (calendar_zone(&unit, &point, session)?, zones::row_zones(&point));
+    let ty = point.ty.clone();
+    let args = [unit, count, point].into_iter().chain(zone).collect();
+    let sum = cast(ADD.call(args, with_milliseconds(&ty)), &ty, false, session)?;
+    Ok(zones::noting(sum, row_zones))
 }
 
 fn run_add(args: &Arguments) -> Result<ArrayRef> {
-    let (units, counts, points) = (args.texts(0)?, args.integers(1)?, Points::new(args, 2)?);
+    let (counts, points) = (args.integers(1)?, Points::new(args, 2)?);
+    let (mut units, mut zones) = (points.units(args)?, Zones::new(args, 3)?);
     args.map_exact(|row| {
-        let (micros, count) = (points.at(row)?, counts.at(row));
-        let sum = match points.unit(units.at(row))? {
-            Unit::Micros(unit) => {
-                timestamp_from_micros(i128::from(micros) + i128::from(count) * i128::from(unit))?
-            }
-            Unit::Months(months) => {
-                let count =
-                    i32::try_from(count).map_err(|_| out_of_range("Timestamp is out of range"))?;
-                add_months_to_timestamp(micros, i64::from(count) * months)?
-            }
+        let (micros, count, zone) = (points.at(row)?, counts.at(row), zones.at(row)?);
+        let plus = |start: i64, unit: i64| {
+            timestamp_from_micros(i128::from(start) + i128::from(count) * i128::from(unit))
         };
-        Ok(points.value(sum))
+        let sum = match *units.at(row)? {
+            Unit::Micros(unit) if points.is_time() => Ok(micros + count % (MICROS_PER_DAY / unit) * unit),
+            Unit::Micros(unit) => plus(micros, unit),
+            Unit::Days(days) => on_calendar(zone, micros, |local| plus(local, days * MICROS_PER_DAY)),
+            Unit::Months(months) => on_calendar(zone, micros, |local| {
+                // This many months already leave the range of timestamps.
+                let count = count.clamp(i32::MIN.into(), i32::MAX.into());
+                add_months_to_timestamp(local, count * months)
+            }),
+        };
+        Ok(points.value(sum.map_err(|error| invalid_argument(error.message))?))
     })
 }
 
-fn difference(mut args: Vec<Typed>, session: &Session) -> Result<Typed> {
-    let (points, _) = coerce_to_common(args.split_off(1), "Both arguments of date_diff", session)
-        .map_err(|error| Error::new(ErrorCode::FunctionNotFound, error.message))?;
-    args.extend(points);
+/// Both are read on the calendar of the first one's zone.
+fn difference(args: Vec<Typed>, session: &Session) -> Result<Typed> {
+    let [unit, start, end] = exactly(args)?;
+    let ty = common_type_of([&start, &end].into_iter(), "Both arguments of date_diff")
+        .map_err(|error| Error::new(ErrorCode::FunctionNotFound, error.message))?
+        .without_zones();
+    let (start, end) = (cast(start, &ty, false, session)?, cast(end, &ty, false, session)?);
+    let zone = calendar_zone(&unit, &start, session)?;
+    let args = [unit, start, end].into_iter().chain(zone).collect();
     Ok(DIFFERENCE.call(args, SqlType::Bigint))
 }
 
 /// Counts whole units, towards zero. Trino cuts timestamps to milliseconds first.
 fn run_difference(args: &Arguments) -> Result<ArrayRef> {
-    let (units, starts, ends) = (args.texts(0)?, Points::new(args, 1)?, Points::new(args, 2)?);
+    let (starts, ends) = (Points::new(args, 1)?, Points::new(args, 2)?);
+    let (mut units, mut zones) = (starts.units(args)?, Zones::new(args, 3)?);
     args.map_numbers(|row| {
-        let (start, end) = match (starts.at(row)?, ends.at(row)?) {
-            (start, end) if matches!(starts.data_type, DataType::Time64(_)) => {
-                (0, (end - start) / 1000)
-            }
-            (start, end) => (start.div_euclid(1000), end.div_euclid(1000)),
-        };
-        Ok(match starts.unit(units.at(row))? {
-            Unit::Micros(unit) => (end - start) / (unit / 1000),
+        let (start, end, zone) = (starts.at(row)?, ends.at(row)?, zones.at(row)?);
+        let local = |micros| local_time(zone, micros).div_euclid(1000);
+        Ok(match *units.at(row)? {
+            Unit::Micros(unit) if starts.is_time() => (end - start) / unit,
+            Unit::Micros(unit) => (end.div_euclid(1000) - start.div_euclid(1000)) / (unit / 1000),
+            Unit::Days(days) => (local(end) - local(start)) / (days * MILLIS_PER_DAY),
             Unit::Months(months) => {
+                let (start, end) = (local(start), local(end));
                 (end - start).signum() * whole_months(start.min(end), start.max(end)) / months
             }
         })

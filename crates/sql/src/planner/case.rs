@@ -1,12 +1,29 @@
 //! `CASE` and `BETWEEN`, which may compare one operand several times.
 
-use datafusion::logical_expr::{Case, Expr, Operator};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Case, Expr, Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, CaseWhen};
 use tributary_spi::{Result, SqlType};
 
 use super::expression::{Translator, boolean, type_mismatch};
 use crate::semantics;
 use crate::typed::Typed;
+
+pub(super) fn calls_function(expr: &Expr) -> Result<bool> {
+    Ok(expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_))))?)
+}
+
+/// DataFusion turns a boolean `CASE WHEN …` into `AND` and `OR`, and then computes each result for
+/// all rows, which may fail. It leaves `CASE TRUE WHEN …` alone.
+pub(super) fn keep_lazy(mut expr: Expr) -> Result<Expr> {
+    if matches!(expr, Expr::Case(Case { expr: None, .. }))
+        && calls_function(&expr)?
+        && let Expr::Case(case) = &mut expr
+    {
+        case.expr = Some(Box::new(lit(true)));
+    }
+    Ok(expr)
+}
 
 impl Translator<'_, '_, '_> {
     pub(super) fn between(

@@ -14,9 +14,10 @@ use datafusion::common::{Column as Symbol, ScalarValue};
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, FetchType, JoinType, LogicalPlan, lit, when,
 };
-use tributary_spi::Result;
+use tributary_spi::{Result, SqlType};
 
 use super::Planner;
+use super::case::keep_lazy;
 use super::nodes::{self, bind, bind_all, column, substitute};
 use super::pull_up::{Pulled, is_correlated};
 use super::subquery::{Question, Subquery, keeps_first_row};
@@ -78,8 +79,10 @@ impl SingleRow {
                 nodes::conjunction(conditions.chain(condition)).map_or(lit(true), Expr::is_true)
             }
             Question::Value(value) => {
+                let is_boolean = value.ty == SqlType::Boolean;
                 let value = substitute(value.expr, &self.definitions)?;
                 match nodes::conjunction(conditions) {
+                    Some(condition) if is_boolean => keep_lazy(when(condition, value).end()?)?,
                     Some(condition) => when(condition, value).end()?,
                     None => value,
                 }

@@ -2,13 +2,13 @@
 //! `semantics`.
 
 use datafusion::common::Column as Symbol;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, Operator, SortExpr, binary_expr, when};
 use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CastKind, Subscript, UnaryOperator,
 };
 use tributary_spi::{Error, ErrorCode, Location, Result, Session, SqlType};
 
+use super::case::{calls_function, keep_lazy};
 use super::deferred::Deferred;
 use super::nodes::{self, Assignment};
 use super::scope::Scope;
@@ -131,9 +131,12 @@ impl<'a> Translator<'_, 'a, '_> {
 
     pub fn translate(&mut self, expr: &ast::Expr) -> Result<Typed> {
         self.planner.expressions.spend(1)?;
-        let value = self
+        let mut value = self
             .dispatch(expr)
             .map_err(|error| error.at(self.locate(expr)))?;
+        if value.ty == SqlType::Boolean {
+            value.expr = keep_lazy(value.expr)?;
+        }
         self.planner.parameters.infer_operands(expr, &value.ty);
         Ok(value)
     }
@@ -361,7 +364,7 @@ impl<'a> Translator<'_, 'a, '_> {
     fn logical(&mut self, left: &ast::Expr, op: Operator, right: &ast::Expr) -> Result<Typed> {
         const MOST_REPEATED_TERMS: usize = 64;
         let (left, mut right) = (self.logical_operand(left)?, self.logical_operand(right)?);
-        if right.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_))))?
+        if calls_function(&right)?
             && !left.is_volatile()
             && nodes::size(&left)? <= MOST_REPEATED_TERMS
         {
@@ -369,7 +372,7 @@ impl<'a> Translator<'_, 'a, '_> {
                 Operator::And => left.clone().is_not_false(),
                 _ => left.clone().is_not_true(),
             };
-            right = when(is_undecided, right).end()?;
+            right = keep_lazy(when(is_undecided, right).end()?)?;
         }
         Ok(boolean(binary_expr(left, op, right)))
     }

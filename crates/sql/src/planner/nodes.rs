@@ -234,6 +234,7 @@ pub(super) fn window(input: LogicalPlan, mut calls: Vec<Assignment>) -> Result<L
             for key in &mut call.params.partition_by {
                 *key = as_key(key.clone(), &input)?;
             }
+            merge_zeros(&mut call.params.partition_by, &input)?;
         }
     }
     let calls = calls.into_iter().map(named).collect();
@@ -263,12 +264,12 @@ pub(super) fn rank_rows(input: LogicalPlan, symbol: &Symbol, order_by: Vec<SortE
     window(input, vec![(symbol.clone(), call.into())])
 }
 
-/// DataFusion sorts -0.0 before 0.0, where they are peers.
-pub(super) fn merge_zeros<'a>(keys: impl IntoIterator<Item = &'a mut SortExpr>, input: &LogicalPlan) -> Result<()> {
+/// DataFusion's sorts and windows tell -0.0 from 0.0, where they are peers.
+pub(super) fn merge_zeros<'a>(keys: impl IntoIterator<Item = &'a mut Expr>, input: &LogicalPlan) -> Result<()> {
     for key in keys {
-        let layout = key.expr.get_type(input.schema())?;
+        let layout = key.get_type(input.schema())?;
         if layout.is_floating() {
-            key.expr = key.expr.clone() + lit(ScalarValue::new_zero(&layout)?);
+            *key = key.clone() + lit(ScalarValue::new_zero(&layout)?);
         }
     }
     Ok(())

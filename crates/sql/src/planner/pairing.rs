@@ -7,6 +7,7 @@
 //!
 //! A *gate* is a flag of the outer rows: the plan has no rows for those where it is not true.
 
+use arrow::datatypes::DataType;
 use datafusion::common::{Column as Symbol, NullEquality, NullHandling};
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, Join, JoinType, LogicalPlan, Operator, SortExpr, Union, Window,
@@ -15,6 +16,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use tributary_spi::{Error, Result};
 
+use super::case::keep_lazy;
 use super::decorrelate::MARK;
 use super::nodes::{self, Assignment, bind, bind_all, column};
 use super::pull_up::{Pulled, is_correlated};
@@ -41,9 +43,10 @@ impl Paired {
     /// The expression on these rows, NULL for padding.
     fn masked(&self, expr: Expr) -> Result<Expr> {
         let expr = bind(expr, &self.plan)?;
-        match &self.present {
-            Some(present) if !expr.get_type(self.plan.schema())?.is_null() => Ok(when(column(present), expr).end()?),
-            _ => Ok(expr),
+        match (&self.present, expr.get_type(self.plan.schema())?) {
+            (None, _) | (_, DataType::Null) => Ok(expr),
+            (Some(present), DataType::Boolean) => keep_lazy(when(column(present), expr).end()?),
+            (Some(present), _) => Ok(when(column(present), expr).end()?),
         }
     }
 

@@ -28,16 +28,20 @@ install_tool() {
     echo "$*" >"$prefix/.installed"
 }
 
-# Puts the pinned Python environment first on PATH, and brings it up to date.
+# install_venv NAME PINS: makes the Python environment NAME, or brings it up to date.
+install_venv() {
+    local venv=$TRIBUTARY_TEST_HOME/$1 pins=$2
+    cmp -s "$pins" "$venv/requirements.txt" && return
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        die "Python 3.11 or later is needed, as python3"
+    echo "installing Python packages in $venv" >&2
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$pins" >&2
+    cp "$pins" "$venv/requirements.txt"
+}
+
+# Puts the tests' pinned Python environment first on PATH.
 use_venv() {
-    local venv=$TRIBUTARY_TEST_HOME/venv pins=$REPO/tests/requirements.txt
-    if ! cmp -s "$pins" "$venv/requirements.txt"; then
-        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-            die "Python 3.11 or later is needed, as python3"
-        echo "installing Python packages in $venv" >&2
-        python3 -m venv "$venv"
-        "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$pins" >&2
-        cp "$pins" "$venv/requirements.txt"
-    fi
-    export PATH=$venv/bin:$PATH
+    install_venv venv "$REPO/tests/requirements.txt"
+    export PATH=$TRIBUTARY_TEST_HOME/venv/bin:$PATH
 }

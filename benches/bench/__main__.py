@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from bench import binary, data, federated, node, queries, tpc, trino_server
+from bench import binary, data, drain, federated, json_functions, node, queries, tpc, trino_server
 from bench.engines import ENGINES
 
 
@@ -25,6 +25,15 @@ def main() -> bool:
     match args.command:
         case "node":
             return node.run(tributary(), args.rows)
+        case "drain":
+            if args.rows < 100 or args.runs < 1:
+                parser.error("--rows must be at least 100, and --runs at least 1")
+            return drain.run(tributary(), args.rows, args.runs, with_trino=not args.without_trino)
+        case "json":
+            if args.runs < 1:
+                parser.error("--runs must be at least 1")
+            peers = ["duckdb"] if args.without_trino else ["trino", "duckdb"]
+            return json_functions.run(tributary, data.prepare("json", args.scale), peers, args.runs)
         case "federated":
             return federated.run(tributary(), data.prepare("tpch", args.scale))
         case "data":
@@ -78,6 +87,19 @@ def _parser() -> argparse.ArgumentParser:
 
     alone = commands.add_parser("node", parents=[built], help="one node's start, latency, memory")
     alone.add_argument("--rows", type=int, default=50_000_000, help="rows to stream")
+
+    drained = commands.add_parser(
+        "drain", parents=[built], help="fetch a large result over HTTP and Flight SQL"
+    )
+    drained.add_argument("--rows", type=int, default=10_000_000, help="default: %(default)s")
+    drained.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    drained.add_argument("--without-trino", action="store_true", help="time only Tributary")
+
+    json = commands.add_parser(
+        "json", parents=[built, scale], help="time JSON functions on a million documents a scale"
+    )
+    json.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    json.add_argument("--without-trino", action="store_true", help="compare only with DuckDB")
 
     commands.add_parser(
         "federated", parents=[built, scale], help="join Parquet, MySQL and PostgreSQL on a cluster"

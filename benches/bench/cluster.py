@@ -42,6 +42,7 @@ class Cluster:
         config: Properties | None = None,
     ) -> None:
         self.nodes: dict[str, Server] = {}
+        self._grpc_ports: dict[str, int] = {}
         self._binary = binary.resolve()
         self._folder = folder.resolve()
         self._catalogs = catalogs
@@ -76,6 +77,10 @@ class Cluster:
     def connect(self, **options: Any) -> Any:
         return client.connect(self.coordinator.port, **options)
 
+    @property
+    def flight_uri(self) -> str:
+        return f"grpc://{HOST}:{self._grpc_ports[COORDINATOR]}"
+
     def query(self, sql: str, **options: Any) -> list[Row]:
         with self.connect(**options) as connection:
             return client.query(connection, sql)
@@ -97,6 +102,7 @@ class Cluster:
     def _start(self, node_id: str) -> Server:
         etc = self._folder / node_id
         http_port, grpc_port = free_ports(2)
+        self._grpc_ports[node_id] = grpc_port
         coordinates = node_id == COORDINATOR
         config: dict[str, object] = {
             "coordinator": coordinates,

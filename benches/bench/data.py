@@ -1,4 +1,4 @@
-"""TPC-H and TPC-DS as unpartitioned Snappy Parquet, in `<root>/<schema>/<table>/part-N.parquet`."""
+"""The data sets as unpartitioned Snappy Parquet, in `<root>/<schema>/<table>/part-N.parquet`."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import duck, home
+from bench import duck, home, json_events
 
 SUITES = ("tpch", "tpcds")
 
@@ -47,8 +47,7 @@ def prepare(suite: str, scale: float) -> Dataset:
         with tempfile.TemporaryDirectory(dir=home.HOME) as scratch:
             staged = Path(scratch, dataset.schema)
             staged.mkdir()
-            generate = _generate_tpch if suite == "tpch" else _generate_tpcds
-            generate(scale, staged)
+            _GENERATORS[suite](scale, staged)
             for file in list(staged.glob("*.parquet")):
                 (staged / file.stem).mkdir()
                 file.rename(staged / file.stem / "part-0.parquet")
@@ -68,3 +67,27 @@ def _generate_tpcds(scale: float, folder: Path) -> None:
         for (table,) in connection.execute("SHOW TABLES").fetchall():
             file = folder / f"{table}.parquet"
             connection.table(table).write_parquet(str(file), compression="snappy")
+
+
+def _generate_drain(millions: float, folder: Path) -> None:
+    """One table of the types that results mostly have, with values that do not repeat in runs."""
+    sql = f"""
+        SELECT i AS id,
+               (hash(i, 1) % 1000000)::integer AS customer,
+               ((hash(i, 2) % 10000000)::bigint * 0.01)::decimal(12, 2) AS amount,
+               (hash(i, 3) % 1000000)::double / 997 AS weight,
+               DATE '2020-01-01' + (hash(i, 4) % 2000)::integer AS placed,
+               ['open', 'packed', 'shipped', 'returned'][1 + (hash(i, 5) % 4)::integer] AS status,
+               'left with neighbour ' || hash(i, 6) % 10000 AS note
+        FROM range({round(millions * 1_000_000)}) AS t(i)
+    """
+    with duck.connect() as connection:
+        connection.sql(sql).write_parquet(str(folder / "sales.parquet"), compression="snappy")
+
+
+_GENERATORS = {
+    "tpch": _generate_tpch,
+    "tpcds": _generate_tpcds,
+    "drain": _generate_drain,
+    "json": json_events.generate,
+}

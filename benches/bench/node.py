@@ -1,15 +1,12 @@
 """The fixed costs of one node: start, idle memory, latency, and memory under a large result."""
 
-import re
 import time
-from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
-from urllib.parse import urlsplit
 
-from bench import home, memory, report
+from bench import home, memory, pages, report
 from bench.cluster import Catalogs, Cluster
 from bench.process import HOST
 
@@ -48,24 +45,6 @@ def run(binary: Path, rows: int) -> bool:
 
 
 def _drain(connection: HTTPConnection, sql: str) -> tuple[int, float]:
-    """Counts rows of plain values without parsing them, so that Python is not what is timed."""
     began = time.perf_counter()
-    pages = _pages(connection, sql)
-    rows = sum(page.count(b"],[") + 1 for page in pages if b'"data":[[' in page)
+    rows = pages.count_rows(connection, sql)
     return rows, time.perf_counter() - began
-
-
-def _pages(connection: HTTPConnection, sql: str) -> Iterator[bytes]:
-    headers = {"X-Trino-User": "test"}
-    connection.request("POST", "/v1/statement", sql.encode(), headers)
-    while True:
-        response = connection.getresponse()
-        page = response.read()
-        if response.status != 200 or b'"errorName"' in page:
-            raise RuntimeError(f"HTTP {response.status} for {sql}: {page[:2000]!r}")
-        yield page
-        next_uri = re.search(rb'"nextUri":"([^"]+)"', page)
-        if next_uri is None:
-            return
-        target = urlsplit(next_uri[1].decode())._replace(scheme="", netloc="").geturl()
-        connection.request("GET", target, headers=headers)

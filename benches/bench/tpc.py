@@ -58,7 +58,7 @@ def _measure(plan: Plan, name: str, binary: Callable[[], Path]) -> Outcomes:
     try:
         with ENGINES[name](plan.dataset, binary) as engine:
             for number in plan.numbers:
-                outcome = outcomes[number] = _time(plan, engine, texts[number])
+                outcome = outcomes[number] = time_query(plan, engine, texts[number])
                 progress = outcome.error or " ".join(f"{each:.3f}" for each in outcome.seconds)
                 print(f"{name} q{number}: {progress}", file=sys.stderr)
     finally:
@@ -66,7 +66,7 @@ def _measure(plan: Plan, name: str, binary: Callable[[], Path]) -> Outcomes:
     return outcomes
 
 
-def _time(plan: Plan, engine: Engine, sql: str) -> Outcome:
+def time_query(plan: Plan, engine: Engine, sql: str) -> Outcome:
     outcome = Outcome(plan.warmups)
     with memory.Peak(engine.pids) as peak:
         try:

@@ -97,7 +97,7 @@ impl Planner<'_> {
         };
         for (_, call) in &mut calls {
             if let Expr::WindowFunction(call) = call {
-                nodes::merge_zeros(call.params.order_by.iter_mut().map(|key| &mut key.expr), &plan)?;
+                nodes::merge_peers(call.params.order_by.iter_mut().map(|key| &mut key.expr), &plan)?;
             }
         }
         while let Some(first) = calls.first().map(layout) {

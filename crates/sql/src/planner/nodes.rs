@@ -231,10 +231,7 @@ pub(super) fn distinct<'a>(
 pub(super) fn window(input: LogicalPlan, mut calls: Vec<Assignment>) -> Result<LogicalPlan> {
     for (_, call) in &mut calls {
         if let Expr::WindowFunction(call) = call {
-            for key in &mut call.params.partition_by {
-                *key = as_key(key.clone(), &input)?;
-            }
-            merge_zeros(&mut call.params.partition_by, &input)?;
+            merge_peers(&mut call.params.partition_by, &input)?;
         }
     }
     let calls = calls.into_iter().map(named).collect();
@@ -264,13 +261,15 @@ pub(super) fn rank_rows(input: LogicalPlan, symbol: &Symbol, order_by: Vec<SortE
     window(input, vec![(symbol.clone(), call.into())])
 }
 
-/// DataFusion's sorts and windows tell -0.0 from 0.0, where they are peers.
-pub(super) fn merge_zeros<'a>(keys: impl IntoIterator<Item = &'a mut Expr>, input: &LogicalPlan) -> Result<()> {
+/// Gives equal keys the same bits, as DataFusion's sorts and windows would tell -0.0 from 0.0.
+pub(super) fn merge_peers<'a>(keys: impl IntoIterator<Item = &'a mut Expr>, input: &LogicalPlan) -> Result<()> {
     for key in keys {
         let layout = key.get_type(input.schema())?;
-        if layout.is_floating() {
-            *key = key.clone() + lit(ScalarValue::new_zero(&layout)?);
-        }
+        *key = if layout.is_floating() {
+            key.clone() + lit(ScalarValue::new_zero(&layout)?)
+        } else {
+            semantics::grouping_key(key.clone(), &layout)?
+        };
     }
     Ok(())
 }

@@ -206,7 +206,7 @@ impl Planner<'_> {
         if ending.order() == Order::Kept {
             // Only a later key, or WITH TIES, shows which rows are peers.
             let with_peers = keys.len().saturating_sub(usize::from(!ending.with_ties));
-            nodes::merge_zeros(keys.iter_mut().take(with_peers).map(|key| &mut key.expr), &plan)?;
+            nodes::merge_peers(keys.iter_mut().take(with_peers).map(|key| &mut key.expr), &plan)?;
             let computed = keys
                 .iter_mut()
                 .map(|key| self.as_column(&mut key.expr))

@@ -194,7 +194,8 @@ fn after_word(parser: &mut Parser, word: Ident) -> Parsed<Expr> {
         ("row", Token::LParen) => parenthesized(parser, |parser| {
             parser.parse_comma_separated(Parser::parse_expr)
         })
-        .map(Expr::Tuple),
+        // A bare tuple in GROUP BY is a list of keys.
+        .map(|fields| Expr::Nested(Box::new(Expr::Tuple(fields)))),
         ("interval", Token::SingleQuotedString(_)) => interval(parser, span),
         ("interval", Token::Plus | Token::Minus) if then_string => interval(parser, span),
         ("double", _) if is_word(next, "precision") && then_string => {

@@ -1,4 +1,4 @@
-//! Calls of scalar functions and of aggregates.
+//! Calls of scalar functions and of aggregates, and their lambdas.
 
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::grouping::grouping_udaf;
@@ -6,16 +6,19 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, cast};
 use datafusion::sql::sqlparser::ast::{
     self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArgumentList, FunctionArguments, NullTreatment, OrderByExpr,
+    FunctionArgumentList, FunctionArguments, LambdaFunction, NullTreatment, OrderByExpr,
 };
+use itertools::Itertools;
 use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
+use super::deferred::Deferred;
 use super::expression::{Clause, Translator};
+use super::subquery::unnested;
 use super::tables::name_parts;
 use super::{refuse_clauses, unsupported};
 use crate::limits;
-use crate::semantics::{self, FunctionKind};
-use crate::syntax::fold_name;
+use crate::semantics::{self, FunctionKind, Lambda, Lambdas};
+use crate::syntax::{fold, fold_name};
 use crate::typed::Typed;
 
 /// The parts of a call that Trino has.
@@ -96,6 +99,32 @@ impl<'q> CallSyntax<'q> {
     }
 }
 
+struct LambdaArguments<'c, 't, 'a, 'q> {
+    translator: &'c mut Translator<'t, 'a, 'q>,
+    lambdas: Vec<&'c LambdaFunction>,
+}
+
+impl Lambdas for LambdaArguments<'_, '_, '_, '_> {
+    fn count(&self) -> usize {
+        self.lambdas.len()
+    }
+
+    fn bind(&mut self, index: usize, parameter_types: &[SqlType]) -> Result<Lambda> {
+        let missing = || Error::internal("A function was given too few lambdas");
+        let syntax = self.lambdas.get(index).ok_or_else(missing)?;
+        self.translator.lambda(syntax, parameter_types)
+    }
+}
+
+/// Such a value is computed beforehand, once for a row, where a lambda or `TRY` has no say.
+fn refuse_shared_values<'d>(mut deferred: impl Iterator<Item = &'d Deferred>) -> Result<()> {
+    let is_shared = |item: &Deferred| matches!(item, Deferred::Value((_, value)) if value.is_volatile());
+    refuse_clauses(&[(
+        deferred.any(is_shared),
+        "Within a lambda or TRY, a random operand of BETWEEN or CASE",
+    )])
+}
+
 impl Translator<'_, '_, '_> {
     pub(super) fn function(&mut self, function: &Function, whole: &ast::Expr) -> Result<Typed> {
         let call = CallSyntax::new(function, whole)?;
@@ -110,6 +139,7 @@ impl Translator<'_, '_, '_> {
         }
         match (semantics::function_kind(name), &function.over) {
             (_, None) if name == "grouping" => self.grouping(&call),
+            (_, None) if name == "try" => self.attempt(&call),
             (Some(FunctionKind::Aggregate), None) => self.aggregate(&call),
             (Some(FunctionKind::Aggregate), Some(window)) => self.window_function(&call, window),
             (Some(FunctionKind::Window), Some(window)) => {
@@ -128,10 +158,77 @@ impl Translator<'_, '_, '_> {
             (_, over) => {
                 refuse_clauses(&[(over.is_some(), "OVER for a scalar function")])?;
                 call.refuse_aggregate_clauses()?;
-                let args = self.arguments(&call)?;
-                self.bounded(semantics::call(name, args, self.session())?)
+                let value = self.scalar(&call)?;
+                self.bounded(value)
             }
         }
+    }
+
+    fn scalar(&mut self, call: &CallSyntax<'_>) -> Result<Typed> {
+        let session = self.session();
+        let last_lambdas = call.args.iter().rev().map_while(|arg| match unnested(arg) {
+            ast::Expr::Lambda(lambda) => Some(lambda),
+            _ => None,
+        });
+        let mut lambdas: Vec<_> = last_lambdas.collect();
+        if lambdas.is_empty() {
+            return semantics::call(&call.name, self.arguments(call)?, session);
+        }
+        lambdas.reverse();
+        let values = call.args.iter().take(call.args.len() - lambdas.len());
+        let values = values.map(|arg| self.translate(arg)).collect::<Result<_>>()?;
+        let mut lambdas = LambdaArguments {
+            translator: self,
+            lambdas,
+        };
+        semantics::call_with_lambdas(&call.name, values, &mut lambdas, session)
+    }
+
+    /// `TRY`. Aggregates, windows and subqueries within it are computed outside, as in Trino.
+    fn attempt(&mut self, call: &CallSyntax<'_>) -> Result<Typed> {
+        let ([value], Ok(())) = (call.args.as_slice(), call.refuse_aggregate_clauses()) else {
+            let message = "The 'try' function must have exactly one argument, and no clause";
+            return Err(Error::new(ErrorCode::SyntaxError, message));
+        };
+        let before = self.deferred.len();
+        let value = self.translate(value)?;
+        refuse_shared_values(self.deferred.iter().skip(before))?;
+        semantics::attempt(value)
+    }
+
+    fn lambda(&mut self, syntax: &LambdaFunction, types: &[SqlType]) -> Result<Lambda> {
+        let names: Vec<_> = syntax.params.iter().map(|parameter| fold(&parameter.name)).collect();
+        if names.len() != types.len() {
+            let message = format!(
+                "Expected a lambda that takes {} argument(s) but got {}",
+                types.len(),
+                names.len()
+            );
+            return Err(Error::new(ErrorCode::InvalidParameterUsage, message));
+        }
+        if let Some(name) = names.iter().duplicates().next() {
+            let message = format!("Column '{name}' is ambiguous");
+            return Err(Error::new(ErrorCode::AmbiguousName, message));
+        }
+        let (around, mut parameters) = (self.lambda_parameters.len(), Vec::new());
+        for (name, ty) in names.into_iter().zip(types.iter().cloned()) {
+            let symbol = self.planner.symbol("parameter");
+            let expr = Expr::Column(symbol.clone());
+            self.lambda_parameters.push((name, Typed { expr, ty }));
+            parameters.push(symbol);
+        }
+        let clause = std::mem::replace(&mut self.clause, Clause::Scalar("Lambda"));
+        let outside = self.take_deferred();
+        let body = self.translate(&syntax.body);
+        let within = std::mem::replace(&mut self.deferred, outside);
+        self.clause = clause;
+        self.lambda_parameters.truncate(around);
+        let body = body?;
+        refuse_shared_values(within.iter())?;
+        if !within.is_empty() {
+            return Err(Error::not_supported("Lambda expression cannot contain subqueries"));
+        }
+        Ok(Lambda { parameters, body })
     }
 
     pub(super) fn arguments(&mut self, call: &CallSyntax<'_>) -> Result<Vec<Typed>> {
@@ -195,7 +292,7 @@ impl Translator<'_, '_, '_> {
 
     fn aggregate(&mut self, syntax: &CallSyntax<'_>) -> Result<Typed> {
         self.require_aggregates_allowed(syntax)?;
-        let (args, filter, order_by) = self.before_aggregation(|this| {
+        let (mut args, filter, mut order_by) = self.before_aggregation(|this| {
             Ok((
                 this.arguments(syntax)?,
                 this.call_filter(syntax)?,
@@ -210,7 +307,20 @@ impl Translator<'_, '_, '_> {
             let message = "For aggregate function with DISTINCT, ORDER BY expressions must appear in arguments";
             return Err(Error::new(ErrorCode::ExpressionNotInDistinct, message));
         }
+        if syntax.is_distinct {
+            for arg in &mut args {
+                let key = semantics::distinct_key(arg.clone()).expr;
+                for sort in order_by.iter_mut().filter(|sort| sort.expr == arg.expr) {
+                    sort.expr = key.clone();
+                }
+                arg.expr = key;
+            }
+        }
         let call = semantics::aggregate(&syntax.name, args, self.session())?;
+        // The others give the same result in any order, and DataFusion's count cannot take one.
+        if !call.function.order_sensitivity().is_beneficial() {
+            order_by.clear();
+        }
         let (function, args) = (call.function.clone(), call.args.clone());
         let function =
             AggregateFunction::new_udf(function, args, syntax.is_distinct, filter, order_by, None);

@@ -30,8 +30,8 @@ pub(crate) use aggregates::{aggregate, single_value};
 pub(crate) use arithmetic::{arithmetic, negate};
 pub(crate) use casts::cast;
 pub(crate) use coercion::{assign, coerce, common_type};
-pub(crate) use comparison::{compare, grouping_key, in_list};
-pub(crate) use descriptions::{FunctionDescription, function_descriptions};
+pub(crate) use comparison::{compare, distinct_key, grouping_key, in_list, join_key};
+pub(crate) use descriptions::function_descriptions;
 pub(crate) use functions::{attempt, call, call_with_lambdas, row_field};
 pub(crate) use lambda::{Lambda, Lambdas, rewrite_lambda};
 pub(crate) use like::like;
@@ -42,3 +42,4 @@ pub(crate) use literals::{
 pub(crate) use registry::{FunctionKind, argument_types, function_kind, function_names};
 pub use registry::{aggregate_functions, scalar_functions};
 pub(crate) use windows::window;
+pub use windows::window_functions;

@@ -11,6 +11,7 @@ use super::casts::cast;
 use super::kernel::Kernel;
 use super::signature::{Body, Function};
 use super::{aggregates, arithmetic, casts, coercion, comparison, functions, like, windows};
+use crate::planner::plumbing_functions;
 use crate::typed::Typed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,6 +70,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
             .copied()
             .unique()
             .map(Kernel::udf)
+            .chain(plumbing_functions())
             .collect()
     });
     ALL.clone()

@@ -21,8 +21,6 @@ pub(super) enum Parameter {
     Comparable,
     Orderable,
     Boolean,
-    Tinyint,
-    Smallint,
     Integer,
     Bigint,
     Real,
@@ -38,13 +36,10 @@ pub(super) enum Parameter {
     Char,
     Varbinary,
     Json,
-    Uuid,
     HyperLogLog,
     Date,
     /// A date or a timestamp, as it is.
     Calendar,
-    /// A time or a timestamp, as it is. A date becomes a timestamp.
-    Clock,
     YearToMonth,
     DayToSecond,
     Array,
@@ -69,16 +64,13 @@ impl Parameter {
             | (Self::Decimal, T::Decimal { .. })
             | (Self::Float, T::Real)
             | (Self::Varchar, T::Varchar(_))
-            | (Self::Clock, T::Time(_))
-            | (Self::Calendar | Self::Clock, T::Timestamp(_) | T::TimestampWithZone(..))
+            | (Self::Calendar, T::Timestamp(_) | T::TimestampWithZone(..))
             | (Self::Array, T::Array(_))
             | (Self::Map, T::Map(..)) => Some(ty.clone()),
             (Self::Comparable, _) => is_comparable(ty).then(|| ty.clone()),
             (Self::Orderable, _) => is_orderable(ty).then(|| ty.clone()),
             (Self::Number, _) => can_coerce(ty, &T::Double).then(|| ty.clone()),
             (Self::Boolean, _) => coerced(T::Boolean),
-            (Self::Tinyint, _) => coerced(T::Tinyint),
-            (Self::Smallint, _) => coerced(T::Smallint),
             (Self::Integer, _) => coerced(T::Integer),
             (Self::Bigint | Self::Whole, _) => coerced(T::Bigint),
             (Self::Real, T::Real) => Some(T::Real),
@@ -87,10 +79,8 @@ impl Parameter {
             (Self::Char, _) => common_type(ty, &T::Char(0)),
             (Self::Varbinary, _) => coerced(T::Varbinary),
             (Self::Json, _) => coerced(T::Json),
-            (Self::Uuid, _) => coerced(T::Uuid),
             (Self::HyperLogLog, _) => coerced(T::HyperLogLog),
             (Self::Date | Self::Calendar, _) => coerced(T::Date),
-            (Self::Clock, _) => coerced(T::Timestamp(0)),
             (Self::YearToMonth, _) => coerced(T::IntervalYearToMonth),
             (Self::DayToSecond, _) => coerced(T::IntervalDayToSecond),
             (Self::Array, _) => coerced(T::Array(unknown())),
@@ -124,7 +114,6 @@ impl fmt::Display for Parameter {
             Self::Whole => f.write_str("bigint"),
             Self::Float => f.write_str("double"),
             Self::Calendar => f.write_str("date or timestamp"),
-            Self::Clock => f.write_str("time or timestamp"),
             Self::YearToMonth => SqlType::IntervalYearToMonth.fmt(f),
             Self::DayToSecond => SqlType::IntervalDayToSecond.fmt(f),
             _ => f.write_str(&format!("{self:?}").to_lowercase()),

@@ -10,31 +10,9 @@ use arrow::compute::{concat, is_null, nullif, take};
 use arrow::datatypes::DataType;
 use tributary_spi::{Result, SqlType};
 
-use super::{Conversion, invalid_cast, is_lossless_widening, keeps_every_value_as_it_is};
+use super::{Conversion, invalid_cast};
 use crate::semantics::arguments::wrong_layout;
-use crate::semantics::coercion::all_leaves;
 use crate::semantics::collections::check_keys;
-
-/// Whether no map within the type can come to hold a key twice.
-pub(super) fn keeps_keys_distinct(from: &SqlType, to: &SqlType) -> bool {
-    match (from, to) {
-        (SqlType::Array(from), SqlType::Array(to)) => keeps_keys_distinct(from, to),
-        (SqlType::Row(from), SqlType::Row(to)) => from
-            .iter()
-            .zip(to)
-            .all(|(from, to)| keeps_keys_distinct(&from.ty, &to.ty)),
-        (SqlType::Map(from_key, from), SqlType::Map(to_key, to)) => {
-            let is_lossless = |from: &SqlType, to: &SqlType| {
-                from == to
-                    || *from == SqlType::Unknown
-                    || keeps_every_value_as_it_is(from, to)
-                    || is_lossless_widening(from, to)
-            };
-            all_leaves(from_key, to_key, is_lossless) && keeps_keys_distinct(from, to)
-        }
-        _ => true,
-    }
-}
 
 pub(super) fn convert(cast: Conversion<'_>, values: &ArrayRef) -> Result<ArrayRef> {
     let strict = Conversion {
@@ -110,6 +88,7 @@ fn convert_all(cast: Conversion<'_>, values: &ArrayRef) -> Result<ArrayRef> {
                 nulls,
             )?)
         }
+        (SqlType::Json, ..) => super::json::to_nested(cast, values)?,
         _ => return Err(cast.missing()),
     })
 }

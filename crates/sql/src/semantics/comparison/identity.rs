@@ -17,27 +17,39 @@ use crate::typed::Typed;
 
 pub(super) const CANONICAL: Kernel =
     Kernel::new("$canonical", |args| canonical(&args.expanded(0)?));
+pub(super) const IDENTITY: Kernel = Kernel::new("$identity", |args| {
+    let identities = Identities::of(&[&args.expanded(0)?])?;
+    args.map_bytes(|row, out| {
+        out.extend_from_slice(identities.key(0, row));
+        Ok(())
+    })
+});
 
-/// DataFusion knows that 0.0 is -0.0, but not within another value.
-fn has_several_forms(ty: &SqlType) -> bool {
-    !ty.is_float() && contains(ty, |ty| ty.is_float() || matches!(ty, SqlType::Map(..)))
-}
-
-pub(super) fn key(value: Typed) -> Typed {
-    if !has_several_forms(&value.ty) {
+/// The value in the one form that all have that are the same, for an aggregate with `DISTINCT`.
+pub(crate) fn distinct_key(value: Typed) -> Typed {
+    if !contains(&value.ty, |ty| ty.is_float() || matches!(ty, SqlType::Map(..))) {
         return value;
     }
     let ty = value.ty.clone();
     CANONICAL.call(vec![value], ty)
 }
 
-/// The value in the form in which DataFusion can group, partition or join by it.
+/// The same to group or partition by, where DataFusion itself takes a bare -0.0 for 0.0.
 pub(crate) fn grouping_key(expr: Expr, layout: &DataType) -> Result<Expr> {
     if !layout.is_nested() {
         return Ok(expr);
     }
     let ty = SqlType::from_arrow(layout)?;
-    Ok(key(Typed { expr, ty }).expr)
+    Ok(distinct_key(Typed { expr, ty }).expr)
+}
+
+/// Bytes in place of a nested value. A join seeks the least of its keys, and a map has no order.
+pub(crate) fn join_key(expr: Expr, layout: &DataType) -> Result<Expr> {
+    if !layout.is_nested() {
+        return Ok(expr);
+    }
+    let ty = SqlType::from_arrow(layout)?;
+    Ok(IDENTITY.call(vec![Typed { expr, ty }], SqlType::Varbinary).expr)
 }
 
 /// The same values, such that those that are not distinct have the same bits.

@@ -17,7 +17,7 @@ use tributary_spi::{Error, Result, Session, SqlType};
 
 pub(super) use self::comparator::{Outcome, Purpose, comparator};
 pub(super) use self::identity::{Identities, canonical};
-pub(crate) use self::identity::grouping_key;
+pub(crate) use self::identity::{distinct_key, grouping_key, join_key};
 use super::arguments::{Arguments, row_mask};
 use super::casts::{cast, is_lossless_widening};
 use super::coercion::{common_type, common_type_of};
@@ -27,7 +27,7 @@ use super::number::precision_and_scale;
 use crate::typed::Typed;
 
 const COMPARE: Kernel = Kernel::new("$compare", run_compare);
-pub(super) const KERNELS: &[Kernel] = &[COMPARE, floats::ORDERED, identity::CANONICAL];
+pub(super) const KERNELS: &[Kernel] = &[COMPARE, floats::ORDERED, identity::CANONICAL, identity::IDENTITY];
 
 fn contains(ty: &SqlType, test: fn(&SqlType) -> bool) -> bool {
     test(ty)
@@ -75,7 +75,8 @@ pub(crate) fn compare(
     };
     Ok(match (operator, &left.ty) {
         (IsDistinctFrom | IsNotDistinctFrom, _) => {
-            plain(operator, identity::key(left), identity::key(right))
+            let key = |value: Typed| join_key(value.expr, &value.ty.arrow_type());
+            boolean(binary_expr(key(left)?, operator, key(right)?))
         }
         (_, SqlType::Real | SqlType::Double) => floats::compare(operator, left, right),
         (_, SqlType::Unknown | SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_)) => by_kernel(operator, left, right),

@@ -110,7 +110,8 @@ fn close(parameters: &[Symbol], body: Expr) -> Result<Expr> {
         captures.push(math::expr_fn::random());
     }
     let bytes = body.to_bytes().map_err(|_| {
-        Error::not_supported("An expression within a lambda or TRY is nested too deeply")
+        let message = "The statement is too large: a lambda or TRY holds more than about 45 levels of calls";
+        Error::new(ErrorCode::QueryTextTooLarge, message)
     })?;
     let text = body.to_string().chars().take(SHOWN_CHARACTERS).collect();
     let header = [

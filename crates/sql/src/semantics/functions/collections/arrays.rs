@@ -30,8 +30,8 @@ const ARRAY_OF_FIRST: Returns = |args| array_of(FIRST(args));
 #[rustfmt::skip]
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::kernel(&["concat"], &[Array, Array], FIRST, Kernel::new("$concat_arrays", concat)).variadic().unified(),
-    Function::kernel(&["concat"], &[Array, Any], FIRST, Kernel::seeing_nulls("$append", |args| add(args, 0, 1))).unified(),
-    Function::kernel(&["concat"], &[Any, Array], LAST, Kernel::seeing_nulls("$prepend", |args| add(args, 1, 0))).unified(),
+    Function::kernel(&["concat"], &[Array, Any], FIRST, Kernel::new("$append", |args| add(args, 0, 1))).unified(),
+    Function::kernel(&["concat"], &[Any, Array], LAST, Kernel::new("$prepend", |args| add(args, 1, 0))).unified(),
     Function::kernel(&["flatten"], &[ArrayOf(&Array)], element_type, Kernel::new("$flatten", flatten)),
     Function::kernel(&["repeat"], &[Any, Integer], ARRAY_OF_FIRST, Kernel::seeing_nulls("$repeat", repeat)),
     Function::kernel(&["reverse"], &[Array], FIRST, Kernel::new("$reverse_array", reverse)),
@@ -61,7 +61,7 @@ fn concat(args: &Arguments) -> Result<ArrayRef> {
 /// Joins the array and the element in these arguments, in the order of the arguments.
 fn add(args: &Arguments, array: usize, element: usize) -> Result<ArrayRef> {
     let (arrays, added) = (Collections::new(args, array)?, args.array(element)?);
-    let chosen = args.only(array)?.choose(|row, places| {
+    let chosen = args.choose(|row, places| {
         let place = arrays.elements.len() + (row & row_mask(added));
         if element < array {
             places.extend([place].into_iter().chain(arrays.at(row)));

@@ -180,7 +180,11 @@ pub(crate) fn resolve_type(ty: &DataType) -> Result<SqlType> {
         DataType::Struct(fields, _) => fields
             .iter()
             .map(|field| {
-                let name = field.field_name.as_ref().map(fold);
+                // Unlike other names, a field's keeps its letter case if it is quoted.
+                let name = field.field_name.as_ref().map(|name| match name.quote_style {
+                    Some(_) => name.value.clone(),
+                    None => fold(name),
+                });
                 Ok(RowField {
                     name,
                     ty: resolve_type(&field.field_type)?,

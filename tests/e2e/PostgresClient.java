@@ -1,6 +1,5 @@
 import java.math.BigDecimal;
 import java.sql.*;
-import java.time.LocalDate;
 import java.time.LocalDateTime;
 import java.time.OffsetDateTime;
 import java.util.Arrays;
@@ -12,6 +11,7 @@ public class PostgresClient {
         try (Connection connection = DriverManager.getConnection(arguments[0])) {
             metadata(connection);
             prepared(connection);
+            changedTable(connection);
             writes(connection);
             fetchSize(connection);
             cancel(connection, arguments[1]);
@@ -48,13 +48,13 @@ public class PostgresClient {
                 result.getColumnName(1), result.getPrecision(1), result.getScale(1));
 
         PreparedStatement echo = connection.prepareStatement(
-                "SELECT ?, ?, ?, ?, ?, CAST(? AS timestamp(6)), ?, ?, ?, ?, ?");
+                "SELECT ?, ?, ?, ?, CAST(? AS date), CAST(? AS timestamp(6)), ?, ?, ?, ?, ?");
         for (int run = 0; run < 8; run++) {
             echo.setLong(1, -7);
             echo.setDouble(2, 1.5);
             echo.setBigDecimal(3, new BigDecimal("-12.30"));
             echo.setString(4, "it's");
-            echo.setObject(5, LocalDate.parse("2024-01-31"));
+            echo.setDate(5, Date.valueOf("2024-01-31"));
             echo.setTimestamp(6, Timestamp.valueOf(LocalDateTime.parse("2024-01-31T10:15:00.123456")));
             echo.setObject(7, OffsetDateTime.parse("2024-01-31T10:15+08:00"));
             echo.setBytes(8, new byte[] {0, -1});
@@ -68,6 +68,18 @@ public class PostgresClient {
                     Arrays.toString(row.getBytes(8)),
                     Arrays.toString((Object[]) row.getArray(9).getArray()),
                     row.getObject(10), row.getObject(11));
+        }
+    }
+
+    static void changedTable(Connection connection) throws SQLException {
+        Statement statement = connection.createStatement();
+        PreparedStatement read = connection.prepareStatement("SELECT x FROM changing");
+        for (String value : new String[] {"1.5", "1.25"}) {
+            statement.execute("CREATE TABLE changing AS SELECT " + value + " AS x");
+            for (int run = 0; run < 6; run++) {
+                printAll("changed table", read.executeQuery(), "x");
+            }
+            statement.execute("DROP TABLE changing");
         }
     }
 

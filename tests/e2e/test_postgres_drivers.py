@@ -143,6 +143,10 @@ def test_jdbc_gets_the_same_values_before_and_after_it_turns_to_binary(jdbc):
     assert jdbc["prepared"] == [row] * 8
 
 
+def test_jdbc_prepares_again_when_a_table_changes(jdbc):
+    assert jdbc["changed table"] == [["1.5"]] * 6 + [["1.25"]] * 6
+
+
 def test_jdbc_writes_a_batch_but_not_in_a_transaction(jdbc):
     assert jdbc["batch"] == [["[1, 1]"]]
     assert jdbc["in a transaction"] == [["25001"], ["25P02"]]

@@ -12,6 +12,8 @@ pub struct Failure {
     message: String,
     /// Counted in characters of the client's text, from 1.
     pub position: Option<usize>,
+    /// The function in which PostgreSQL raises this error, where drivers know it by that.
+    routine: Option<&'static str>,
     /// The connection ends with it.
     pub fatal: bool,
 }
@@ -22,6 +24,7 @@ impl Failure {
             state,
             message: message.into(),
             position: None,
+            routine: None,
             fatal: false,
         }
     }
@@ -36,6 +39,15 @@ impl Failure {
 
     pub fn too_many(what: &str, limit: usize) -> Self {
         Self::new("54000", format!("A connection may hold {limit} {what}"))
+    }
+
+    /// pgjdbc answers this one by preparing its statement again.
+    pub fn stale_statement() -> Self {
+        let message = "The result of a prepared statement has changed its types; prepare it again";
+        Self {
+            routine: Some("RevalidateCachedQuery"),
+            ..Self::not_supported(message)
+        }
     }
 
     pub fn disconnected() -> Self {
@@ -56,6 +68,7 @@ impl Failure {
             (b'M', without_nul(&self.message)),
         ];
         fields.extend(self.position.map(|position| (b'P', position.to_string())));
+        fields.extend(self.routine.map(|routine| (b'R', routine.to_owned())));
         ErrorResponse::new(fields)
     }
 }

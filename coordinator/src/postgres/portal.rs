@@ -50,9 +50,7 @@ impl Statement {
         if *self.result_types.get_or_init(|| types.clone()) == types {
             return Ok(());
         }
-        Err(Failure::not_supported(
-            "The result of a prepared statement has changed its types; prepare it again",
-        ))
+        Err(Failure::stale_statement())
     }
 }
 

@@ -22,11 +22,11 @@ pub(super) fn failed(error: Error) -> Status {
 /// NOT_SUPPORTED is not `Unimplemented`, which drivers take for a missing call and hide.
 fn code(code: ErrorCode) -> Code {
     match code {
-        ErrorCode::UserCanceled | ErrorCode::AbandonedQuery => Code::Cancelled,
+        ErrorCode::UserCanceled => Code::Cancelled,
         ErrorCode::PermissionDenied => Code::PermissionDenied,
         ErrorCode::CatalogNotFound | ErrorCode::SchemaNotFound | ErrorCode::TableNotFound => Code::NotFound,
         ErrorCode::AlreadyExists | ErrorCode::SchemaAlreadyExists | ErrorCode::TableAlreadyExists => Code::AlreadyExists,
-        ErrorCode::ExceededTimeLimit => Code::DeadlineExceeded,
+        ErrorCode::ExceededTimeLimit | ErrorCode::AbandonedQuery => Code::DeadlineExceeded,
         ErrorCode::ServerShuttingDown | ErrorCode::NoNodesAvailable => Code::Unavailable,
         _ => match code.error_type() {
             ErrorType::User => Code::InvalidArgument,

@@ -133,7 +133,11 @@ pub(super) fn join_on_keys(
     condition: Option<Expr>,
     nulls: NullEquality,
 ) -> Result<LogicalPlan> {
-    let keys = keys.into_iter().map(|(first, second)| Ok((as_key(first, &left)?, as_key(second, &right)?)));
+    let join_key = |value: Expr, side: &LogicalPlan| {
+        let layout = value.get_type(side.schema())?;
+        semantics::join_key(value, &layout)
+    };
+    let keys = keys.into_iter().map(|(first, second)| Ok((join_key(first, &left)?, join_key(second, &right)?)));
     let keys = keys.collect::<Result<_>>()?;
     let (left, right) = (Arc::new(left), Arc::new(right));
     let join = Join::try_new(

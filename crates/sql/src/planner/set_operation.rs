@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::NullEquality;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Union};
+use datafusion::logical_expr::{JoinType, LogicalPlan, Union};
 use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
@@ -127,8 +127,8 @@ impl Planner<'_> {
         );
         let mut keys: Vec<_> = std::iter::zip(&fields, &right_fields)
             .filter(|(field, _)| field.ty != SqlType::Unknown)
-            .map(|(left, right)| Ok((self.join_key(left)?, self.join_key(right)?)))
-            .collect::<Result<_>>()?;
+            .map(|(left, right)| (column(&left.symbol), column(&right.symbol)))
+            .collect();
         if is_distinct {
             left = nodes::distinct(left, fields.iter().map(|field| &field.symbol))?;
         } else {
@@ -146,14 +146,6 @@ impl Planner<'_> {
         let plan =
             nodes::join_on_keys(left, right, kind, keys, None, NullEquality::NullEqualsNull)?;
         Ok(Relation { plan, fields })
-    }
-
-    /// A join seeks the least of its keys, which DataFusion can do for a map only inside a row.
-    fn join_key(&self, field: &Field) -> Result<Expr> {
-        Ok(match field.ty {
-            SqlType::Map(..) => semantics::call("$row", vec![field.value()], self.session())?.expr,
-            _ => column(&field.symbol),
-        })
     }
 
     pub(super) fn fields_like(&mut self, relation: &Relation, types: &[SqlType]) -> Vec<Field> {

@@ -90,13 +90,17 @@ impl<'a> Signature<'a> {
                 vec![Argument::Long(length.unwrap_or(UNBOUNDED_LENGTH))],
             ),
             SqlType::Char(length) => ("char", vec![Argument::Long(*length)]),
+            SqlType::HyperLogLog => ("HyperLogLog", vec![]),
+            SqlType::TimeWithZone(digits, _) => ("time with time zone", fraction(*digits)),
             SqlType::Varbinary => ("varbinary", vec![]),
             SqlType::Json => ("json", vec![]),
             SqlType::Uuid => ("uuid", vec![]),
             SqlType::Date => ("date", vec![]),
             SqlType::Time(digits) => ("time", fraction(*digits)),
             SqlType::Timestamp(digits) => ("timestamp", fraction(*digits)),
-            SqlType::TimestampWithZone(digits) => ("timestamp with time zone", fraction(*digits)),
+            SqlType::TimestampWithZone(digits, _) => {
+                ("timestamp with time zone", fraction(*digits))
+            }
             SqlType::IntervalYearToMonth => ("interval year to month", vec![]),
             SqlType::IntervalDayToSecond => ("interval day to second", vec![]),
             SqlType::Array(element) => ("array", vec![nested(element)]),
@@ -120,8 +124,8 @@ impl<'a> Signature<'a> {
         match (self.raw_type, self.arguments.as_slice()) {
             (name, []) if name.starts_with("interval") => name.to_uppercase(),
             (name, [] | [Argument::Long(UNBOUNDED_LENGTH)]) => name.to_owned(),
-            ("timestamp with time zone", [Argument::Long(digits)]) => {
-                format!("timestamp({digits}) with time zone")
+            (name, [Argument::Long(digits)]) if name.ends_with(" zone") => {
+                name.replacen(' ', &format!("({digits}) "), 1)
             }
             (name, arguments) => {
                 let arguments: Vec<_> = arguments.iter().map(Argument::spelling).collect();

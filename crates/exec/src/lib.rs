@@ -9,6 +9,7 @@
 
 mod engine;
 mod explain;
+mod filter_pushdown;
 mod filters;
 mod interrupt;
 mod memory;
@@ -18,6 +19,7 @@ mod plan;
 mod rules;
 mod session_state;
 mod settings;
+mod short_circuit;
 mod stages;
 mod table_source;
 mod task;

@@ -16,6 +16,7 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 
 use crate::operators::{Hidden, OpaqueExec, ScanExec};
+use crate::short_circuit::short_circuit_filters;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -39,6 +40,10 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
             )));
         }
     }
+    rules.push(Arc::new(EachOperator(
+        "short_circuit_filters",
+        |plan| Ok(short_circuit_filters(plan)),
+    )));
     rules.push(Arc::new(EachOperator(
         "sieve_distant_scans",
         sieve_distant_scans,

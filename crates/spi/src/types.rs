@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Session, Zone};
 
 const FIELD_METADATA_KEY: &str = "tributary.type";
 
@@ -41,11 +41,15 @@ pub enum SqlType {
     /// Held in microseconds, as are timestamps; the number is the count of fraction digits.
     Time(u8),
     Timestamp(u8),
-    /// An instant, held and shown in UTC.
-    TimestampWithZone(u8),
+    /// An instant, held in UTC and shown in the zone.
+    TimestampWithZone(u8, Zone),
+    /// Held as the time of day in UTC. The zone is never a region.
+    TimeWithZone(u8, Zone),
     IntervalYearToMonth,
     /// Held in milliseconds.
     IntervalDayToSecond,
+    /// A sketch of distinct values.
+    HyperLogLog,
     Array(Box<SqlType>),
     Map(Box<SqlType>, Box<SqlType>),
     Row(Vec<RowField>),
@@ -81,6 +85,67 @@ impl SqlType {
         matches!(self, Self::Varchar(_) | Self::Char(_))
     }
 
+    pub fn zone(&self) -> Option<Zone> {
+        match self {
+            Self::TimestampWithZone(_, zone) | Self::TimeWithZone(_, zone) => Some(*zone),
+            _ => None,
+        }
+    }
+
+    /// This type with other zones, at any depth. `choose` is given each zoned type in it, and what
+    /// stands in the same place of `other`: or around that place, if the shapes differ.
+    pub fn with_zones(&self, other: &Self, choose: &dyn Fn(&Self, &Self) -> Zone) -> Self {
+        let inner = |ty: &Self, other: &Self| Box::new(ty.with_zones(other, choose));
+        match (self, other) {
+            (Self::TimestampWithZone(digits, _), _) => {
+                Self::TimestampWithZone(*digits, choose(self, other))
+            }
+            (Self::TimeWithZone(digits, _), _) => Self::TimeWithZone(*digits, choose(self, other)),
+            (Self::Array(element), Self::Array(other)) => Self::Array(inner(element, other)),
+            (Self::Array(element), _) => Self::Array(inner(element, other)),
+            (Self::Map(key, value), Self::Map(other_key, other)) => {
+                Self::Map(inner(key, other_key), inner(value, other))
+            }
+            (Self::Map(key, value), _) => Self::Map(inner(key, other), inner(value, other)),
+            (Self::Row(fields), _) => {
+                let field = |(index, field): (usize, &RowField)| {
+                    let other = match other {
+                        Self::Row(others) => others.get(index).map_or(other, |field| &field.ty),
+                        _ => other,
+                    };
+                    RowField {
+                        name: field.name.clone(),
+                        ty: field.ty.with_zones(other, choose),
+                    }
+                };
+                Self::Row(fields.iter().enumerate().map(field).collect())
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// This type as it is declared: with no zone at any depth.
+    pub fn without_zones(&self) -> Self {
+        self.with_zones(self, &|_, _| Zone::UNSET)
+    }
+
+    /// The type of a column that also holds values of `other`, which differs only in its zones.
+    pub fn merge_zones(&self, other: &Self) -> Self {
+        let zone = |ty: &Self| ty.zone().unwrap_or(Zone::UNSET);
+        self.with_zones(other, &|own, other| zone(own).merge(zone(other)))
+    }
+
+    /// This type with the session's zone wherever [`Zone::SESSION`] stood for it.
+    pub fn settle_zones(&self, session: &Session) -> Self {
+        self.with_zones(self, &|ty, _| {
+            let session_zone = Zone::of_session(session).unwrap_or(Zone::MIXED);
+            match ty {
+                Self::TimeWithZone(_, zone) => zone.settle(session_zone.fixed_at(session.start_time)),
+                _ => ty.zone().unwrap_or(Zone::UNSET).settle(session_zone),
+            }
+        })
+    }
+
     pub fn arrow_type(&self) -> DataType {
         match self {
             Self::Unknown => DataType::Null,
@@ -93,11 +158,11 @@ impl SqlType {
             Self::Double => DataType::Float64,
             Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
             Self::Varchar(_) | Self::Char(_) | Self::Json | Self::Uuid => DataType::Utf8View,
-            Self::Varbinary => DataType::Binary,
+            Self::Varbinary | Self::HyperLogLog => DataType::Binary,
             Self::Date => DataType::Date32,
-            Self::Time(_) => DataType::Time64(TimeUnit::Microsecond),
+            Self::Time(_) | Self::TimeWithZone(..) => DataType::Time64(TimeUnit::Microsecond),
             Self::Timestamp(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Self::TimestampWithZone(_) => {
+            Self::TimestampWithZone(..) => {
                 DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
             }
             Self::IntervalYearToMonth => DataType::Interval(IntervalUnit::YearMonth),
@@ -176,7 +241,9 @@ impl SqlType {
             DataType::Date32 | DataType::Date64 => Self::Date,
             DataType::Time32(unit) | DataType::Time64(unit) => Self::Time(digits(unit)),
             DataType::Timestamp(unit, None) => Self::Timestamp(digits(unit)),
-            DataType::Timestamp(unit, Some(_)) => Self::TimestampWithZone(digits(unit)),
+            DataType::Timestamp(unit, Some(zone)) => {
+                Self::TimestampWithZone(digits(unit), Zone::named(zone).unwrap_or(Zone::MIXED))
+            }
             DataType::Interval(IntervalUnit::YearMonth) => Self::IntervalYearToMonth,
             DataType::Duration(TimeUnit::Second | TimeUnit::Millisecond) => {
                 Self::IntervalDayToSecond
@@ -240,7 +307,9 @@ impl fmt::Display for SqlType {
             Self::Date => f.write_str("date"),
             Self::Time(digits) => write!(f, "time({digits})"),
             Self::Timestamp(digits) => write!(f, "timestamp({digits})"),
-            Self::TimestampWithZone(digits) => write!(f, "timestamp({digits}) with time zone"),
+            Self::TimestampWithZone(digits, _) => write!(f, "timestamp({digits}) with time zone"),
+            Self::TimeWithZone(digits, _) => write!(f, "time({digits}) with time zone"),
+            Self::HyperLogLog => f.write_str("HyperLogLog"),
             Self::IntervalYearToMonth => f.write_str("interval year to month"),
             Self::IntervalDayToSecond => f.write_str("interval day to second"),
             Self::Array(element) => write!(f, "array({element})"),

@@ -7,18 +7,22 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column as Symbol, DFSchema, NullEquality, ScalarValue};
 use datafusion::functions_aggregate::count::count;
+use datafusion::functions_window::rank::rank_udwf;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
-    Projection, Sort, SortExpr, Window, lit,
+    Aggregate, EmptyRelation, Expr, ExprSchemable, FetchType, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
+    Projection, SkipType, Sort, SortExpr, Window, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
-use tributary_spi::Result;
+use tributary_spi::{Error, Result};
 
-use crate::limits;
+use crate::{limits, semantics};
+
+/// DataFusion adds the offset to the limit, and no table has this many rows.
+pub(super) const MOST_ROWS: i64 = i64::MAX / 2;
 
 /// A symbol and the expression that gives its value.
 pub(super) type Assignment = (Symbol, Expr);
@@ -74,6 +78,12 @@ pub(super) fn keep<'a>(
     project(input, values)
 }
 
+/// Each column of a projection, with its value.
+pub(super) fn assignments(projection: &Projection) -> impl Iterator<Item = Assignment> {
+    let values = projection.expr.iter().map(|value| value.clone().unalias());
+    std::iter::zip(projection.schema.columns(), values)
+}
+
 /// Adds those of the columns that the input lacks.
 pub(super) fn extend(input: LogicalPlan, mut values: Vec<Assignment>) -> Result<LogicalPlan> {
     values.retain(|(symbol, value)| value.try_as_col() != Some(symbol));
@@ -123,6 +133,12 @@ pub(super) fn join_on_keys(
     condition: Option<Expr>,
     nulls: NullEquality,
 ) -> Result<LogicalPlan> {
+    let join_key = |value: Expr, side: &LogicalPlan| {
+        let layout = value.get_type(side.schema())?;
+        semantics::join_key(value, &layout)
+    };
+    let keys = keys.into_iter().map(|(first, second)| Ok((join_key(first, &left)?, join_key(second, &right)?)));
+    let keys = keys.collect::<Result<_>>()?;
     let (left, right) = (Arc::new(left), Arc::new(right));
     let join = Join::try_new(
         left,
@@ -135,6 +151,29 @@ pub(super) fn join_on_keys(
         false,
     )?;
     Ok(LogicalPlan::Join(join))
+}
+
+/// The value in the one form that all equal values have, as DataFusion compares their bits.
+fn as_key(value: Expr, input: &LogicalPlan) -> Result<Expr> {
+    let layout = value.get_type(input.schema())?;
+    semantics::grouping_key(value, &layout)
+}
+
+/// Gives these columns the form of keys.
+pub(super) fn with_keys<'a>(input: LogicalPlan, keys: impl IntoIterator<Item = &'a Expr>) -> Result<LogicalPlan> {
+    let mut forms = HashMap::new();
+    for symbol in keys.into_iter().filter_map(Expr::try_as_col) {
+        forms.insert(symbol.clone(), as_key(column(symbol), &input)?);
+    }
+    forms.retain(|_, form| form.try_as_col().is_none());
+    if forms.is_empty() {
+        return Ok(input);
+    }
+    let values = unchanged(&input.schema().columns()).into_iter().map(|(symbol, value)| {
+        let value = forms.remove(&symbol).unwrap_or(value);
+        (symbol, value)
+    });
+    project(input, values.collect())
 }
 
 pub(super) fn count_rows() -> Expr {
@@ -188,11 +227,17 @@ pub(super) fn distinct<'a>(
     input: LogicalPlan,
     symbols: impl IntoIterator<Item = &'a Symbol>,
 ) -> Result<LogicalPlan> {
-    aggregate(input, symbols.into_iter().map(column).collect(), Vec::new())
+    let keys: Vec<_> = symbols.into_iter().map(column).collect();
+    aggregate(with_keys(input, &keys)?, keys, Vec::new())
 }
 
 /// The calls must have the same partitions and order.
-pub(super) fn window(input: LogicalPlan, calls: Vec<Assignment>) -> Result<LogicalPlan> {
+pub(super) fn window(input: LogicalPlan, mut calls: Vec<Assignment>) -> Result<LogicalPlan> {
+    for (_, call) in &mut calls {
+        if let Expr::WindowFunction(call) = call {
+            merge_peers(&mut call.params.partition_by, &input)?;
+        }
+    }
     let calls = calls.into_iter().map(named).collect();
     Ok(LogicalPlan::Window(Window::try_new(
         calls,
@@ -211,6 +256,26 @@ pub(super) fn number_rows(
     call.params.partition_by = partition_by;
     call.params.order_by = order_by;
     window(input, vec![(symbol.clone(), call.into())])
+}
+
+/// Adds a column with each row's rank among all rows, as a `UInt64`.
+pub(super) fn rank_rows(input: LogicalPlan, symbol: &Symbol, order_by: Vec<SortExpr>) -> Result<LogicalPlan> {
+    let mut call = WindowFunction::new(rank_udwf(), Vec::new());
+    call.params.order_by = order_by;
+    window(input, vec![(symbol.clone(), call.into())])
+}
+
+/// Gives equal keys the same bits, as DataFusion's sorts and windows would tell -0.0 from 0.0.
+pub(super) fn merge_peers<'a>(keys: impl IntoIterator<Item = &'a mut Expr>, input: &LogicalPlan) -> Result<()> {
+    for key in keys {
+        let layout = key.get_type(input.schema())?;
+        *key = if layout.is_floating() {
+            key.clone() + lit(ScalarValue::new_zero(&layout)?)
+        } else {
+            semantics::grouping_key(key.clone(), &layout)?
+        };
+    }
+    Ok(())
 }
 
 pub(super) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
@@ -233,6 +298,64 @@ pub(super) fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> Logica
         fetch: fetch.map(|fetch| Box::new(lit(fetch))),
         input: Arc::new(input),
     })
+}
+
+/// The input of a limit, and the order in which it counts the rows.
+pub(super) fn limited_rows(limit: &Limit) -> (&LogicalPlan, Vec<SortExpr>) {
+    match limit.input.as_ref() {
+        LogicalPlan::Sort(sort) => (sort.input.as_ref(), sort.expr.clone()),
+        input => (input, Vec::new()),
+    }
+}
+
+/// The conditions under which a limit keeps the row of this number.
+pub(super) fn within_limit(limit: &Limit, number: &Symbol) -> Result<Vec<Expr>> {
+    let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
+        (limit.get_skip_type()?, limit.get_fetch_type()?)
+    else {
+        return Err(Error::internal("A limit is not a number"));
+    };
+    let mut range = vec![column(number).gt(lit(skip as u64))];
+    range.extend(fetch.map(|fetch| column(number).lt_eq(lit((skip + fetch) as u64))));
+    Ok(range)
+}
+
+/// The columns that a plan takes from the queries around it.
+pub(super) fn outer_references(plan: &LogicalPlan) -> Vec<Symbol> {
+    let references = plan.all_out_ref_exprs().into_iter();
+    references
+        .filter_map(|reference| match reference {
+            Expr::OuterReferenceColumn(_, symbol) => Some(symbol),
+            _ => None,
+        })
+        .collect()
+}
+
+/// Turns the references to this plan's columns, made from a subquery, into plain columns.
+pub(super) fn bind(expr: Expr, outer: &LogicalPlan) -> Result<Expr> {
+    let bound = expr.transform_up(|expr| match expr {
+        Expr::OuterReferenceColumn(_, symbol) if outer.schema().has_column(&symbol) => {
+            Ok(Transformed::yes(Expr::Column(symbol)))
+        }
+        other => Ok(Transformed::no(other)),
+    })?;
+    Ok(bound.data)
+}
+
+pub(super) fn bind_all(exprs: Vec<Expr>, outer: &LogicalPlan) -> Result<Vec<Expr>> {
+    exprs.into_iter().map(|expr| bind(expr, outer)).collect()
+}
+
+/// The reverse of [`bind`].
+pub(super) fn unbind(expr: Expr, outer: &LogicalPlan) -> Result<Expr> {
+    let unbound = expr.transform_up(|expr| match expr {
+        Expr::Column(symbol) if outer.schema().has_column(&symbol) => {
+            let (_, field) = outer.schema().qualified_field_from_column(&symbol)?;
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(Arc::clone(field), symbol)))
+        }
+        other => Ok(Transformed::no(other)),
+    })?;
+    Ok(unbound.data)
 }
 
 /// Puts each symbol's definition in its place.

@@ -15,13 +15,14 @@ use crate::syntax::{Pattern, Subject, fold};
 
 impl Analyzer<'_> {
     pub(super) async fn show(self, subject: &Subject, like: Option<&Pattern>) -> Result<Analysis> {
-        let mut planner = Planner::new(self.context, self.positions, HashMap::new());
+        let mut planner = self.planner(HashMap::new());
         let mut relation = match subject {
             Subject::Session => {
                 return Ok(Analysis::ShowSession {
                     like: like.map(pattern_regex).transpose()?,
                 });
             }
+            Subject::Functions(schema) => return self.functions(schema.as_deref(), like),
             Subject::Catalogs => {
                 let rows = self.context.catalogs.names().map(|name| [name.to_owned()]);
                 text_rows(&mut planner, ["Catalog"], rows)?
@@ -46,7 +47,7 @@ impl Analyzer<'_> {
                     .table(&self.names.table_path(table)?)
                     .await?
                     .table;
-                let rows = table.columns.iter().map(|column| {
+                let rows = table.columns.iter().filter(|column| !column.hidden).map(|column| {
                     let (extra, comment) = (column.extra.clone(), column.comment.clone());
                     [
                         column.name.clone(),
@@ -77,6 +78,38 @@ impl Analyzer<'_> {
             relation = relation.sort_by(&name);
         }
         Ok(Analysis::Query(relation.into_query_plan()?))
+    }
+
+    /// No catalog has functions of its own, so a schema lists none.
+    fn functions(self, schema: Option<&[Ident]>, like: Option<&Pattern>) -> Result<Analysis> {
+        let like = like.map(pattern_regex).transpose()?;
+        let mut functions = match schema {
+            Some(_) => Vec::new(),
+            None => semantics::function_descriptions(self.context.session),
+        };
+        functions.retain(|function| like.as_ref().is_none_or(|like| like.is_match(function.name)));
+        functions.sort_by_cached_key(|function| {
+            (function.name.to_lowercase(), function.return_type.clone(), function.argument_types.clone())
+        });
+        let rows = functions.iter().map(|function| {
+            vec![
+                string_literal(function.name),
+                string_literal(&function.return_type),
+                string_literal(&function.argument_types),
+                string_literal(function.function_type),
+                semantics::boolean_literal(function.deterministic),
+                string_literal(function.description),
+            ]
+        });
+        let columns = [
+            ("Function", SqlType::VARCHAR),
+            ("Return Type", SqlType::VARCHAR),
+            ("Argument Types", SqlType::VARCHAR),
+            ("Function Type", SqlType::VARCHAR),
+            ("Deterministic", SqlType::Boolean),
+            ("Description", SqlType::VARCHAR),
+        ];
+        self.listing(&columns, rows.collect())
     }
 
     async fn tables(self, planner: &mut Planner<'_>, schema: &[Ident]) -> Result<Relation> {

@@ -5,44 +5,37 @@
 
 mod collections;
 mod conditional;
-mod date_fields;
-mod dates;
-mod letter_case;
-mod math;
-mod regexp;
-mod rounding;
-mod session;
-mod strings;
-mod trimming;
+pub(super) mod json;
+mod numbers;
+mod text;
+mod time;
 
 use tributary_spi::{Result, Session};
 
 pub(crate) use self::collections::row_field;
+pub(crate) use self::conditional::attempt;
 use super::kernel::Kernel;
-use super::registry::{resolve, wrong_kind};
+use super::lambda::Lambdas;
+use super::registry::{resolve, resolve_with_lambdas, wrong_kind};
 use super::signature::{Body, Function};
 use crate::typed::Typed;
 
-pub(super) const TABLES: &[&[Function]] = &[
-    collections::FUNCTIONS,
-    conditional::FUNCTIONS,
-    date_fields::FUNCTIONS,
-    dates::FUNCTIONS,
-    letter_case::FUNCTIONS,
-    math::FUNCTIONS,
-    regexp::FUNCTIONS,
-    rounding::FUNCTIONS,
-    session::FUNCTIONS,
-    strings::FUNCTIONS,
-    trimming::FUNCTIONS,
-];
+pub(super) struct Family {
+    pub tables: &'static [&'static [Function]],
+    pub kernels: &'static [&'static [Kernel]],
+}
 
-pub(super) const KERNELS: &[&[Kernel]] = &[
-    collections::KERNELS,
-    conditional::KERNELS,
-    dates::KERNELS,
-    math::KERNELS,
-    strings::KERNELS,
+pub(super) const FAMILIES: &[Family] = &[
+    Family {
+        tables: &[conditional::FUNCTIONS],
+        kernels: &[conditional::KERNELS],
+    },
+    json::FAMILY,
+    numbers::FAMILY,
+    text::FAMILY,
+    time::FAMILY,
+    // Last, or `concat` would take a bare NULL for an array.
+    collections::FAMILY,
 ];
 
 pub(crate) fn call(name: &str, args: Vec<Typed>, session: &Session) -> Result<Typed> {
@@ -52,6 +45,19 @@ pub(crate) fn call(name: &str, args: Vec<Typed>, session: &Session) -> Result<Ty
             Ok(kernel.call(args, ty))
         }
         (Body::Scalar(build), args) => build(args, session),
+        _ => Err(wrong_kind(name, "a scalar")),
+    }
+}
+
+/// Calls a function whose last arguments are lambdas.
+pub(crate) fn call_with_lambdas(
+    name: &str,
+    args: Vec<Typed>,
+    lambdas: &mut dyn Lambdas,
+    session: &Session,
+) -> Result<Typed> {
+    match resolve_with_lambdas(name, args, lambdas.count(), session)? {
+        (Body::HigherOrder(build), args) => build(args, lambdas, session),
         _ => Err(wrong_kind(name, "a scalar")),
     }
 }

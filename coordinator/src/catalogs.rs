@@ -50,7 +50,10 @@ impl CatalogRegistry {
 
     /// The `connector.name` of a catalog that users see.
     pub fn connector_name(&self, catalog: &str) -> &str {
-        let defined = self.definitions.iter().find(|definition| definition.name == catalog);
+        let defined = self
+            .definitions
+            .iter()
+            .find(|definition| definition.name == catalog);
         defined.map_or(SYSTEM_CATALOG, |definition| &definition.connector)
     }
 

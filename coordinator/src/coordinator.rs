@@ -13,7 +13,9 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 use tributary_config::NodeConfig;
 use tributary_exec::{Engine, Settings};
-use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session, SqlType};
+use tributary_spi::{
+    CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session, SqlType,
+};
 use tributary_sql::{Description, Parameter};
 
 use crate::catalogs::CatalogRegistry;
@@ -89,7 +91,12 @@ impl Coordinator {
     }
 
     /// As [`Self::submit`], with a value for each `?`, or for each of `$1`, `$2` and so on.
-    pub fn submit_with(self: &Arc<Self>, sql: String, parameters: Vec<Parameter>, session: Session) -> Result<Arc<Query>> {
+    pub fn submit_with(
+        self: &Arc<Self>,
+        sql: String,
+        parameters: Vec<Parameter>,
+        session: Session,
+    ) -> Result<Arc<Query>> {
         self.register(sql, Some(parameters), session)
     }
 
@@ -114,7 +121,9 @@ impl Coordinator {
             };
             tributary_sql::describe(tributary_sql::parse_numbered(&sql)?, &declared, context).await
         });
-        AbortOnDropHandle::new(work).await.map_err(Error::internal)?
+        AbortOnDropHandle::new(work)
+            .await
+            .map_err(Error::internal)?
     }
 
     /// Makes a client's session that of one statement.
@@ -133,7 +142,12 @@ impl Coordinator {
         session
     }
 
-    fn register(self: &Arc<Self>, sql: String, parameters: Option<Vec<Parameter>>, session: Session) -> Result<Arc<Query>> {
+    fn register(
+        self: &Arc<Self>,
+        sql: String,
+        parameters: Option<Vec<Parameter>>,
+        session: Session,
+    ) -> Result<Arc<Query>> {
         let mut session = self.begin(session);
         let inputs = Inputs {
             parameters,

@@ -133,7 +133,10 @@ impl Driver<'_> {
                 ("DROP SCHEMA", Vec::new())
             }
             Analysis::Skipped { update_type } => (update_type, Vec::new()),
-            Analysis::ChangeSession { update_type, changes } => (update_type, changes),
+            Analysis::ChangeSession {
+                update_type,
+                changes,
+            } => (update_type, changes),
             Analysis::KillQuery { query_id, message } => {
                 self.kill(&query_id, message)?;
                 ("CALL", Vec::new())
@@ -181,7 +184,10 @@ impl Driver<'_> {
 
     fn kill(&self, query_id: &str, message: Option<String>) -> Result<()> {
         let target = self.coordinator.query(query_id).ok_or_else(|| {
-            Error::new(ErrorCode::NotFound, format!("Target query not found: {query_id}"))
+            Error::new(
+                ErrorCode::NotFound,
+                format!("Target query not found: {query_id}"),
+            )
         })?;
         let message = match message.filter(|message| !message.is_empty()) {
             Some(message) => format!("Query killed. Message: {message}"),
@@ -193,7 +199,9 @@ impl Driver<'_> {
         if was_running && target.state() == QueryState::Failed {
             return Ok(());
         }
-        Err(Error::not_supported(format!("Target query is not running: {query_id}")))
+        Err(Error::not_supported(format!(
+            "Target query is not running: {query_id}"
+        )))
     }
 
     async fn select(&self, rows: QueryPlan) -> Result<()> {
@@ -289,12 +297,8 @@ impl Driver<'_> {
                 status.planning_time
             );
         }
-        self.answer(
-            vec![Analysis::plan_column()],
-            vec![vec![text.into()]],
-            None,
-        )
-        .await
+        self.answer(vec![Analysis::plan_column()], vec![vec![text.into()]], None)
+            .await
     }
 
     async fn show_session(&self, shown: impl Fn(&str) -> bool) -> Result<()> {

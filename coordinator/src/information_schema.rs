@@ -20,7 +20,12 @@ const HIDDEN: [&str; 3] = ["comment", "extra_info", "column_comment"];
 static TABLES: &[SystemTable] = &[
     SystemTable {
         name: "applicable_roles",
-        columns: &[("grantee", TEXT), ("grantee_type", TEXT), ("role_name", TEXT), ("is_grantable", TEXT)],
+        columns: &[
+            ("grantee", TEXT),
+            ("grantee_type", TEXT),
+            ("role_name", TEXT),
+            ("is_grantable", TEXT),
+        ],
         source: Source::Empty,
     },
     SystemTable {
@@ -38,14 +43,30 @@ static TABLES: &[SystemTable] = &[
             ("extra_info", TEXT),
             ("column_comment", TEXT),
         ],
-        source: Source::Listing { depth: Depth::Columns, names: &[0, 1, 2], rows: columns },
+        source: Source::Listing {
+            depth: Depth::Columns,
+            names: &[0, 1, 2],
+            rows: columns,
+        },
     },
-    SystemTable { name: "enabled_roles", columns: &[("role_name", TEXT)], source: Source::Empty },
-    SystemTable { name: "roles", columns: &[("role_name", TEXT)], source: Source::Empty },
+    SystemTable {
+        name: "enabled_roles",
+        columns: &[("role_name", TEXT)],
+        source: Source::Empty,
+    },
+    SystemTable {
+        name: "roles",
+        columns: &[("role_name", TEXT)],
+        source: Source::Empty,
+    },
     SystemTable {
         name: "schemata",
         columns: &[("catalog_name", TEXT), ("schema_name", TEXT)],
-        source: Source::Listing { depth: Depth::Schemas, names: &[0, 1], rows: |schema| vec![schema.row([])] },
+        source: Source::Listing {
+            depth: Depth::Schemas,
+            names: &[0, 1],
+            rows: |schema| vec![schema.row([])],
+        },
     },
     SystemTable {
         name: "table_privileges",
@@ -65,12 +86,26 @@ static TABLES: &[SystemTable] = &[
     },
     SystemTable {
         name: "tables",
-        columns: &[("table_catalog", TEXT), ("table_schema", TEXT), ("table_name", TEXT), ("table_type", TEXT)],
-        source: Source::Listing { depth: Depth::Tables, names: &[0, 1, 2], rows: |table| vec![table.row(["BASE TABLE".into()])] },
+        columns: &[
+            ("table_catalog", TEXT),
+            ("table_schema", TEXT),
+            ("table_name", TEXT),
+            ("table_type", TEXT),
+        ],
+        source: Source::Listing {
+            depth: Depth::Tables,
+            names: &[0, 1, 2],
+            rows: |table| vec![table.row(["BASE TABLE".into()])],
+        },
     },
     SystemTable {
         name: "views",
-        columns: &[("table_catalog", TEXT), ("table_schema", TEXT), ("table_name", TEXT), ("view_definition", TEXT)],
+        columns: &[
+            ("table_catalog", TEXT),
+            ("table_schema", TEXT),
+            ("table_name", TEXT),
+            ("view_definition", TEXT),
+        ],
         source: Source::Empty,
     },
 ];
@@ -114,9 +149,21 @@ impl WithInformationSchema {
         let Some(Source::Listing { depth, names, rows }) = source else {
             return Ok(Vec::new());
         };
-        let catalog = Catalog { name: self.0.name.clone(), connector: Arc::new(self) };
-        let listing = Listing { session: &request.session, filter: &ScanFilter::new(&request, names), depth };
-        Ok(listing.of_catalog(&catalog).await?.iter().flat_map(rows).collect())
+        let catalog = Catalog {
+            name: self.0.name.clone(),
+            connector: Arc::new(self),
+        };
+        let listing = Listing {
+            session: &request.session,
+            filter: &ScanFilter::new(&request, names),
+            depth,
+        };
+        Ok(listing
+            .of_catalog(&catalog)
+            .await?
+            .iter()
+            .flat_map(rows)
+            .collect())
     }
 
     fn inner(&self) -> &dyn Connector {
@@ -198,7 +245,10 @@ impl Connector for WithInformationSchema {
         if !is_ours(&request.scan.table) {
             return self.inner().read(request, split);
         }
-        rows::read(Arc::clone(&request.scan), self.clone().rows(request.clone()))
+        rows::read(
+            Arc::clone(&request.scan),
+            self.clone().rows(request.clone()),
+        )
     }
 
     async fn create_schema(&self, session: &Session, schema: &str) -> Result<()> {

@@ -146,7 +146,12 @@ struct Inner {
 }
 
 impl Query {
-    pub(crate) fn new(sql: String, inputs: Inputs, session: Session, coordinator: Weak<Coordinator>) -> Self {
+    pub(crate) fn new(
+        sql: String,
+        inputs: Inputs,
+        session: Session,
+        coordinator: Weak<Coordinator>,
+    ) -> Self {
         let created = Instant::now();
         Self {
             sql,
@@ -450,8 +455,14 @@ impl Query {
     /// slowly, or to ask again for a last page that was lost on the way.
     pub(crate) fn is_awaited(&self, last_page_kept: Duration, client_timeout: Duration) -> bool {
         let inner = self.inner.lock();
-        let since = inner.ended.map_or(inner.last_poll, |end| end.max(inner.last_poll));
-        let patience = if inner.dismissed { last_page_kept } else { client_timeout.max(last_page_kept) };
+        let since = inner
+            .ended
+            .map_or(inner.last_poll, |end| end.max(inner.last_poll));
+        let patience = if inner.dismissed {
+            last_page_kept
+        } else {
+            client_timeout.max(last_page_kept)
+        };
         since.elapsed() < patience
     }
 
@@ -466,7 +477,12 @@ mod tests {
 
     #[tokio::test]
     async fn an_ended_query_waits_for_a_slow_client_until_it_has_seen_the_end() {
-        let query = Arc::new(Query::new(String::new(), Inputs::default(), Session::default(), Weak::new()));
+        let query = Arc::new(Query::new(
+            String::new(),
+            Inputs::default(),
+            Session::default(),
+            Weak::new(),
+        ));
         let is_awaited = || query.is_awaited(Duration::ZERO, Duration::MAX);
         query.finish(Ok(()));
         assert!(is_awaited());

@@ -176,7 +176,10 @@ impl Connector for MemoryConnector {
             }
         }
         match existing {
-            Some(snapshot) => self.store.write().append(&name, &snapshot, &columns, chunks),
+            Some(snapshot) => self
+                .store
+                .write()
+                .append(&name, &snapshot, &columns, chunks),
             None => self.store.write().create_table(name, columns, chunks),
         }
     }

@@ -6,7 +6,9 @@ use arrow_flight::sql::{
     ActionCreatePreparedStatementRequest, ActionEndTransactionRequest, Any, EndTransaction,
     ProstMessageExt,
 };
-use arrow_flight::{Action, ActionType, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
+use arrow_flight::{
+    Action, ActionType, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo,
+};
 use prost::Message;
 use tonic::Status;
 use tributary_spi::Session;
@@ -18,14 +20,23 @@ use super::status::{failed, malformed, unsupported};
 
 pub(super) fn list() -> [ActionType; 6] {
     [
-        ("CreatePreparedStatement", "Describes a statement and gives a handle to run it by"),
+        (
+            "CreatePreparedStatement",
+            "Describes a statement and gives a handle to run it by",
+        ),
         ("ClosePreparedStatement", "Gives up a handle"),
-        ("BeginTransaction", "Starts a transaction, in which writes are refused"),
+        (
+            "BeginTransaction",
+            "Starts a transaction, in which writes are refused",
+        ),
         ("EndTransaction", "Commits or rolls back"),
         ("CancelFlightInfo", "Cancels a query"),
         ("CancelQuery", "Cancels a query, for older clients"),
     ]
-    .map(|(name, description)| ActionType { r#type: name.to_owned(), description: description.to_owned() })
+    .map(|(name, description)| ActionType {
+        r#type: name.to_owned(),
+        description: description.to_owned(),
+    })
 }
 
 fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, Status> {
@@ -35,7 +46,10 @@ fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, Status> {
 fn unpack<M: ProstMessageExt>(action: &Action) -> Result<M, Status> {
     let any: Any = decode(&action.body)?;
     if !any.is::<M>() {
-        return Err(malformed("action", format_args!("its body is not a {}", M::type_url())));
+        return Err(malformed(
+            "action",
+            format_args!("its body is not a {}", M::type_url()),
+        ));
     }
     decode(&any.value)
 }
@@ -46,12 +60,21 @@ fn packed(result: impl ProstMessageExt) -> Option<Vec<u8>> {
 
 impl FlightSql {
     /// The body of the action's result, if it has one.
-    pub(super) async fn act(&self, action: Action, session: Session) -> Result<Option<Vec<u8>>, Status> {
+    pub(super) async fn act(
+        &self,
+        action: Action,
+        session: Session,
+    ) -> Result<Option<Vec<u8>>, Status> {
         Ok(match action.r#type.as_str() {
             "CreatePreparedStatement" => {
                 let request: ActionCreatePreparedStatementRequest = unpack(&action)?;
                 let statement = Statement::new(request.query, request.transaction_id.as_ref());
-                packed(statement.prepare(&self.coordinator, session).await.map_err(failed)?)
+                packed(
+                    statement
+                        .prepare(&self.coordinator, session)
+                        .await
+                        .map_err(failed)?,
+                )
             }
             "ClosePreparedStatement" => {
                 unpack::<ActionClosePreparedStatementRequest>(&action)?;
@@ -60,10 +83,14 @@ impl FlightSql {
             // A transaction only reads, so there is nothing to hold for it, to commit or to undo.
             "BeginTransaction" => {
                 unpack::<ActionBeginTransactionRequest>(&action)?;
-                packed(ActionBeginTransactionResult { transaction_id: Uuid::new_v4().to_string().into() })
+                packed(ActionBeginTransactionResult {
+                    transaction_id: Uuid::new_v4().to_string().into(),
+                })
             }
             "EndTransaction" => {
-                if unpack::<ActionEndTransactionRequest>(&action)?.action() == EndTransaction::Unspecified {
+                if unpack::<ActionEndTransactionRequest>(&action)?.action()
+                    == EndTransaction::Unspecified
+                {
                     return Err(malformed("action", "it neither commits nor rolls back"));
                 }
                 None
@@ -76,15 +103,24 @@ impl FlightSql {
             "CancelQuery" => {
                 let request: ActionCancelQueryRequest = unpack(&action)?;
                 // Its result has the numbers of `CancelStatus`.
-                packed(ActionCancelQueryResult { result: self.cancel(&decode(&request.info)?)?.into() })
+                packed(ActionCancelQueryResult {
+                    result: self.cancel(&decode(&request.info)?)?.into(),
+                })
             }
             other => return Err(unsupported(&format!("the action '{other}'"))),
         })
     }
 
     fn cancel(&self, info: &FlightInfo) -> Result<CancelStatus, Status> {
-        let ticket = info.endpoint.first().and_then(|endpoint| endpoint.ticket.as_ref());
+        let ticket = info
+            .endpoint
+            .first()
+            .and_then(|endpoint| endpoint.ticket.as_ref());
         let ticket = ticket.ok_or_else(|| malformed("action", "its FlightInfo has no ticket"))?;
-        Ok(if self.tickets.cancel(ticket)? { CancelStatus::Cancelled } else { CancelStatus::NotCancellable })
+        Ok(if self.tickets.cancel(ticket)? {
+            CancelStatus::Cancelled
+        } else {
+            CancelStatus::NotCancellable
+        })
     }
 }

@@ -50,11 +50,19 @@ const FOREIGN_KEYS: KeyColumns = &[
     ("delete_rule", UInt8, false),
 ];
 
-pub(super) async fn answer(coordinator: &Coordinator, session: Session, command: Command) -> Result<Answer, Status> {
+pub(super) async fn answer(
+    coordinator: &Coordinator,
+    session: Session,
+    command: Command,
+) -> Result<Answer, Status> {
     let batch = match command {
         Command::CommandGetCatalogs(command) => {
             let mut builder = command.into_builder();
-            coordinator.catalogs.pin().names().for_each(|name| builder.append(name));
+            coordinator
+                .catalogs
+                .pin()
+                .names()
+                .for_each(|name| builder.append(name));
             builder.build().map_err(unbuilt)
         }
         Command::CommandGetDbSchemas(command) => schemas(coordinator, session, command).await,
@@ -65,14 +73,19 @@ pub(super) async fn answer(coordinator: &Coordinator, session: Session, command:
             builder.build().map_err(unbuilt)
         }
         Command::CommandGetSqlInfo(command) => server_info::sql_info(command).map_err(unbuilt),
-        Command::CommandGetXdbcTypeInfo(command) => server_info::type_info(command).map_err(unbuilt),
+        Command::CommandGetXdbcTypeInfo(command) => {
+            server_info::type_info(command).map_err(unbuilt)
+        }
         Command::CommandGetPrimaryKeys(_) => Ok(no_keys(PRIMARY_KEYS)),
-        Command::CommandGetExportedKeys(_) | Command::CommandGetImportedKeys(_) | Command::CommandGetCrossReference(_) => Ok(no_keys(FOREIGN_KEYS)),
+        Command::CommandGetExportedKeys(_)
+        | Command::CommandGetImportedKeys(_)
+        | Command::CommandGetCrossReference(_) => Ok(no_keys(FOREIGN_KEYS)),
         other => return Err(refused(&other)),
     };
     let batch = batch.map_err(failed)?;
     let starts = (0..batch.num_rows()).step_by(ROWS_IN_MESSAGE);
-    let pieces = starts.map(|start| batch.slice(start, ROWS_IN_MESSAGE.min(batch.num_rows() - start)));
+    let pieces =
+        starts.map(|start| batch.slice(start, ROWS_IN_MESSAGE.min(batch.num_rows() - start)));
     Ok(Answer::of_batches(batch.schema(), pieces.collect()))
 }
 
@@ -82,12 +95,23 @@ fn unbuilt(error: FlightError) -> Error {
 
 /// As in Trino, no table has keys.
 fn no_keys(columns: KeyColumns) -> RecordBatch {
-    let fields: Vec<_> = columns.iter().map(|(name, ty, nullable)| Field::new(*name, ty.clone(), *nullable)).collect();
+    let fields: Vec<_> = columns
+        .iter()
+        .map(|(name, ty, nullable)| Field::new(*name, ty.clone(), *nullable))
+        .collect();
     RecordBatch::new_empty(Arc::new(Schema::new(fields)))
 }
 
-async fn schemas(coordinator: &Coordinator, session: Session, command: CommandGetDbSchemas) -> Result<RecordBatch> {
-    let filter = Patterns { catalog: command.catalog.clone(), schema: command.db_schema_filter_pattern.clone(), table: None };
+async fn schemas(
+    coordinator: &Coordinator,
+    session: Session,
+    command: CommandGetDbSchemas,
+) -> Result<RecordBatch> {
+    let filter = Patterns {
+        catalog: command.catalog.clone(),
+        schema: command.db_schema_filter_pattern.clone(),
+        table: None,
+    };
     let mut builder = command.into_builder();
     for entry in list(coordinator, session, filter, Depth::Schemas).await? {
         builder.append(entry.catalog, entry.schema);
@@ -95,26 +119,57 @@ async fn schemas(coordinator: &Coordinator, session: Session, command: CommandGe
     builder.build().map_err(unbuilt)
 }
 
-async fn tables(coordinator: &Coordinator, session: Session, command: CommandGetTables) -> Result<RecordBatch> {
+async fn tables(
+    coordinator: &Coordinator,
+    session: Session,
+    command: CommandGetTables,
+) -> Result<RecordBatch> {
     let filter = Patterns {
         catalog: command.catalog.clone(),
         schema: command.db_schema_filter_pattern.clone(),
         table: command.table_name_filter_pattern.clone(),
     };
-    let depth = if command.include_schema { Depth::Columns } else { Depth::Tables };
+    let depth = if command.include_schema {
+        Depth::Columns
+    } else {
+        Depth::Tables
+    };
     let mut builder = command.into_builder();
     for entry in list(coordinator, session, filter, depth).await? {
         let schema = columns::schema(&entry.columns)?;
-        builder.append(entry.catalog, entry.schema, entry.table.unwrap_or_default(), TABLE, &schema).map_err(unbuilt)?;
+        builder
+            .append(
+                entry.catalog,
+                entry.schema,
+                entry.table.unwrap_or_default(),
+                TABLE,
+                &schema,
+            )
+            .map_err(unbuilt)?;
     }
     builder.build().map_err(unbuilt)
 }
 
 /// Connectors work on the query runtime.
-async fn list(coordinator: &Coordinator, session: Session, filter: Patterns, depth: Depth) -> Result<Vec<Entry>> {
+async fn list(
+    coordinator: &Coordinator,
+    session: Session,
+    filter: Patterns,
+    depth: Depth,
+) -> Result<Vec<Entry>> {
     let catalogs = coordinator.catalogs.pin();
-    let listing = coordinator.spawn_cpu(async move { Listing { session: &session, filter: &filter, depth }.of_all(&catalogs).await });
-    AbortOnDropHandle::new(listing).await.map_err(Error::internal)?
+    let listing = coordinator.spawn_cpu(async move {
+        Listing {
+            session: &session,
+            filter: &filter,
+            depth,
+        }
+        .of_all(&catalogs)
+        .await
+    });
+    AbortOnDropHandle::new(listing)
+        .await
+        .map_err(Error::internal)?
 }
 
 /// A catalog's very name, and LIKE patterns for the others.
@@ -136,7 +191,10 @@ impl NameFilter for Patterns {
         };
         // The builders apply the patterns again, and report one that fails.
         if let Some(pattern) = pattern
-            && let Ok(answers) = like(&StringArray::from_iter_values(&names), &StringArray::new_scalar(pattern))
+            && let Ok(answers) = like(
+                &StringArray::from_iter_values(&names),
+                &StringArray::new_scalar(pattern),
+            )
         {
             let mut answers = answers.iter();
             names.retain(|_| answers.next() == Some(Some(true)));

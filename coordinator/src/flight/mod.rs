@@ -25,8 +25,8 @@ use arrow_flight::{
     HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
 };
 use async_trait::async_trait;
-use futures::stream::{self, BoxStream};
 use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 use tributary_spi::Session;
@@ -45,7 +45,10 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 /// Clients do not have the cluster's shared secret, so this must be served outside its check.
 pub fn service(coordinator: Arc<Coordinator>) -> FlightServiceServer<FlightSql> {
-    let service = FlightSql { coordinator, tickets: Tickets::default() };
+    let service = FlightSql {
+        coordinator,
+        tickets: Tickets::default(),
+    };
     FlightServiceServer::new(service).max_decoding_message_size(MAX_REQUEST_BYTES)
 }
 
@@ -74,8 +77,13 @@ fn replies<T: Send + 'static>(messages: impl IntoIterator<Item = T>) -> Response
 /// The statement that a command asks rows of.
 fn statement_of(command: &Command) -> Result<Option<Statement>, Status> {
     Ok(match command {
-        Command::CommandStatementQuery(query) => Some(Statement::new(query.query.clone(), query.transaction_id.as_ref())),
-        Command::CommandPreparedStatementQuery(query) => Some(Statement::of_handle(&query.prepared_statement_handle)?),
+        Command::CommandStatementQuery(query) => Some(Statement::new(
+            query.query.clone(),
+            query.transaction_id.as_ref(),
+        )),
+        Command::CommandPreparedStatementQuery(query) => {
+            Some(Statement::of_handle(&query.prepared_statement_handle)?)
+        }
         _ => None,
     })
 }
@@ -99,9 +107,14 @@ impl FlightService for FlightSql {
     type DoActionStream = Replies<arrow_flight::Result>;
     type ListActionsStream = Replies<ActionType>;
 
-    async fn handshake(&self, request: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
+    async fn handshake(
+        &self,
+        request: Request<Streaming<HandshakeRequest>>,
+    ) -> Reply<Self::HandshakeStream> {
         let mut response = replies([HandshakeResponse::default()]);
-        response.metadata_mut().insert("authorization", session::token(request.metadata())?);
+        response
+            .metadata_mut()
+            .insert("authorization", session::token(request.metadata())?);
         Ok(response)
     }
 
@@ -112,11 +125,16 @@ impl FlightService for FlightSql {
         self.tickets.check_room().map_err(failed)?;
         let answer = self.answer(command, session).await?;
         let schema = schema_bytes(&answer.schema).map_err(failed)?;
-        let ticket = self.tickets.issue(&self.coordinator, answer.into_messages());
-        let info = FlightInfo { schema, ..FlightInfo::new() }
-            .with_descriptor(descriptor)
-            .with_endpoint(FlightEndpoint::new().with_ticket(ticket))
-            .with_ordered(true);
+        let ticket = self
+            .tickets
+            .issue(&self.coordinator, answer.into_messages());
+        let info = FlightInfo {
+            schema,
+            ..FlightInfo::new()
+        }
+        .with_descriptor(descriptor)
+        .with_endpoint(FlightEndpoint::new().with_ticket(ticket))
+        .with_ordered(true);
         Ok(Response::new(info))
     }
 
@@ -124,10 +142,19 @@ impl FlightService for FlightSql {
         let session = session::of(request.metadata())?;
         let command = decode_command(&request.get_ref().cmd)?;
         let schema = match statement_of(&command)? {
-            Some(statement) => statement.result_schema(&self.coordinator, session).await.map_err(failed)?,
-            None => metadata::answer(&self.coordinator, session, command).await?.schema,
+            Some(statement) => statement
+                .result_schema(&self.coordinator, session)
+                .await
+                .map_err(failed)?,
+            None => {
+                metadata::answer(&self.coordinator, session, command)
+                    .await?
+                    .schema
+            }
         };
-        Ok(Response::new(SchemaResult { schema: schema_bytes(&schema).map_err(failed)? }))
+        Ok(Response::new(SchemaResult {
+            schema: schema_bytes(&schema).map_err(failed)?,
+        }))
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
@@ -139,18 +166,29 @@ impl FlightService for FlightSql {
         let (descriptor, parameters) = parameters::receive(request.into_inner()).await?;
         let update = match decode_command(&descriptor.cmd)? {
             Command::CommandPreparedStatementQuery(query) => {
-                let bound = Statement::of_handle(&query.prepared_statement_handle)?.with_parameters(parameters);
-                let result = DoPutPreparedStatementResult { prepared_statement_handle: Some(bound.handle()) };
-                return Ok(replies([PutResult { app_metadata: result.encode_to_vec().into() }]));
+                let bound = Statement::of_handle(&query.prepared_statement_handle)?
+                    .with_parameters(parameters);
+                let result = DoPutPreparedStatementResult {
+                    prepared_statement_handle: Some(bound.handle()),
+                };
+                return Ok(replies([PutResult {
+                    app_metadata: result.encode_to_vec().into(),
+                }]));
             }
             Command::CommandPreparedStatementUpdate(update) => {
                 Statement::of_handle(&update.prepared_statement_handle)?.with_parameters(parameters)
             }
-            Command::CommandStatementUpdate(update) => Statement::new(update.query, update.transaction_id.as_ref()),
+            Command::CommandStatementUpdate(update) => {
+                Statement::new(update.query, update.transaction_id.as_ref())
+            }
             other => return Err(refused(&other)),
         };
-        let result = DoPutUpdateResult { record_count: update.update(&self.coordinator, session).await? };
-        Ok(replies([PutResult { app_metadata: result.encode_to_vec().into() }]))
+        let result = DoPutUpdateResult {
+            record_count: update.update(&self.coordinator, session).await?,
+        };
+        Ok(replies([PutResult {
+            app_metadata: result.encode_to_vec().into(),
+        }]))
     }
 
     async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
@@ -171,7 +209,10 @@ impl FlightService for FlightSql {
         Err(status::unsupported("PollFlightInfo"))
     }
 
-    async fn do_exchange(&self, _: Request<Streaming<FlightData>>) -> Reply<Self::DoExchangeStream> {
+    async fn do_exchange(
+        &self,
+        _: Request<Streaming<FlightData>>,
+    ) -> Reply<Self::DoExchangeStream> {
         Err(status::unsupported("DoExchange"))
     }
 }

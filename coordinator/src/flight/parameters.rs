@@ -21,12 +21,17 @@ const MAX_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 1_000_000;
 
 fn too_many() -> Status {
-    let message = format!("Parameters are limited to {MAX_VALUES} rows and {} MB in one call", MAX_BYTES >> 20);
+    let message = format!(
+        "Parameters are limited to {MAX_VALUES} rows and {} MB in one call",
+        MAX_BYTES >> 20
+    );
     failed(Error::new(ErrorCode::InvalidArguments, message))
 }
 
 /// What a `DoPut` is about, and the messages that hold its parameters.
-pub(super) async fn receive(mut stream: Streaming<FlightData>) -> Result<(FlightDescriptor, Vec<FlightData>), Status> {
+pub(super) async fn receive(
+    mut stream: Streaming<FlightData>,
+) -> Result<(FlightDescriptor, Vec<FlightData>), Status> {
     let (mut descriptor, mut messages, mut bytes) = (None, Vec::new(), 0);
     while let Some(mut message) = stream.message().await? {
         descriptor = descriptor.or(message.flight_descriptor.take());
@@ -48,14 +53,17 @@ pub(super) struct Bindings(Option<Vec<RecordBatch>>);
 impl Bindings {
     pub async fn decode(messages: Vec<FlightData>) -> Result<Self, Status> {
         messages.iter().try_for_each(check_sizes)?;
-        let mut decoder = FlightRecordBatchStream::new_from_flight_data(stream::iter(messages).map(Ok));
+        let mut decoder =
+            FlightRecordBatchStream::new_from_flight_data(stream::iter(messages).map(Ok));
         // Arrow's reader panics on some malformed input.
         let batches = AssertUnwindSafe((&mut decoder).try_collect::<Vec<_>>())
             .catch_unwind()
             .await
             .map_err(|_| malformed("parameters", "they are not valid Arrow data"))?
             .map_err(|error| malformed("parameters", error))?;
-        let has_columns = decoder.schema().is_some_and(|schema| !schema.fields().is_empty());
+        let has_columns = decoder
+            .schema()
+            .is_some_and(|schema| !schema.fields().is_empty());
         let bindings = Self(has_columns.then_some(batches));
         if bindings.len() > MAX_VALUES {
             return Err(too_many());
@@ -64,27 +72,43 @@ impl Bindings {
     }
 
     pub fn len(&self) -> usize {
-        self.0.as_ref().map_or(1, |batches| batches.iter().map(RecordBatch::num_rows).sum())
+        self.0
+            .as_ref()
+            .map_or(1, |batches| batches.iter().map(RecordBatch::num_rows).sum())
     }
 
     pub fn into_rows(self) -> impl Iterator<Item = Result<Vec<Parameter>>> + Send {
         let unbound = self.0.is_none().then(|| Ok(Vec::new()));
-        let rows = self.0.into_iter().flatten().flat_map(|batch| (0..batch.num_rows()).map(move |row| values(&batch, row)));
+        let rows = self
+            .0
+            .into_iter()
+            .flatten()
+            .flat_map(|batch| (0..batch.num_rows()).map(move |row| values(&batch, row)));
         unbound.into_iter().chain(rows)
     }
 }
 
 /// Refuses a message that would decode to far more than its own size.
 fn check_sizes(message: &FlightData) -> Result<(), Status> {
-    let header = arrow::ipc::root_as_message(&message.data_header).map_err(|error| malformed("parameters", error))?;
-    let dictionary = header.header_as_dictionary_batch().and_then(|dictionary| dictionary.data());
+    let header = arrow::ipc::root_as_message(&message.data_header)
+        .map_err(|error| malformed("parameters", error))?;
+    let dictionary = header
+        .header_as_dictionary_batch()
+        .and_then(|dictionary| dictionary.data());
     let Some(batch) = header.header_as_record_batch().or(dictionary) else {
         return Ok(());
     };
     if batch.compression().is_some() {
-        return Err(failed(Error::not_supported("Compressed parameters are not supported")));
+        return Err(failed(Error::not_supported(
+            "Compressed parameters are not supported",
+        )));
     }
-    let mut lengths = batch.nodes().into_iter().flatten().map(|node| node.length()).chain([batch.length()]);
+    let mut lengths = batch
+        .nodes()
+        .into_iter()
+        .flatten()
+        .map(|node| node.length())
+        .chain([batch.length()]);
     if lengths.all(|length| usize::try_from(length).is_ok_and(|length| length <= MAX_VALUES)) {
         Ok(())
     } else {
@@ -95,7 +119,10 @@ fn check_sizes(message: &FlightData) -> Result<(), Status> {
 fn values(batch: &RecordBatch, row: usize) -> Result<Vec<Parameter>> {
     let numbered = batch.columns().iter().zip(1usize..);
     numbered
-        .map(|(column, number)| parameter(&column.slice(row, 1)).map_err(|error| error.context(format_args!("Parameter {number}"))))
+        .map(|(column, number)| {
+            parameter(&column.slice(row, 1))
+                .map_err(|error| error.context(format_args!("Parameter {number}")))
+        })
         .collect()
 }
 
@@ -105,11 +132,21 @@ fn parameter(given: &ArrayRef) -> Result<Parameter> {
         DataType::Duration(_) => SqlType::IntervalDayToSecond,
         other => SqlType::from_arrow(other)?,
     };
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
     let held = cast_with_options(given, &ty.arrow_type(), &strict)?;
     // Only times lose digits in that cast.
-    if (arrow_type.is_temporal() || arrow_type.is_nested()) && cast(&held, arrow_type).is_ok_and(|back| back.as_ref() != given.as_ref()) {
-        return Err(Error::not_supported(format!("The value has more fraction digits than {ty} holds")));
+    if (arrow_type.is_temporal() || arrow_type.is_nested())
+        && cast(&held, arrow_type).is_ok_and(|back| back.as_ref() != given.as_ref())
+    {
+        return Err(Error::not_supported(format!(
+            "The value has more fraction digits than {ty} holds"
+        )));
     }
-    Ok(Parameter { value: ScalarValue::try_from_array(&held, 0)?, ty })
+    Ok(Parameter {
+        value: ScalarValue::try_from_array(&held, 0)?,
+        ty,
+    })
 }

@@ -57,26 +57,44 @@ const FLAGS: &[(SqlInfo, bool)] = &[
 
 const LOWER_CASE: i32 = SqlSupportedCaseSensitivity::SqlCaseSensitivityLowercase as i32;
 const CHOICES: &[(SqlInfo, i32)] = &[
-    (SqlInfo::FlightSqlServerTransaction, SqlSupportedTransaction::Transaction as i32),
+    (
+        SqlInfo::FlightSqlServerTransaction,
+        SqlSupportedTransaction::Transaction as i32,
+    ),
     (SqlInfo::SqlIdentifierCase, LOWER_CASE),
     (SqlInfo::SqlQuotedIdentifierCase, LOWER_CASE),
-    (SqlInfo::SqlNullOrdering, SqlNullOrdering::SqlNullsSortedAtEnd as i32),
+    (
+        SqlInfo::SqlNullOrdering,
+        SqlNullOrdering::SqlNullsSortedAtEnd as i32,
+    ),
     (SqlInfo::SqlDefaultTransactionIsolation, READ_COMMITTED),
 ];
 
 pub(super) fn sql_info(command: CommandGetSqlInfo) -> Result<RecordBatch> {
     let mut info = SqlInfoDataBuilder::new();
-    TEXTS.iter().for_each(|&(name, text)| info.append(name, text));
-    FLAGS.iter().for_each(|&(name, flag)| info.append(name, flag));
-    CHOICES.iter().for_each(|&(name, choice)| info.append(name, choice));
+    TEXTS
+        .iter()
+        .for_each(|&(name, text)| info.append(name, text));
+    FLAGS
+        .iter()
+        .for_each(|&(name, flag)| info.append(name, flag));
+    CHOICES
+        .iter()
+        .for_each(|&(name, choice)| info.append(name, choice));
     // Each name that is asked for costs an array.
-    let asked = command.info.into_iter().map(|name| name.min(BEYOND_ALL_NAMES)).unique();
+    let asked = command
+        .info
+        .into_iter()
+        .map(|name| name.min(BEYOND_ALL_NAMES))
+        .unique();
     info.build()?.record_batch(asked)
 }
 
 pub(super) fn type_info(command: CommandGetXdbcTypeInfo) -> Result<RecordBatch> {
     let mut types = XdbcTypeInfoDataBuilder::new();
-    type_families().iter().for_each(|family| types.append(describe(family)));
+    type_families()
+        .iter()
+        .for_each(|family| types.append(describe(family)));
     types.build()?.record_batch(command.data_type)
 }
 
@@ -106,7 +124,13 @@ fn describe(family: &TypeFamily) -> XdbcTypeInfo {
         column_size: jdbc.size,
         literal_prefix: prefix.map(str::to_owned),
         literal_suffix: prefix.map(|_| "'".to_owned()),
-        create_params: Some(family.parameters.iter().map(|name| (*name).to_owned()).collect()),
+        create_params: Some(
+            family
+                .parameters
+                .iter()
+                .map(|name| (*name).to_owned())
+                .collect(),
+        ),
         nullable: Nullable::NullabilityNullable,
         case_sensitive: ty.is_text(),
         searchable: match ty {

@@ -16,15 +16,21 @@ const ANONYMOUS: &[u8] = b"anonymous";
 pub(super) fn of(metadata: &MetadataMap) -> Result<Session, Status> {
     let mut headers = metadata.clone().into_headers();
     if !headers.contains_key(USER_HEADER) && !headers.contains_key("x-presto-user") {
-        let user = HeaderValue::from_bytes(&user(metadata)?).map_err(|error| malformed("user name", error))?;
+        let user = HeaderValue::from_bytes(&user(metadata)?)
+            .map_err(|error| malformed("user name", error))?;
         headers.insert(USER_HEADER, user);
     }
-    Family::of(&headers).and_then(|family| family.session(&headers)).map_err(|(_, reason)| malformed("headers", reason))
+    Family::of(&headers)
+        .and_then(|family| family.session(&headers))
+        .map_err(|(_, reason)| malformed("headers", reason))
 }
 
 /// What a driver that was given a user name sends from its handshake on. It proves nothing.
 pub(super) fn token(metadata: &MetadataMap) -> Result<AsciiMetadataValue, Status> {
-    let token = format!("Bearer {}", STANDARD_NO_PAD.encode([user(metadata)?, b":".into()].concat()));
+    let token = format!(
+        "Bearer {}",
+        STANDARD_NO_PAD.encode([user(metadata)?, b":".into()].concat())
+    );
     token.parse().map_err(|error| malformed("user name", error))
 }
 
@@ -35,7 +41,9 @@ fn user(metadata: &MetadataMap) -> Result<Vec<u8>, Status> {
     };
     let named = || {
         let (_, encoded) = header.to_str().ok()?.split_once(' ')?;
-        let mut credentials = STANDARD_NO_PAD.decode(encoded.trim().trim_end_matches('=')).ok()?;
+        let mut credentials = STANDARD_NO_PAD
+            .decode(encoded.trim().trim_end_matches('='))
+            .ok()?;
         credentials.truncate(credentials.iter().position(|byte| *byte == b':')?);
         Some(credentials)
     };

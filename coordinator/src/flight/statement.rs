@@ -44,7 +44,11 @@ type Steps = BoxStream<'static, Result<Progress>>;
 
 impl Statement {
     pub fn new(sql: String, transaction: Option<&Bytes>) -> Self {
-        Self { sql, in_transaction: transaction.is_some_and(|id| !id.is_empty()), parameters: Vec::new() }
+        Self {
+            sql,
+            in_transaction: transaction.is_some_and(|id| !id.is_empty()),
+            parameters: Vec::new(),
+        }
     }
 
     pub fn of_handle(handle: &[u8]) -> Result<Self, Status> {
@@ -59,12 +63,26 @@ impl Statement {
         Self { parameters, ..self }
     }
 
-    pub async fn prepare(&self, coordinator: &Arc<Coordinator>, session: Session) -> Result<ActionCreatePreparedStatementResult> {
-        let mut prepared = ActionCreatePreparedStatementResult { prepared_statement_handle: self.handle(), ..Default::default() };
-        match coordinator.describe(self.sql.clone(), self.within(session)).await {
+    pub async fn prepare(
+        &self,
+        coordinator: &Arc<Coordinator>,
+        session: Session,
+    ) -> Result<ActionCreatePreparedStatementResult> {
+        let mut prepared = ActionCreatePreparedStatementResult {
+            prepared_statement_handle: self.handle(),
+            ..Default::default()
+        };
+        match coordinator
+            .describe(self.sql.clone(), self.within(session))
+            .await
+        {
             Ok(description) => {
                 let numbered = description.parameters.into_iter().zip(1..);
-                let parameters: Vec<_> = numbered.map(|(ty, number): (_, usize)| Column::new(format!("${number}"), ty.unwrap_or(SqlType::Unknown))).collect();
+                let parameters: Vec<_> = numbered
+                    .map(|(ty, number): (_, usize)| {
+                        Column::new(format!("${number}"), ty.unwrap_or(SqlType::Unknown))
+                    })
+                    .collect();
                 prepared.parameter_schema = schema_bytes(&*columns::schema(&parameters)?)?;
                 prepared.dataset_schema = schema_bytes(&*columns::schema(&description.columns)?)?;
             }
@@ -74,28 +92,58 @@ impl Statement {
         Ok(prepared)
     }
 
-    pub async fn result_schema(&self, coordinator: &Arc<Coordinator>, session: Session) -> Result<SchemaRef> {
-        columns::schema(&coordinator.describe(self.sql.clone(), self.within(session)).await?.columns)
+    pub async fn result_schema(
+        &self,
+        coordinator: &Arc<Coordinator>,
+        session: Session,
+    ) -> Result<SchemaRef> {
+        columns::schema(
+            &coordinator
+                .describe(self.sql.clone(), self.within(session))
+                .await?
+                .columns,
+        )
     }
 
     /// Returns once the columns are known. A write is over by then, read or not.
-    pub async fn query(&self, coordinator: &Arc<Coordinator>, session: Session) -> Result<Answer, Status> {
+    pub async fn query(
+        &self,
+        coordinator: &Arc<Coordinator>,
+        session: Session,
+    ) -> Result<Answer, Status> {
         let mut steps = self.run(coordinator, session.clone()).await?;
         let answer = async {
             while let Some(step) = steps.try_next().await? {
-                let Some(columns) = step.columns.clone() else { continue };
+                let Some(columns) = step.columns.clone() else {
+                    continue;
+                };
                 let (layout, is_update) = (Layout::new(columns)?, step.update.is_some());
                 let steps = stream::iter([Ok(step)]).chain(steps).boxed();
-                return if is_update { count_as_row(layout, steps).await } else { Ok(rows_of(layout, steps)) };
+                return if is_update {
+                    count_as_row(layout, steps).await
+                } else {
+                    Ok(rows_of(layout, steps))
+                };
             }
-            Ok(Answer::of_batches(self.result_schema(coordinator, session).await?, Vec::new()))
+            Ok(Answer::of_batches(
+                self.result_schema(coordinator, session).await?,
+                Vec::new(),
+            ))
         };
         answer.await.map_err(failed)
     }
 
-    pub async fn update(&self, coordinator: &Arc<Coordinator>, session: Session) -> Result<i64, Status> {
-        let count = total_count(self.run(coordinator, session).await?).await.map_err(failed)?;
-        Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(UNKNOWN_COUNT))
+    pub async fn update(
+        &self,
+        coordinator: &Arc<Coordinator>,
+        session: Session,
+    ) -> Result<i64, Status> {
+        let count = total_count(self.run(coordinator, session).await?)
+            .await
+            .map_err(failed)?;
+        Ok(count
+            .and_then(|count| count.try_into().ok())
+            .unwrap_or(UNKNOWN_COUNT))
     }
 
     fn within(&self, mut session: Session) -> Session {
@@ -108,15 +156,24 @@ impl Statement {
     /// Dropping the stream cancels the run that is under way.
     async fn run(&self, coordinator: &Arc<Coordinator>, session: Session) -> Result<Steps, Status> {
         let bindings = Bindings::decode(self.parameters.clone()).await?;
-        let (coordinator, sql, session) = (Arc::clone(coordinator), self.sql.clone(), self.within(session));
+        let (coordinator, sql, session) = (
+            Arc::clone(coordinator),
+            self.sql.clone(),
+            self.within(session),
+        );
         let runs = bindings.len();
-        let steps = bindings.into_rows().zip(1..).map(move |(parameters, number): (_, usize)| {
-            let query = parameters.and_then(|parameters| coordinator.submit_with(sql.clone(), parameters, session.clone()));
-            steps_of(query).map_err(move |error| match runs {
-                1 => error,
-                _ => error.context(format_args!("Parameter row {number}")),
-            })
-        });
+        let steps = bindings
+            .into_rows()
+            .zip(1..)
+            .map(move |(parameters, number): (_, usize)| {
+                let query = parameters.and_then(|parameters| {
+                    coordinator.submit_with(sql.clone(), parameters, session.clone())
+                });
+                steps_of(query).map_err(move |error| match runs {
+                    1 => error,
+                    _ => error.context(format_args!("Parameter row {number}")),
+                })
+            });
         Ok(stream::iter(steps).flatten().boxed())
     }
 }
@@ -124,7 +181,11 @@ impl Statement {
 /// Without its values, a parameter may have no type that the statement accepts.
 fn values_may_mend(code: ErrorCode) -> bool {
     use ErrorCode::{CatalogNotFound, ColumnNotFound, SchemaNotFound, SyntaxError, TableNotFound};
-    code.error_type() == ErrorType::User && !matches!(code, SyntaxError | CatalogNotFound | SchemaNotFound | TableNotFound | ColumnNotFound)
+    code.error_type() == ErrorType::User
+        && !matches!(
+            code,
+            SyntaxError | CatalogNotFound | SchemaNotFound | TableNotFound | ColumnNotFound
+        )
 }
 
 struct CancelOnDrop(Arc<Query>);
@@ -164,7 +225,9 @@ async fn total_count(mut steps: Steps) -> Result<Option<u64>> {
     let mut total = Some(0);
     while let Some(step) = steps.try_next().await? {
         if step.end.is_some() {
-            total = total.zip(step.update).map(|(total, update)| total + update.count.unwrap_or(0));
+            total = total
+                .zip(step.update)
+                .map(|(total, update)| total + update.count.unwrap_or(0));
         }
     }
     Ok(total)

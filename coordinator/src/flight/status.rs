@@ -12,9 +12,15 @@ const MAX_MESSAGE_BYTES: usize = 2000;
 /// Trino's name for the error starts the message, and is in the metadata as well.
 pub(super) fn failed(error: Error) -> Status {
     let mut metadata = MetadataMap::new();
-    metadata.insert("x-trino-error-name", MetadataValue::from_static(error.code.name()));
+    metadata.insert(
+        "x-trino-error-name",
+        MetadataValue::from_static(error.code.name()),
+    );
     metadata.insert("x-trino-error-code", error.code.number().into());
-    metadata.insert("x-trino-error-type", MetadataValue::from_static(error.code.error_type().name()));
+    metadata.insert(
+        "x-trino-error-type",
+        MetadataValue::from_static(error.code.error_type().name()),
+    );
     let message = shortened(format!("{}: {error}", error.code.name()));
     Status::with_metadata(code(error.code), message, metadata)
 }
@@ -24,8 +30,12 @@ fn code(code: ErrorCode) -> Code {
     match code {
         ErrorCode::UserCanceled => Code::Cancelled,
         ErrorCode::PermissionDenied => Code::PermissionDenied,
-        ErrorCode::CatalogNotFound | ErrorCode::SchemaNotFound | ErrorCode::TableNotFound => Code::NotFound,
-        ErrorCode::AlreadyExists | ErrorCode::SchemaAlreadyExists | ErrorCode::TableAlreadyExists => Code::AlreadyExists,
+        ErrorCode::CatalogNotFound | ErrorCode::SchemaNotFound | ErrorCode::TableNotFound => {
+            Code::NotFound
+        }
+        ErrorCode::AlreadyExists
+        | ErrorCode::SchemaAlreadyExists
+        | ErrorCode::TableAlreadyExists => Code::AlreadyExists,
         ErrorCode::ExceededTimeLimit | ErrorCode::AbandonedQuery => Code::DeadlineExceeded,
         ErrorCode::ServerShuttingDown | ErrorCode::NoNodesAvailable => Code::Unavailable,
         _ => match code.error_type() {
@@ -44,7 +54,9 @@ pub(super) fn malformed(part: &str, why: impl Display) -> Status {
 
 /// A part of the protocol that is not served.
 pub(super) fn unsupported(call: &str) -> Status {
-    Status::unimplemented(shortened(format!("NOT_SUPPORTED: Tributary does not serve {call}")))
+    Status::unimplemented(shortened(format!(
+        "NOT_SUPPORTED: Tributary does not serve {call}"
+    )))
 }
 
 fn shortened(mut message: String) -> String {

@@ -49,12 +49,24 @@ impl Tickets {
 
     /// Makes the messages on the query runtime. They are dropped, which cancels their query, when
     /// the reader goes away, cancels, or does not come in time.
-    pub fn issue(&self, coordinator: &Coordinator, messages: BoxStream<'static, Result<FlightData>>) -> Ticket {
+    pub fn issue(
+        &self,
+        coordinator: &Coordinator,
+        messages: BoxStream<'static, Result<FlightData>>,
+    ) -> Ticket {
         let secret = Bytes::copy_from_slice(Uuid::new_v4().as_bytes());
-        let ticket = TicketStatementQuery { statement_handle: secret.clone() };
+        let ticket = TicketStatementQuery {
+            statement_handle: secret.clone(),
+        };
         let (sender, receiver) = mpsc::channel(MESSAGES_AHEAD);
         let stop = CancellationToken::new();
-        self.0.lock().insert(secret.clone(), Open { unread: Some(receiver), stop: stop.clone() });
+        self.0.lock().insert(
+            secret.clone(),
+            Open {
+                unread: Some(receiver),
+                stop: stop.clone(),
+            },
+        );
         let (tickets, lifetime) = (self.clone(), coordinator.config.client_timeout);
         coordinator.spawn_cpu(async move {
             let sent_and_read = async {
@@ -79,9 +91,9 @@ impl Tickets {
     }
 
     pub fn redeem(&self, ticket: &Ticket) -> Result<Replies<FlightData>, Status> {
-        let (mut receiver, stop) = self
-            .take(&secret_of(ticket)?)
-            .ok_or_else(|| Status::not_found("The ticket has been used, was cancelled or has expired"))?;
+        let (mut receiver, stop) = self.take(&secret_of(ticket)?).ok_or_else(|| {
+            Status::not_found("The ticket has been used, was cancelled or has expired")
+        })?;
         let messages = async_stream::try_stream! {
             while let Some(message) = receiver.recv().await.unwrap_or_else(|| Err(why_closed(&stop)))? {
                 yield message;
@@ -103,11 +115,16 @@ impl Tickets {
     }
 }
 
-async fn deliver(messages: BoxStream<'static, Result<FlightData>>, sender: &mpsc::Sender<Delivery>) {
+async fn deliver(
+    messages: BoxStream<'static, Result<FlightData>>,
+    sender: &mpsc::Sender<Delivery>,
+) {
     let mut messages = AssertUnwindSafe(messages).catch_unwind();
     loop {
         let next = messages.next().await;
-        let delivery = next.map(|made| made.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())))).transpose();
+        let delivery = next
+            .map(|made| made.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref()))))
+            .transpose();
         let is_last = !matches!(delivery, Ok(Some(_)));
         if sender.send(delivery).await.is_err() || is_last {
             return;

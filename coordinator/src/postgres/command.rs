@@ -246,10 +246,15 @@ impl Words<'_> {
         let mut modes = Modes::default();
         loop {
             if self.take("isolation level") {
-                let level = ["read uncommitted", "read committed", "repeatable read", "serializable"]
-                    .into_iter()
-                    .find(|level| self.take(level))
-                    .and_then(settings::isolation_named);
+                let level = [
+                    "read uncommitted",
+                    "read committed",
+                    "repeatable read",
+                    "serializable",
+                ]
+                .into_iter()
+                .find(|level| self.take(level))
+                .and_then(settings::isolation_named);
                 let next = self.rest.clone().next();
                 modes.isolation = Some(level.ok_or_else(|| unexpected(next, "a level"))?);
             } else if self.take("read only") {
@@ -289,7 +294,9 @@ impl Words<'_> {
         let _ = self.take("forward") || self.take("next");
         let next = self.rest.clone().next();
         let count = next.and_then(|token| token.text.parse::<u64>().ok());
-        let elsewhere = ["prior", "first", "last", "absolute", "relative", "backward", "-"];
+        let elsewhere = [
+            "prior", "first", "last", "absolute", "relative", "backward", "-",
+        ];
         if count == Some(0) || elsewhere.iter().any(|word| self.take(word)) {
             return Err(Failure::not_supported("A cursor can only move forward"));
         }

@@ -116,7 +116,10 @@ impl Connection {
                 self.portals.insert(name, portal);
                 Ok(())
             }
-            Request::Execute { portal: name, limit } => {
+            Request::Execute {
+                portal: name,
+                limit,
+            } => {
                 let mut portal = self.take_portal(&name)?;
                 self.execute(&mut portal, limit).await?;
                 self.portals.insert(name, portal);
@@ -238,11 +241,17 @@ impl Connection {
         }
     }
 
-    fn send_description(&mut self, statement: &Statement, columns: &[Column], formats: &Formats) -> Result<()> {
+    fn send_description(
+        &mut self,
+        statement: &Statement,
+        columns: &[Column],
+        formats: &Formats,
+    ) -> Result<()> {
         if columns.is_empty() {
             return self.wire.send(NoData::new());
         }
-        self.wire.send(values::describe(columns, formats, statement.scales_vary())?)
+        self.wire
+            .send(values::describe(columns, formats, statement.scales_vary())?)
     }
 
     fn admit(&self, command: &Command) -> Result<()> {

@@ -108,7 +108,9 @@ impl Connection {
         Ok(Some(match &*statement.command {
             Command::Engine { text, .. } => {
                 let (sql, session) = (text.as_str().to_owned(), self.settings.statement_session());
-                let query = self.coordinator.submit_with(sql, parameters.to_vec(), session)?;
+                let query = self
+                    .coordinator
+                    .submit_with(sql, parameters.to_vec(), session)?;
                 self.wire.backend.adopt(&query);
                 Rows::of_query(query, text.clone())
             }
@@ -188,14 +190,22 @@ impl Connection {
             }
         };
         let columns = headings.into_iter();
-        let columns: Vec<_> = columns.map(|name| Column::new(name, SqlType::VARCHAR)).collect();
+        let columns: Vec<_> = columns
+            .map(|name| Column::new(name, SqlType::VARCHAR))
+            .collect();
         let batch = crate::rows::batch(&columns, &rows)?;
         Ok(Rows::complete(columns, vec![batch]))
     }
 
     async fn declare(&mut self, declare: &Declare, parameters: &[Parameter]) -> Result<String> {
         let statement = Statement::new(Arc::clone(&declare.query), Vec::new(), parameters.len());
-        let formats = Formats(declare.binary.then_some(Format::Binary).into_iter().collect());
+        let formats = Formats(
+            declare
+                .binary
+                .then_some(Format::Binary)
+                .into_iter()
+                .collect(),
+        );
         let mut cursor = Portal::new(statement.into(), parameters.to_vec(), formats);
         if !declare.hold {
             self.transaction.require_open("DECLARE CURSOR")?;
@@ -212,14 +222,22 @@ impl Connection {
     async fn fetched_columns(&mut self, fetch: &Fetch) -> Result<Arc<[Column]>> {
         let (cursor, columns) = self.take_cursor(fetch).await?;
         self.portals.insert(fetch.cursor.clone(), cursor);
-        Ok(if fetch.is_move { Arc::default() } else { columns })
+        Ok(if fetch.is_move {
+            Arc::default()
+        } else {
+            columns
+        })
     }
 
     async fn take_cursor(&mut self, fetch: &Fetch) -> Result<(Portal, Arc<[Column]>)> {
         let mut cursor = self.take_portal(&fetch.cursor)?;
         if !matches!(
             *cursor.statement.command,
-            Command::Catalog(_) | Command::Engine { only_reads: true, .. }
+            Command::Catalog(_)
+                | Command::Engine {
+                    only_reads: true,
+                    ..
+                }
         ) {
             let message = format!("Portal '{}' is not a query", fetch.cursor);
             return Err(Failure::new("55000", message));
@@ -228,7 +246,12 @@ impl Connection {
         Ok((cursor, columns))
     }
 
-    async fn fetch(&mut self, fetch: &Fetch, formats: &Formats, limit: Option<u64>) -> Result<String> {
+    async fn fetch(
+        &mut self,
+        fetch: &Fetch,
+        formats: &Formats,
+        limit: Option<u64>,
+    ) -> Result<String> {
         if !fetch.is_move && limit.is_some_and(|limit| fetch.rows.is_none_or(|rows| rows > limit)) {
             let message = "FETCH cannot ask for more rows than the fetch size";
             return Err(Failure::not_supported(message));
@@ -294,7 +317,9 @@ impl Connection {
             Control::Deallocate(Some(name)) => {
                 let of_sql = &mut settings.session.prepared_statements;
                 if self.statements.remove(name).is_none() {
-                    of_sql.remove(&name.to_lowercase()).ok_or_else(|| no_statement(name))?;
+                    of_sql
+                        .remove(&name.to_lowercase())
+                        .ok_or_else(|| no_statement(name))?;
                 }
                 "DEALLOCATE"
             }
@@ -312,7 +337,10 @@ impl Connection {
                 "CLOSE CURSOR ALL"
             }
             Control::DiscardAll if transaction.is_open() => {
-                return Err(Failure::new("25001", "DISCARD ALL cannot run in a transaction"));
+                return Err(Failure::new(
+                    "25001",
+                    "DISCARD ALL cannot run in a transaction",
+                ));
             }
             Control::DiscardAll => {
                 *settings = self.initial_settings.clone();

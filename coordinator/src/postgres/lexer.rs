@@ -90,7 +90,9 @@ fn without_leading_blanks(mut text: &str) -> &str {
     loop {
         text = text.trim_start();
         if let Some(comment) = text.strip_prefix("--") {
-            text = comment.split_once(['\n', '\r']).map_or("", |(_, rest)| rest);
+            text = comment
+                .split_once(['\n', '\r'])
+                .map_or("", |(_, rest)| rest);
         } else if let Some((_, rest)) = text.strip_prefix("/*").and_then(|c| c.split_once("*/")) {
             text = rest;
         } else {

@@ -45,7 +45,9 @@ impl Statement {
     pub fn keep_result_types(&self, columns: &[Column]) -> Result<()> {
         let fields = describe(columns, &Formats::default(), self.scales_vary())?.fields;
         let scale = |oid, modifier| if is_numeric(oid) { modifier } else { -1 };
-        let types = fields.iter().map(|field| (field.type_id, scale(field.type_id, field.type_modifier)));
+        let types = fields
+            .iter()
+            .map(|field| (field.type_id, scale(field.type_id, field.type_modifier)));
         let types: Vec<_> = types.collect();
         if *self.result_types.get_or_init(|| types.clone()) == types {
             return Ok(());

@@ -15,8 +15,16 @@ const MAX_VALUE_BYTES: usize = 1000;
 /// A parameter with one value, and the other spellings of that value.
 const FIXED: &[(&str, &str, &[&str])] = &[
     ("bytea_output", "hex", &[]),
-    ("client_encoding", "UTF8", &["UTF-8", "UNICODE", "SQL_ASCII"]),
-    ("DateStyle", "ISO, MDY", &["ISO", "ISO,MDY", "ISO, DMY", "ISO, YMD"]),
+    (
+        "client_encoding",
+        "UTF8",
+        &["UTF-8", "UNICODE", "SQL_ASCII"],
+    ),
+    (
+        "DateStyle",
+        "ISO, MDY",
+        &["ISO", "ISO,MDY", "ISO, DMY", "ISO, YMD"],
+    ),
     ("in_hot_standby", "off", &[]),
     ("integer_datetimes", "on", &[]),
     ("IntervalStyle", "postgres", &[]),
@@ -196,7 +204,9 @@ impl Settings {
                 Some((_, only, spellings)) => {
                     let mut accepted = spellings.iter().chain([only]);
                     if !accepted.any(|spelling| spelling.eq_ignore_ascii_case(value)) {
-                        return Err(Failure::not_supported(format!("'{name}' is always '{only}'")));
+                        return Err(Failure::not_supported(format!(
+                            "'{name}' is always '{only}'"
+                        )));
                     }
                 }
                 None => drop(self.without_effect.insert(name, value.to_owned())),

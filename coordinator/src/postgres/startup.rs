@@ -55,7 +55,10 @@ pub async fn greet(
         }
     }
     if version != VERSION_3_0 || !extensions.is_empty() {
-        wire.send(NegotiateProtocolVersion::new(VERSION_3_0 as i32, extensions))?;
+        wire.send(NegotiateProtocolVersion::new(
+            VERSION_3_0 as i32,
+            extensions,
+        ))?;
     }
     let settings = settings(&coordinator.catalogs.pin(), &parameters)?;
     let process_id = backends.register(&wire.backend)?;

@@ -42,7 +42,10 @@ impl TransactionState {
             savepoints: Vec::new(),
             replaced: BTreeMap::new(),
         });
-        settings.session.transaction.get_or_insert(settings.defaults);
+        settings
+            .session
+            .transaction
+            .get_or_insert(settings.defaults);
     }
 
     pub fn fail(&mut self) {

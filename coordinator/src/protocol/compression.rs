@@ -23,13 +23,20 @@ pub fn layer() -> CompressionLayer<SizeAbove> {
 }
 
 /// A body is compressed as it is read, so this reads it where that delays no other connection.
-pub async fn on_query_runtime(State(coordinator): State<Arc<Coordinator>>, response: Response) -> Response {
+pub async fn on_query_runtime(
+    State(coordinator): State<Arc<Coordinator>>,
+    response: Response,
+) -> Response {
     if !response.headers().contains_key(CONTENT_ENCODING) {
         return response;
     }
     let (head, body) = response.into_parts();
     match coordinator.spawn_cpu(to_bytes(body, usize::MAX)).await {
         Ok(Ok(compressed)) => Response::from_parts(head, Body::from(compressed)),
-        _ => (StatusCode::INTERNAL_SERVER_ERROR, "The reply could not be compressed").into_response(),
+        _ => (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "The reply could not be compressed",
+        )
+            .into_response(),
     }
 }

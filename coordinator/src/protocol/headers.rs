@@ -52,9 +52,13 @@ impl Family {
             schema,
             time_zone: self.setting(headers, "Time-Zone"),
             properties: self.pairs(headers, "Session")?,
-            prepared_statements: prepared::unpack(self.pairs(headers, "Prepared-Statement")?).map_err(|problem| {
-                bad_request(format!("The {} header {problem}", self.header("Prepared-Statement")))
-            })?,
+            prepared_statements: prepared::unpack(self.pairs(headers, "Prepared-Statement")?)
+                .map_err(|problem| {
+                    bad_request(format!(
+                        "The {} header {problem}",
+                        self.header("Prepared-Statement")
+                    ))
+                })?,
             transaction: self.transaction(headers)?,
             ..Session::default()
         })
@@ -73,12 +77,19 @@ impl Family {
         let modes = id.split_once('.').map(|(_, modes)| modes);
         Isolation::ALL
             .into_iter()
-            .flat_map(|isolation| [false, true].map(|read_only| Transaction { read_only, isolation }))
+            .flat_map(|isolation| {
+                [false, true].map(|read_only| Transaction {
+                    read_only,
+                    isolation,
+                })
+            })
             .find(|transaction| modes == Some(modes_of(*transaction).as_str()))
             .map(Some)
             .ok_or_else(|| {
                 let header = self.header("Transaction-Id");
-                bad_request(format!("The {header} header must be NONE, or an id that START TRANSACTION gave"))
+                bad_request(format!(
+                    "The {header} header must be NONE, or an id that START TRANSACTION gave"
+                ))
             })
     }
 
@@ -132,7 +143,11 @@ impl Family {
         Ok(headers)
     }
 
-    fn pairs(self, headers: &HeaderMap, suffix: &str) -> Result<BTreeMap<String, String>, Rejection> {
+    fn pairs(
+        self,
+        headers: &HeaderMap,
+        suffix: &str,
+    ) -> Result<BTreeMap<String, String>, Rejection> {
         let decoded = |text: &str| {
             let spaced = text.trim().replace('+', " ");
             percent_encoding::percent_decode_str(&spaced)
@@ -186,9 +201,17 @@ impl Family {
 }
 
 /// A transaction's id ends in this, so that any coordinator can go on with it and none keeps it.
-fn modes_of(Transaction { read_only, isolation }: Transaction) -> String {
+fn modes_of(
+    Transaction {
+        read_only,
+        isolation,
+    }: Transaction,
+) -> String {
     let access = if read_only { "read-only" } else { "read-write" };
-    format!("{}.{access}", isolation.name().to_lowercase().replace(' ', "-"))
+    format!(
+        "{}.{access}",
+        isolation.name().to_lowercase().replace(' ', "-")
+    )
 }
 
 fn text(value: &HeaderValue) -> String {

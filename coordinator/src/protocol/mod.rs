@@ -43,7 +43,9 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
         )
         .route(
             "/v1/statement/{node}/{query}/{slug}/{token}",
-            get(statement::page).head(statement::heartbeat).delete(statement::cancel),
+            get(statement::page)
+                .head(statement::heartbeat)
+                .delete(statement::cancel),
         )
         .route("/v1/query", get(query_info::list))
         .route(
@@ -51,6 +53,9 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
             get(query_info::describe).delete(query_info::kill),
         )
         .layer(compression::layer())
-        .layer(map_response_with_state(Arc::clone(&coordinator), compression::on_query_runtime))
+        .layer(map_response_with_state(
+            Arc::clone(&coordinator),
+            compression::on_query_runtime,
+        ))
         .with_state(coordinator)
 }

@@ -18,16 +18,20 @@ pub fn pack(sql: &str) -> Result<String> {
     if sql.len() <= LONGEST_PLAIN {
         return Ok(sql.to_owned());
     }
-    let compressed = zstd::bulk::compress(sql.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL).map_err(Error::internal)?;
+    let compressed = zstd::bulk::compress(sql.as_bytes(), zstd::DEFAULT_COMPRESSION_LEVEL)
+        .map_err(Error::internal)?;
     Ok(format!("{COMPRESSED}{}", URL_SAFE.encode(compressed)))
 }
 
 /// The error says what is wrong with the header.
-pub fn unpack(mut statements: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, String> {
+pub fn unpack(
+    mut statements: BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, String> {
     let mut room = MAX_PREPARED_BYTES;
     for text in statements.values_mut() {
         let bytes = match text.strip_prefix(COMPRESSED) {
-            Some(encoded) => decompress(encoded, room + 1).ok_or("holds a statement that cannot be decompressed")?,
+            Some(encoded) => decompress(encoded, room + 1)
+                .ok_or("holds a statement that cannot be decompressed")?,
             None => std::mem::take(text).into_bytes(),
         };
         room = room

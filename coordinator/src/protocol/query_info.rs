@@ -26,20 +26,32 @@ const TRINO_STATES: [&str; 9] = [
     "FINISHING", "FINISHED", "FAILED",
 ];
 
-pub async fn list(State(coordinator): State<Arc<Coordinator>>, request: Parts) -> Result<Json<Vec<Value>>, Rejection> {
+pub async fn list(
+    State(coordinator): State<Arc<Coordinator>>,
+    request: Parts,
+) -> Result<Json<Vec<Value>>, Rejection> {
     let base = base_url(&request)?;
     let state = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
         .find(|(name, _)| name == "state")
         .map(|(_, state)| state.to_uppercase());
-    if state.as_deref().is_some_and(|state| !TRINO_STATES.contains(&state)) {
-        return Err(bad_request(format!("The state must be one of {}", TRINO_STATES.join(", "))));
+    if state
+        .as_deref()
+        .is_some_and(|state| !TRINO_STATES.contains(&state))
+    {
+        return Err(bad_request(format!(
+            "The state must be one of {}",
+            TRINO_STATES.join(", ")
+        )));
     }
     let queries = coordinator.all_queries().into_iter().filter_map(|query| {
         let status = query.status();
-        state.as_ref().is_none_or(|state| state == status.state.name()).then(|| {
-            let sql: String = query.sql().chars().take(LISTED_CHARACTERS).collect();
-            document(&query, &sql, &status, &base)
-        })
+        state
+            .as_ref()
+            .is_none_or(|state| state == status.state.name())
+            .then(|| {
+                let sql: String = query.sql().chars().take(LISTED_CHARACTERS).collect();
+                document(&query, &sql, &status, &base)
+            })
     });
     Ok(Json(queries.collect()))
 }
@@ -50,7 +62,12 @@ pub async fn describe(
     request: Parts,
 ) -> Result<Json<Value>, Rejection> {
     let query = find(&coordinator, &id)?;
-    Ok(Json(document(&query, query.sql(), &query.status(), &base_url(&request)?)))
+    Ok(Json(document(
+        &query,
+        query.sql(),
+        &query.status(),
+        &base_url(&request)?,
+    )))
 }
 
 pub async fn kill(
@@ -71,7 +88,10 @@ fn find(coordinator: &Coordinator, id: &str) -> Result<Arc<Query>, Rejection> {
 }
 
 fn document(query: &Query, sql: &str, status: &QueryStatus, base: &str) -> Value {
-    let (session, code) = (query.session(), status.error.as_ref().map(|error| error.code));
+    let (session, code) = (
+        query.session(),
+        status.error.as_ref().map(|error| error.code),
+    );
     json!({
         "queryId": query.id(),
         "self": format!("{base}/v1/query/{}", query.id()),

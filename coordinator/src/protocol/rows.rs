@@ -16,8 +16,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use tributary_spi::{Column, Error, Result, SqlType};
 use tributary_sql::text::{
-    write_date, write_day_to_second, write_decimal, write_time, write_time_with_zone, write_timestamp,
-    write_year_to_month,
+    write_date, write_day_to_second, write_decimal, write_time, write_time_with_zone,
+    write_timestamp, write_year_to_month,
 };
 
 use super::columns::TimePrecision;
@@ -37,7 +37,10 @@ pub fn add_data(
         ..Output::default()
     };
     // A page that outgrows its buffer is copied, so start at about the size that it will have.
-    let values: usize = batches.iter().map(|batch| batch.num_rows() * batch.num_columns()).sum();
+    let values: usize = batches
+        .iter()
+        .map(|batch| batch.num_rows() * batch.num_columns())
+        .sum();
     out.json.reserve(values * TYPICAL_VALUE_BYTES);
     out.raw(",\"data\":[");
     let start = out.json.len();

@@ -18,7 +18,10 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 /// Never returns. A request past these limits gets a 431, and one that is not HTTP a 400.
 pub async fn serve(listener: TcpListener, router: Router) {
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().max_headers(MAX_HEADER_LINES).max_buf_size(MAX_HEADER_BYTES);
+    builder
+        .http1()
+        .max_headers(MAX_HEADER_LINES)
+        .max_buf_size(MAX_HEADER_BYTES);
     loop {
         let connection = match listener.accept().await {
             Ok((connection, _)) => connection,
@@ -33,7 +36,10 @@ pub async fn serve(listener: TcpListener, router: Router) {
         drop(connection.set_nodelay(true));
         let (builder, service) = (builder.clone(), TowerToHyperService::new(router.clone()));
         tokio::spawn(async move {
-            if let Err(error) = builder.serve_connection(TokioIo::new(connection), service).await {
+            if let Err(error) = builder
+                .serve_connection(TokioIo::new(connection), service)
+                .await
+            {
                 tracing::debug!(%error, "an HTTP connection failed");
             }
         });

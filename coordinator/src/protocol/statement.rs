@@ -299,8 +299,13 @@ impl Pager {
             .filter(|_| is_last)
             .map_or_else(Vec::new, |update| update.session_changes);
         // Its next writes would be final, though its user expects to be able to roll them back.
-        if !cursor.keeps_transactions && matches!(changes.as_slice(), [SessionChange::StartTransaction(_)]) {
-            return Err(Error::new(ErrorCode::IncompatibleClient, "Client does not support transactions"));
+        if !cursor.keeps_transactions
+            && matches!(changes.as_slice(), [SessionChange::StartTransaction(_)])
+        {
+            return Err(Error::new(
+                ErrorCode::IncompatibleClient,
+                "Client does not support transactions",
+            ));
         }
         let headers = cursor.family.announce(&changes)?;
         Ok(Page {

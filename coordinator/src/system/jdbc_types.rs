@@ -26,13 +26,27 @@ pub(crate) struct JdbcType {
 
 impl JdbcType {
     pub fn of(ty: &SqlType) -> Self {
-        let plain = |code| Self { code, size: None, scale: None, radix: None };
-        let sized = |code, size| Self { size: Some(size), ..plain(code) };
-        let number = |code, size, radix| Self { radix: Some(radix), ..sized(code, size) };
+        let plain = |code| Self {
+            code,
+            size: None,
+            scale: None,
+            radix: None,
+        };
+        let sized = |code, size| Self {
+            size: Some(size),
+            ..plain(code)
+        };
+        let number = |code, size, radix| Self {
+            radix: Some(radix),
+            ..sized(code, size)
+        };
         let text = |code, length: u32| sized(code, length.try_into().unwrap_or(i32::MAX));
         let clock = |code, length: i32, digits: u8| {
             let digits = i32::from(digits);
-            Self { scale: Some(digits), ..sized(code, length + digits.min(1) + digits) }
+            Self {
+                scale: Some(digits),
+                ..sized(code, length + digits.min(1) + digits)
+            }
         };
         match *ty {
             SqlType::Boolean => plain(16),
@@ -42,7 +56,10 @@ impl JdbcType {
             SqlType::Bigint => number(-5, 19, 10),
             SqlType::Real => number(7, 24, 2),
             SqlType::Double => number(8, 53, 2),
-            SqlType::Decimal { precision, scale } => Self { scale: Some(scale.into()), ..number(3, precision.into(), 10) },
+            SqlType::Decimal { precision, scale } => Self {
+                scale: Some(scale.into()),
+                ..number(3, precision.into(), 10)
+            },
             SqlType::Varchar(length) => text(12, length.unwrap_or(u32::MAX)),
             SqlType::Char(length) => text(1, length),
             SqlType::Varbinary => sized(-3, i32::MAX),
@@ -50,7 +67,9 @@ impl JdbcType {
             SqlType::Time(digits) => clock(92, TIME_LENGTH, digits),
             SqlType::TimeWithZone(digits, _) => clock(2013, TIME_LENGTH + OFFSET_LENGTH, digits),
             SqlType::Timestamp(digits) => clock(93, TIMESTAMP_LENGTH, digits),
-            SqlType::TimestampWithZone(digits, _) => clock(2014, TIMESTAMP_LENGTH + ZONE_LENGTH, digits),
+            SqlType::TimestampWithZone(digits, _) => {
+                clock(2014, TIMESTAMP_LENGTH + ZONE_LENGTH, digits)
+            }
             SqlType::Array(_) => plain(2003),
             _ => plain(JAVA_OBJECT),
         }
@@ -66,7 +85,11 @@ pub(crate) struct TypeFamily {
 }
 
 pub(crate) fn type_families() -> Vec<TypeFamily> {
-    let family = |name, parameters, widest| TypeFamily { name, parameters, widest };
+    let family = |name, parameters, widest| TypeFamily {
+        name,
+        parameters,
+        widest,
+    };
     let any = || Box::new(SqlType::Unknown);
     let (digits, precision) = (SqlType::MAX_TIME_PRECISION, SqlType::MAX_DECIMAL_PRECISION);
     vec![
@@ -77,7 +100,11 @@ pub(crate) fn type_families() -> Vec<TypeFamily> {
         family("bigint", &[], SqlType::Bigint),
         family("real", &[], SqlType::Real),
         family("double", &[], SqlType::Double),
-        family("decimal", &["precision", "scale"], SqlType::decimal(precision, precision)),
+        family(
+            "decimal",
+            &["precision", "scale"],
+            SqlType::decimal(precision, precision),
+        ),
         family("varchar", &["length"], SqlType::VARCHAR),
         family("char", &["length"], SqlType::Char(65_536)),
         family("varbinary", &[], SqlType::Varbinary),
@@ -85,9 +112,17 @@ pub(crate) fn type_families() -> Vec<TypeFamily> {
         family("uuid", &[], SqlType::Uuid),
         family("date", &[], SqlType::Date),
         family("time", &["precision"], SqlType::Time(digits)),
-        family("time with time zone", &["precision"], SqlType::TimeWithZone(digits, Zone::UTC)),
+        family(
+            "time with time zone",
+            &["precision"],
+            SqlType::TimeWithZone(digits, Zone::UTC),
+        ),
         family("timestamp", &["precision"], SqlType::Timestamp(digits)),
-        family("timestamp with time zone", &["precision"], SqlType::TimestampWithZone(digits, Zone::UTC)),
+        family(
+            "timestamp with time zone",
+            &["precision"],
+            SqlType::TimestampWithZone(digits, Zone::UTC),
+        ),
         family("interval year to month", &[], SqlType::IntervalYearToMonth),
         family("interval day to second", &[], SqlType::IntervalDayToSecond),
         family("array", &["element"], SqlType::Array(any())),

@@ -29,7 +29,10 @@ impl Entry {
     /// Its names, from the catalog down, and then `rest`.
     pub fn row(&self, rest: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
         let names = [&self.catalog, &self.schema].into_iter().chain(&self.table);
-        names.map(|name| Cell::from(name.as_str())).chain(rest).collect()
+        names
+            .map(|name| Cell::from(name.as_str()))
+            .chain(rest)
+            .collect()
     }
 }
 
@@ -53,14 +56,21 @@ pub(crate) struct Listing<'a> {
 impl Listing<'_> {
     /// Of several catalogs, one whose source fails is left out, so that the others can be browsed.
     pub async fn of_all(&self, catalogs: &Catalogs) -> Result<Vec<Entry>> {
-        let names = self.filter.keep(&[], catalogs.names().map(str::to_owned).collect());
+        let names = self
+            .filter
+            .keep(&[], catalogs.names().map(str::to_owned).collect());
         let wanted: Vec<_> = names.iter().filter_map(|name| catalogs.get(name)).collect();
-        let walks: Vec<_> = wanted.iter().map(|catalog| self.of_catalog(catalog)).collect();
+        let walks: Vec<_> = wanted
+            .iter()
+            .map(|catalog| self.of_catalog(catalog))
+            .collect();
         let mut entries = Vec::new();
         for (listed, catalog) in join_all(walks).await.into_iter().zip(&wanted) {
             match listed {
                 Ok(listed) => entries.extend(listed),
-                Err(error) if wanted.len() > 1 && error.code.error_type() != ErrorType::Internal => {
+                Err(error)
+                    if wanted.len() > 1 && error.code.error_type() != ErrorType::Internal =>
+                {
                     tracing::warn!(catalog = catalog.name, %error, "a catalog is left out of a listing");
                 }
                 Err(error) => return Err(catalog.blame(error)),
@@ -72,7 +82,12 @@ impl Listing<'_> {
     pub async fn of_catalog(&self, catalog: &Catalog) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for schema in self.schemas(catalog).await? {
-            let entry = |table, columns| Entry { catalog: catalog.name.clone(), schema: schema.clone(), table, columns };
+            let entry = |table, columns| Entry {
+                catalog: catalog.name.clone(),
+                schema: schema.clone(),
+                table,
+                columns,
+            };
             if self.depth == Depth::Schemas {
                 entries.push(entry(None, Vec::new()));
                 continue;
@@ -80,12 +95,29 @@ impl Listing<'_> {
             let tables = catalog.connector.tables(self.session, &schema).await?;
             let tables = self.filter.keep(&[&catalog.name, &schema], tables);
             if self.depth == Depth::Tables {
-                entries.extend(tables.into_iter().map(|table| entry(Some(table), Vec::new())));
+                entries.extend(
+                    tables
+                        .into_iter()
+                        .map(|table| entry(Some(table), Vec::new())),
+                );
                 continue;
             }
             let several = tables.len() > 1;
-            let lookups: Vec<_> = tables.iter().map(|table| listed_columns(catalog, self.session, TableName::new(&schema, table), several)).collect();
-            let found: Vec<_> = stream::iter(lookups).buffered(CONCURRENT_LOOKUPS).try_collect().await?;
+            let lookups: Vec<_> = tables
+                .iter()
+                .map(|table| {
+                    listed_columns(
+                        catalog,
+                        self.session,
+                        TableName::new(&schema, table),
+                        several,
+                    )
+                })
+                .collect();
+            let found: Vec<_> = stream::iter(lookups)
+                .buffered(CONCURRENT_LOOKUPS)
+                .try_collect()
+                .await?;
             for (table, columns) in tables.into_iter().zip(found) {
                 entries.extend(columns.map(|columns| entry(Some(table), columns)));
             }
@@ -107,10 +139,25 @@ impl Listing<'_> {
 }
 
 /// One table that cannot be read must not hide the others from a tool that browses them.
-pub(crate) async fn listed_columns(catalog: &Catalog, session: &Session, name: TableName, among_others: bool) -> Result<Option<Vec<Column>>> {
+pub(crate) async fn listed_columns(
+    catalog: &Catalog,
+    session: &Session,
+    name: TableName,
+    among_others: bool,
+) -> Result<Option<Vec<Column>>> {
     match catalog.connector.table(session, &name).await {
-        Ok(table) => Ok(table.map(|table| table.columns.into_iter().filter(|column| !column.hidden).collect())),
-        Err(error) if among_others && error.code != ErrorCode::JdbcError && error.code.error_type() != ErrorType::Internal => {
+        Ok(table) => Ok(table.map(|table| {
+            table
+                .columns
+                .into_iter()
+                .filter(|column| !column.hidden)
+                .collect()
+        })),
+        Err(error)
+            if among_others
+                && error.code != ErrorCode::JdbcError
+                && error.code.error_type() != ErrorType::Internal =>
+        {
             tracing::warn!(catalog = catalog.name, table = %name, %error, "a table is left out of a listing");
             Ok(None)
         }

@@ -11,7 +11,11 @@ pub(super) static TABLES: &[SystemTable] = &[
     properties("analyze_properties"),
     SystemTable {
         name: "catalogs",
-        columns: &[("catalog_name", TEXT), ("connector_id", TEXT), ("connector_name", TEXT)],
+        columns: &[
+            ("catalog_name", TEXT),
+            ("connector_id", TEXT),
+            ("connector_name", TEXT),
+        ],
         source: Source::Cluster(catalogs),
     },
     properties("column_properties"),
@@ -26,7 +30,10 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("storage_schema", TEXT),
             ("storage_table", TEXT),
             ("freshness", TEXT),
-            ("last_fresh_time", SqlType::TimestampWithZone(SqlType::MAX_TIME_PRECISION, Zone::UTC)),
+            (
+                "last_fresh_time",
+                SqlType::TimestampWithZone(SqlType::MAX_TIME_PRECISION, Zone::UTC),
+            ),
             ("comment", TEXT),
             ("definition", TEXT),
         ],
@@ -35,8 +42,17 @@ pub(super) static TABLES: &[SystemTable] = &[
     properties("schema_properties"),
     SystemTable {
         name: "table_comments",
-        columns: &[("catalog_name", TEXT), ("schema_name", TEXT), ("table_name", TEXT), ("comment", TEXT)],
-        source: Source::Listing { depth: Depth::Tables, names: &[0, 1, 2], rows: |table| vec![table.row([Cell::NULL])] },
+        columns: &[
+            ("catalog_name", TEXT),
+            ("schema_name", TEXT),
+            ("table_name", TEXT),
+            ("comment", TEXT),
+        ],
+        source: Source::Listing {
+            depth: Depth::Tables,
+            names: &[0, 1, 2],
+            rows: |table| vec![table.row([Cell::NULL])],
+        },
     },
     properties("table_properties"),
 ];
@@ -50,11 +66,21 @@ const fn properties(name: &'static str) -> SystemTable {
         ("type", TEXT),
         ("description", TEXT),
     ];
-    SystemTable { name, columns: COLUMNS, source: Source::Empty }
+    SystemTable {
+        name,
+        columns: COLUMNS,
+        source: Source::Empty,
+    }
 }
 
 fn catalogs(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
     let catalogs = coordinator.catalogs.pin();
-    let row = |name: &str| vec![name.into(), name.into(), coordinator.catalogs.connector_name(name).into()];
+    let row = |name: &str| {
+        vec![
+            name.into(),
+            name.into(),
+            coordinator.catalogs.connector_name(name).into(),
+        ]
+    };
     catalogs.names().map(row).collect()
 }

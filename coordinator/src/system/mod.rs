@@ -43,7 +43,11 @@ pub(crate) enum Source {
 }
 
 fn schemas() -> [(&'static str, &'static [SystemTable]); 3] {
-    [("jdbc", jdbc::TABLES), ("metadata", metadata::TABLES), ("runtime", runtime::TABLES)]
+    [
+        ("jdbc", jdbc::TABLES),
+        ("metadata", metadata::TABLES),
+        ("runtime", runtime::TABLES),
+    ]
 }
 
 fn tables(schema: &str) -> &'static [SystemTable] {
@@ -52,11 +56,14 @@ fn tables(schema: &str) -> &'static [SystemTable] {
 }
 
 fn find(name: &TableName) -> Option<&'static SystemTable> {
-    tables(&name.schema).iter().find(|table| table.name == name.table)
+    tables(&name.schema)
+        .iter()
+        .find(|table| table.name == name.table)
 }
 
 async fn read(coordinator: Weak<Coordinator>, request: ReadRequest) -> Result<Vec<Vec<Cell>>> {
-    let Some((table, coordinator)) = find(&request.scan.table.name).zip(coordinator.upgrade()) else {
+    let Some((table, coordinator)) = find(&request.scan.table.name).zip(coordinator.upgrade())
+    else {
         return Ok(Vec::new());
     };
     match table.source {
@@ -64,8 +71,17 @@ async fn read(coordinator: Weak<Coordinator>, request: ReadRequest) -> Result<Ve
         Source::Cluster(rows) => Ok(rows(&coordinator)),
         Source::Listing { depth, names, rows } => {
             let catalogs = coordinator.catalogs.pin();
-            let listing = Listing { session: &request.session, filter: &ScanFilter::new(&request, names), depth };
-            Ok(listing.of_all(&catalogs).await?.iter().flat_map(rows).collect())
+            let listing = Listing {
+                session: &request.session,
+                filter: &ScanFilter::new(&request, names),
+                depth,
+            };
+            Ok(listing
+                .of_all(&catalogs)
+                .await?
+                .iter()
+                .flat_map(rows)
+                .collect())
         }
     }
 }
@@ -80,7 +96,10 @@ impl Connector for SystemConnector {
     }
 
     async fn tables(&self, _: &Session, schema: &str) -> Result<Vec<String>> {
-        Ok(tables(schema).iter().map(|table| table.name.to_owned()).collect())
+        Ok(tables(schema)
+            .iter()
+            .map(|table| table.name.to_owned())
+            .collect())
     }
 
     async fn table(&self, _: &Session, name: &TableName) -> Result<Option<Table>> {
@@ -96,6 +115,9 @@ impl Connector for SystemConnector {
     }
 
     fn read(&self, request: &ReadRequest, _: Split) -> BatchStream {
-        rows::read(Arc::clone(&request.scan), read(Weak::clone(&self.0), request.clone()))
+        rows::read(
+            Arc::clone(&request.scan),
+            read(Weak::clone(&self.0), request.clone()),
+        )
     }
 }

@@ -24,32 +24,59 @@ impl<'a> ScanFilter<'a> {
     /// Which of the names a column of the scan holds.
     fn level(&self, scanned: usize) -> Option<usize> {
         let column = self.request.scan.columns.get(scanned)?;
-        self.positions.iter().position(|position| position == column)
+        self.positions
+            .iter()
+            .position(|position| position == column)
     }
 
     fn meets_constraint(&self, parents: &[&str], name: &str) -> bool {
-        let domains = parents.iter().chain([&name]).map(|name| Domain::of_values([Value::Text((*name).to_owned())]));
+        let domains = parents
+            .iter()
+            .chain([&name])
+            .map(|name| Domain::of_values([Value::Text((*name).to_owned())]));
         let known: Conjunction = self.positions.iter().copied().zip(domains).collect();
         self.request.scan.constraint.may_match(&known)
     }
 
     /// The answer for each name of a condition, such as a LIKE, that reads only it and its parents.
-    fn evaluate(&self, condition: &Arc<dyn PhysicalExpr>, parents: &[&str], names: &[String]) -> Option<BooleanArray> {
-        let is_known = |scanned| self.level(scanned).is_some_and(|level| level <= parents.len());
-        if !collect_columns(condition).iter().all(|column| is_known(column.index())) {
+    fn evaluate(
+        &self,
+        condition: &Arc<dyn PhysicalExpr>,
+        parents: &[&str],
+        names: &[String],
+    ) -> Option<BooleanArray> {
+        let is_known = |scanned| {
+            self.level(scanned)
+                .is_some_and(|level| level <= parents.len())
+        };
+        if !collect_columns(condition)
+            .iter()
+            .all(|column| is_known(column.index()))
+        {
             return None;
         }
         let schema = self.request.scan.schema();
-        let columns = schema.fields().iter().enumerate().map(|(scanned, field)| -> ArrayRef {
-            match self.level(scanned).map(|level| parents.get(level)) {
-                Some(Some(parent)) => Arc::new(StringViewArray::from_iter_values(repeat_n(parent, names.len()))),
-                Some(None) => Arc::new(StringViewArray::from_iter_values(names)),
-                None => new_null_array(field.data_type(), names.len()),
-            }
-        });
+        let columns = schema
+            .fields()
+            .iter()
+            .enumerate()
+            .map(|(scanned, field)| -> ArrayRef {
+                match self.level(scanned).map(|level| parents.get(level)) {
+                    Some(Some(parent)) => Arc::new(StringViewArray::from_iter_values(repeat_n(
+                        parent,
+                        names.len(),
+                    ))),
+                    Some(None) => Arc::new(StringViewArray::from_iter_values(names)),
+                    None => new_null_array(field.data_type(), names.len()),
+                }
+            });
         let batch = RecordBatch::try_new(Arc::clone(&schema), columns.collect()).ok()?;
         // If it fails, the filter above the scan reports that.
-        let answers = condition.evaluate(&batch).ok()?.into_array(names.len()).ok()?;
+        let answers = condition
+            .evaluate(&batch)
+            .ok()?
+            .into_array(names.len())
+            .ok()?;
         answers.as_boolean_opt().cloned()
     }
 }

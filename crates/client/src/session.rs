@@ -60,7 +60,10 @@ impl Session {
             }
         }
         request
-            .header("x-trino-transaction-id", self.transaction_id.as_deref().unwrap_or("NONE"))
+            .header(
+                "x-trino-transaction-id",
+                self.transaction_id.as_deref().unwrap_or("NONE"),
+            )
             .header("x-trino-source", "tributary")
             .header("x-trino-client-capabilities", "PARAMETRIC_DATETIME")
     }
@@ -78,7 +81,8 @@ impl Session {
         for (name, _) in pairs("x-trino-clear-session") {
             self.properties.remove(&name);
         }
-        self.prepared_statements.extend(pairs("x-trino-added-prepare"));
+        self.prepared_statements
+            .extend(pairs("x-trino-added-prepare"));
         for (name, _) in pairs("x-trino-deallocated-prepare") {
             self.prepared_statements.remove(&name);
         }

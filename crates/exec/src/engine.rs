@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+use datafusion::execution::SessionState;
 use datafusion::execution::disk_manager::{DiskManager, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::SessionState;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -146,7 +146,10 @@ impl Engine {
     /// Runs the top of a plan here, which starts its other stages on their workers.
     pub fn execute(&self, plan: &Plan, task: Task) -> Result<BatchStream> {
         let context = (plan.context)();
-        let mut config = context.session_config().clone().with_extension(Arc::new(task));
+        let mut config = context
+            .session_config()
+            .clone()
+            .with_extension(Arc::new(task));
         stages::connect(&mut config, Arc::clone(&self.peers), plan.launch.clone());
         let context = context.with_session_config(config);
         let mut batches = plan

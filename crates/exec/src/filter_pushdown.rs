@@ -35,13 +35,21 @@ impl OptimizerRule for FilterPushdown {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, mut plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        mut plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         // It merges adjacent filters in one step.
         let mut node = &mut plan;
         while let LogicalPlan::Filter(filter) = node {
             let terms = split_conjunction(&filter.predicate);
             if terms.iter().any(|term| turned(term).is_some())
-                && let Some(predicate) = conjunction(terms.into_iter().map(|term| turned(term).unwrap_or_else(|| term.clone())))
+                && let Some(predicate) = conjunction(
+                    terms
+                        .into_iter()
+                        .map(|term| turned(term).unwrap_or_else(|| term.clone())),
+                )
             {
                 filter.predicate = predicate;
             }
@@ -57,10 +65,19 @@ impl OptimizerRule for FilterPushdown {
 /// `1 < k` as `k > 1`.
 fn turned(term: &Expr) -> Option<Expr> {
     use Operator::{Eq, Gt, GtEq, Lt, LtEq};
-    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Eq | Lt | LtEq | Gt | GtEq), right }) = term else {
+    let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: op @ (Eq | Lt | LtEq | Gt | GtEq),
+        right,
+    }) = term
+    else {
         return None;
     };
     left.as_literal()?;
     right.try_as_col()?;
-    Some(binary_expr(right.as_ref().clone(), op.swap()?, left.as_ref().clone()))
+    Some(binary_expr(
+        right.as_ref().clone(),
+        op.swap()?,
+        left.as_ref().clone(),
+    ))
 }

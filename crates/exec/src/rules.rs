@@ -40,10 +40,9 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
             )));
         }
     }
-    rules.push(Arc::new(EachOperator(
-        "short_circuit_filters",
-        |plan| Ok(short_circuit_filters(plan)),
-    )));
+    rules.push(Arc::new(EachOperator("short_circuit_filters", |plan| {
+        Ok(short_circuit_filters(plan))
+    })));
     rules.push(Arc::new(EachOperator(
         "sieve_distant_scans",
         sieve_distant_scans,

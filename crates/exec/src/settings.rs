@@ -101,7 +101,11 @@ pub const PROPERTIES: &[Property] = &[
         default: "10",
         description: "Steps that a WITH RECURSIVE query may take",
         // The planner reads it from the session.
-        apply: |_, value| (1..=100).contains(&value.parse::<u32>().ok()?).then_some(()),
+        apply: |_, value| {
+            (1..=100)
+                .contains(&value.parse::<u32>().ok()?)
+                .then_some(())
+        },
         expected: "a number from 1 to 100",
     },
     Property {

@@ -30,11 +30,17 @@ pub(crate) fn short_circuit_filters(plan: &Plan) -> Option<Plan> {
     }
     let mut input = Arc::clone(filter.input());
     if !safe.is_empty() {
-        let first = FilterExecBuilder::new(conjunction(safe), input).with_batch_size(filter.batch_size());
+        let first =
+            FilterExecBuilder::new(conjunction(safe), input).with_batch_size(filter.batch_size());
         input = Arc::new(first.build().ok()?);
     }
     let second = FilterExecBuilder::from(filter).with_input(input);
-    Some(Arc::new(second.with_predicate(in_turn(&conjunction(risky)).ok()?).build().ok()?))
+    Some(Arc::new(
+        second
+            .with_predicate(in_turn(&conjunction(risky)).ok()?)
+            .build()
+            .ok()?,
+    ))
 }
 
 fn can_fail(term: &Term) -> bool {
@@ -56,7 +62,10 @@ fn in_turn(condition: &Term) -> Result<Term> {
     let last = terms.pop();
     let branches = terms.into_iter().map(|term| {
         if is_conjunction {
-            (Arc::new(BinaryExpr::new(term, Operator::IsDistinctFrom, lit(true))) as Term, lit(false))
+            (
+                Arc::new(BinaryExpr::new(term, Operator::IsDistinctFrom, lit(true))) as Term,
+                lit(false),
+            )
         } else {
             (term, lit(true))
         }

@@ -140,7 +140,9 @@ impl SqlType {
         self.with_zones(self, &|ty, _| {
             let session_zone = Zone::of_session(session).unwrap_or(Zone::MIXED);
             match ty {
-                Self::TimeWithZone(_, zone) => zone.settle(session_zone.fixed_at(session.start_time)),
+                Self::TimeWithZone(_, zone) => {
+                    zone.settle(session_zone.fixed_at(session.start_time))
+                }
                 _ => ty.zone().unwrap_or(Zone::UNSET).settle(session_zone),
             }
         })

@@ -66,7 +66,10 @@ impl Zone {
     }
 
     pub fn of_session(session: &Session) -> Result<Self> {
-        session.time_zone.as_deref().map_or(Ok(Self::UTC), Self::named)
+        session
+            .time_zone
+            .as_deref()
+            .map_or(Ok(Self::UTC), Self::named)
     }
 
     /// `None` past 14 hours either way.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::scalar::ScalarValue;
-use tributary_spi::{Catalog, Catalogs, Column, Session, SessionChange, SqlType, Table, WriteTarget};
+use tributary_spi::{
+    Catalog, Catalogs, Column, Session, SessionChange, SqlType, Table, WriteTarget,
+};
 
 /// Makes the leaf of a plan. The schema has one field for each of the table's columns, in order,
 /// under names that no other column of the plan has.
@@ -112,7 +114,9 @@ impl Analysis {
             | Self::DropTable { catalog, .. }
             | Self::CreateSchema { catalog, .. }
             | Self::DropSchema { catalog, .. } => Some(catalog),
-            Self::Explain { analyze, statement } => statement.changed_catalog().filter(|_| *analyze),
+            Self::Explain { analyze, statement } => {
+                statement.changed_catalog().filter(|_| *analyze)
+            }
             Self::Query(_)
             | Self::Skipped { .. }
             | Self::ChangeSession { .. }

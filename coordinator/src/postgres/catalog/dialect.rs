@@ -87,26 +87,31 @@ fn replace(expr: &mut Expr, with: impl FnOnce(Expr) -> Result<Expr>) -> ControlF
     flow(with(std::mem::replace(expr, null())).map(|new| *expr = new))
 }
 
-    fn before_operands(expr: Expr) -> Result<Expr> {
-        Ok(match expr {
-            Expr::Subquery(query) if has_no_rows(&query) => null(),
-            Expr::Exists { subquery, negated } | Expr::InSubquery { subquery, negated, .. }
-                if has_no_rows(&subquery) =>
-            {
-                Expr::value(Value::Boolean(negated))
-            }
-            Expr::Function(call)
-                if matches!(&call.args, FunctionArguments::Subquery(query) if has_no_rows(query)) =>
-            {
-                Expr::Array(Array { elem: Vec::new(), named: true })
-            }
-            Expr::Cast { expr, data_type, .. } if type_name(&data_type) == "text" && shows_name(&expr).is_some() => {
-                // The inner cast is rewritten later, as an operand.
-                Expr::Nested(Box::new(fill(shows_name(&expr).unwrap_or("$1"), vec![*expr])?))
-            }
-            other => other,
-        })
-    }
+fn before_operands(expr: Expr) -> Result<Expr> {
+    Ok(match expr {
+        Expr::Subquery(query) if has_no_rows(&query) => null(),
+        Expr::Exists { subquery, negated }
+        | Expr::InSubquery {
+            subquery, negated, ..
+        } if has_no_rows(&subquery) => Expr::value(Value::Boolean(negated)),
+        Expr::Function(call) if matches!(&call.args, FunctionArguments::Subquery(query) if has_no_rows(query)) => {
+            Expr::Array(Array {
+                elem: Vec::new(),
+                named: true,
+            })
+        }
+        Expr::Cast {
+            expr, data_type, ..
+        } if type_name(&data_type) == "text" && shows_name(&expr).is_some() => {
+            // The inner cast is rewritten later, as an operand.
+            Expr::Nested(Box::new(fill(
+                shows_name(&expr).unwrap_or("$1"),
+                vec![*expr],
+            )?))
+        }
+        other => other,
+    })
+}
 
 impl Rewriter<'_> {
     fn after_operands(&self, expr: Expr) -> Result<Expr> {
@@ -115,18 +120,25 @@ impl Rewriter<'_> {
                 Value::Placeholder(name) => self.parameter(name)?,
                 _ => Expr::Value(value),
             },
-            Expr::Identifier(name) if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("current_schema") => {
+            Expr::Identifier(name)
+                if name.quote_style.is_none()
+                    && name.value.eq_ignore_ascii_case("current_schema") =>
+            {
                 self.schema()?
             }
             Expr::Collate { expr, .. } => *expr,
-            Expr::Cast { expr, data_type, .. } => self.cast(*expr, &type_name(&data_type))?,
+            Expr::Cast {
+                expr, data_type, ..
+            } => self.cast(*expr, &type_name(&data_type))?,
             Expr::BinaryOp { left, op, right } => binary(left, op, right)?,
             Expr::Subquery(query) => Expr::Subquery(single_row(query)?),
             Expr::Function(mut call) => {
                 let name = own_name(&call.name).unwrap_or_default();
                 unqualify(&mut call.name);
                 let arguments = match &call.args {
-                    FunctionArguments::List(list) => list.args.iter().filter_map(argument).collect(),
+                    FunctionArguments::List(list) => {
+                        list.args.iter().filter_map(argument).collect()
+                    }
                     _ => Vec::new(),
                 };
                 self.call(&name, arguments)?.unwrap_or(Expr::Function(call))
@@ -136,10 +148,15 @@ impl Rewriter<'_> {
     }
 
     fn parameter(&self, name: &str) -> Result<Expr> {
-        let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok());
+        let number = name
+            .strip_prefix('$')
+            .and_then(|number| number.parse::<usize>().ok());
         let parameter = number.and_then(|number| self.parameters.get(number.checked_sub(1)?));
         let Parameter { value, ty } = parameter.ok_or_else(|| {
-            Error::new(ErrorCode::InvalidParameterUsage, format!("There is no parameter {name}"))
+            Error::new(
+                ErrorCode::InvalidParameterUsage,
+                format!("There is no parameter {name}"),
+            )
         })?;
         literal(value, ty)
     }
@@ -158,7 +175,10 @@ impl Rewriter<'_> {
             "current_schema" => self.schema()?,
             "current_schemas" => {
                 let chosen = || session.schema.as_deref().into_iter();
-                let arrays = [strings([SCHEMA].into_iter().chain(chosen()))?, strings(chosen())?];
+                let arrays = [
+                    strings([SCHEMA].into_iter().chain(chosen()))?,
+                    strings(chosen())?,
+                ];
                 let operands = arrays.into_iter().chain(arguments).collect();
                 fill("CASE WHEN $3 THEN $1 ELSE $2 END", operands)?
             }
@@ -172,14 +192,20 @@ impl Rewriter<'_> {
 
     fn cast(&self, operand: Expr, ty: &str) -> Result<Expr> {
         let text = match &operand {
-            Expr::Value(value) if !matches!(value.value, Value::Number(..)) => value.value.clone().into_string(),
+            Expr::Value(value) if !matches!(value.value, Value::Number(..)) => {
+                value.value.clone().into_string()
+            }
             _ => None,
         };
-        let (element, brackets) = ty.strip_suffix("[]").map_or((ty, ""), |element| (element, "[]"));
+        let (element, brackets) = ty
+            .strip_suffix("[]")
+            .map_or((ty, ""), |element| (element, "[]"));
         let target = match element {
             // The columns of this type hold the names of functions.
             "regproc" => {
-                let name = text.as_deref().map(|name| name.trim_start_matches("pg_catalog."));
+                let name = text
+                    .as_deref()
+                    .map(|name| name.trim_start_matches("pg_catalog."));
                 return Ok(name.map_or(operand, string));
             }
             "regclass" | "regnamespace" | "regtype" | "oid" | "int" | "int4" | "integer" => "INT",
@@ -189,15 +215,27 @@ impl Rewriter<'_> {
             "float4" | "real" => "REAL",
             "float8" | "double precision" => "DOUBLE",
             "text" | "name" | "varchar" | "character varying" | "bpchar" | "char" => "TEXT",
-            _ => return Err(Error::not_supported(format!("A query of {SCHEMA} cannot cast to {ty}"))),
+            _ => {
+                return Err(Error::not_supported(format!(
+                    "A query of {SCHEMA} cannot cast to {ty}"
+                )));
+            }
         };
         let operand = match text {
             Some(text) if !brackets.is_empty() => {
                 let elements = array_elements(&text).ok_or_else(|| {
-                    Error::new(ErrorCode::InvalidLiteral, format!("'{text}' is not an array"))
+                    Error::new(
+                        ErrorCode::InvalidLiteral,
+                        format!("'{text}' is not an array"),
+                    )
                 })?;
-                let elem = elements.iter().map(|text| text.as_deref().map_or(null(), string));
-                Expr::Array(Array { elem: elem.collect(), named: true })
+                let elem = elements
+                    .iter()
+                    .map(|text| text.as_deref().map_or(null(), string));
+                Expr::Array(Array {
+                    elem: elem.collect(),
+                    named: true,
+                })
             }
             Some(name) if ty.starts_with("reg") && name.parse::<u32>().is_err() => {
                 string(&self.object_id(ty, &name)?.to_string())
@@ -219,10 +257,16 @@ impl Rewriter<'_> {
             "regtype" => {
                 let mut types = SCALAR_TYPES.iter();
                 let found = types.find(|(ty, _, sql)| ty.name() == object || *sql == name);
-                (found.map(|(ty, ..)| ty.oid() as i32), ErrorCode::TypeNotFound)
+                (
+                    found.map(|(ty, ..)| ty.oid() as i32),
+                    ErrorCode::TypeNotFound,
+                )
             }
             "regnamespace" => {
-                let found = self.directory.listed_schemas().find(|(_, name)| *name == object);
+                let found = self
+                    .directory
+                    .listed_schemas()
+                    .find(|(_, name)| *name == object);
                 (found.map(|(oid, _)| *oid), ErrorCode::SchemaNotFound)
             }
             _ => {
@@ -230,8 +274,12 @@ impl Rewriter<'_> {
                 let system = system.filter(|_| schema.is_none_or(|schema| schema == SCHEMA));
                 let schema = schema.or(self.directory.session().schema.as_ref());
                 let mut tables = self.directory.listed_tables().into_iter().flatten();
-                let listed = tables.find(|(_, t)| Some(&t.name.schema) == schema && t.name.table == object);
-                (system.map(|(_, oid)| *oid).or(listed.map(|(oid, _)| *oid)), ErrorCode::TableNotFound)
+                let listed =
+                    tables.find(|(_, t)| Some(&t.name.schema) == schema && t.name.table == object);
+                (
+                    system.map(|(_, oid)| *oid).or(listed.map(|(oid, _)| *oid)),
+                    ErrorCode::TableNotFound,
+                )
             }
         };
         found.ok_or_else(|| Error::new(code, format!("'{name}' does not exist")))
@@ -251,8 +299,13 @@ fn binary(left: Box<Expr>, op: BinaryOperator, right: Box<Expr>) -> Result<Expr>
         BinaryOperator::StringConcat => {
             return match &*right {
                 Expr::Array(array) if array.elem.is_empty() => Ok(*left),
-                Expr::Array(_) => Err(Error::not_supported(format!("A query of {SCHEMA} cannot join arrays"))),
-                _ => fill("textcat(CAST($1 AS TEXT), CAST($2 AS TEXT))", vec![*left, *right]),
+                Expr::Array(_) => Err(Error::not_supported(format!(
+                    "A query of {SCHEMA} cannot join arrays"
+                ))),
+                _ => fill(
+                    "textcat(CAST($1 AS TEXT), CAST($2 AS TEXT))",
+                    vec![*left, *right],
+                ),
             };
         }
         other => other,
@@ -290,16 +343,23 @@ fn argument(argument: &FunctionArg) -> Option<Expr> {
 fn literal(value: &ScalarValue, ty: &SqlType) -> Result<Expr> {
     let text = value.to_string();
     if text.len() > MAX_PARAMETER_BYTES {
-        let message = format!("A parameter of a query of {SCHEMA} may have {MAX_PARAMETER_BYTES} bytes");
+        let message =
+            format!("A parameter of a query of {SCHEMA} may have {MAX_PARAMETER_BYTES} bytes");
         return Err(Error::new(ErrorCode::QueryTextTooLarge, message));
     }
-    let text = if value.is_null() { null() } else { string(&text) };
+    let text = if value.is_null() {
+        null()
+    } else {
+        string(&text)
+    };
     match ty {
         SqlType::Varchar(_) if !value.is_null() => Ok(text),
         SqlType::Varchar(_) | SqlType::Unknown => fill("CAST($1 AS TEXT)", vec![text]),
         SqlType::Boolean | SqlType::Smallint | SqlType::Integer | SqlType::Bigint => {
             fill(&format!("CAST($1 AS {ty})"), vec![text])
         }
-        _ => Err(Error::not_supported(format!("A query of {SCHEMA} cannot take a {ty}"))),
+        _ => Err(Error::not_supported(format!(
+            "A query of {SCHEMA} cannot take a {ty}"
+        ))),
     }
 }

@@ -90,7 +90,9 @@ impl Directory {
     pub async fn listing(&self) -> Result<&BTreeMap<i32, Relation>> {
         let list = async {
             let schemas = self.schemas().await?.range(FIRST_OID..);
-            let lookups: Vec<_> = schemas.map(|(oid, name)| self.tables_of(*oid, name)).collect();
+            let lookups: Vec<_> = schemas
+                .map(|(oid, name)| self.tables_of(*oid, name))
+                .collect();
             let lookups = stream::iter(lookups).buffered(CONCURRENT_LOOKUPS);
             let found: Vec<Vec<Relation>> = lookups.try_collect().await?;
             let mut tables = BTreeMap::new();

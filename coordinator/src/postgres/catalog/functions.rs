@@ -18,15 +18,44 @@ use crate::postgres::values::type_name;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
 pub const AGGREGATES: &[&str] = &[
-    "array_agg", "avg", "bool_and", "bool_or", "count", "max", "min", "string_agg", "sum",
+    "array_agg",
+    "avg",
+    "bool_and",
+    "bool_or",
+    "count",
+    "max",
+    "min",
+    "string_agg",
+    "sum",
 ];
 
 /// Those of DataFusion that mean what PostgreSQL's do, and make nothing large out of little.
 const STOCK: &[&str] = &[
-    "abs", "array_element", "array_has", "array_length", "array_position", "array_to_string",
-    "btrim", "cardinality", "character_length", "coalesce", "greatest", "least", "left", "lower",
-    "ltrim", "make_array", "nullif", "right", "rtrim", "split_part", "starts_with",
-    "string_to_array", "strpos", "substr", "upper",
+    "abs",
+    "array_element",
+    "array_has",
+    "array_length",
+    "array_position",
+    "array_to_string",
+    "btrim",
+    "cardinality",
+    "character_length",
+    "coalesce",
+    "greatest",
+    "least",
+    "left",
+    "lower",
+    "ltrim",
+    "make_array",
+    "nullif",
+    "right",
+    "rtrim",
+    "split_part",
+    "starts_with",
+    "string_to_array",
+    "strpos",
+    "substr",
+    "upper",
 ];
 
 const NO_TEXT: &str = "CAST(NULL AS TEXT)";
@@ -40,7 +69,10 @@ const EXPANSIONS: &[(&str, &str)] = &[
         "(SELECT max(\"#\".description) FROM pg_description \"#\" \
           WHERE \"#\".objoid = $1 AND \"#\".objsubid = $2)",
     ),
-    ("format_type", "format_type(CAST($1 AS INT), CAST($2 AS INT))"),
+    (
+        "format_type",
+        "format_type(CAST($1 AS INT), CAST($2 AS INT))",
+    ),
     ("has_any_column_privilege", "true"),
     ("has_column_privilege", "true"),
     ("has_database_privilege", "true"),
@@ -55,7 +87,10 @@ const EXPANSIONS: &[(&str, &str)] = &[
     ("pg_is_in_recovery", "false"),
     ("pg_relation_size", NO_SIZE),
     ("pg_size_pretty", "CAST($1 AS TEXT) || ' bytes'"),
-    ("pg_table_is_visible", "pg_table_is_visible(CAST($1 AS INT))"),
+    (
+        "pg_table_is_visible",
+        "pg_table_is_visible(CAST($1 AS INT))",
+    ),
     ("pg_table_size", NO_SIZE),
     ("pg_total_relation_size", NO_SIZE),
     ("pg_type_is_visible", "true"),
@@ -69,7 +104,13 @@ pub fn expansion(name: &str) -> Option<&'static str> {
 
 /// Whether Trino has no function of this name. Its `current_schema` takes no parentheses.
 pub fn is_postgresql_only(name: &str) -> bool {
-    ["current_database", "current_schema", "current_schemas", "current_setting"].contains(&name)
+    [
+        "current_database",
+        "current_schema",
+        "current_schemas",
+        "current_setting",
+    ]
+    .contains(&name)
         || name.starts_with("pg_")
         || expansion(name).is_some()
 }
@@ -84,30 +125,52 @@ pub fn scalars(directory: &Arc<Directory>) -> Vec<Arc<ScalarUDF>> {
     let mut functions = SessionStateDefaults::default_scalar_functions();
     functions.retain(|function| STOCK.contains(&function.name()));
     let mut add = |name, inputs: &[DataType], output, body: Body| {
-        functions.push(Arc::new(by_row(name, inputs, output, Arc::clone(directory), body)));
+        functions.push(Arc::new(by_row(
+            name,
+            inputs,
+            output,
+            Arc::clone(directory),
+            body,
+        )));
     };
     add("current_setting", &[Utf8], Utf8, |directory, row| {
         let name = text(row, 0).unwrap_or_default();
         let name = settings::named(name).map_err(|_| {
-            Error::new(ErrorCode::NotFound, format!("Unknown configuration parameter '{name}'"))
+            Error::new(
+                ErrorCode::NotFound,
+                format!("Unknown configuration parameter '{name}'"),
+            )
         })?;
         Ok(directory.settings.get(name).into())
     });
     add("format_type", &[Int32, Int32], Utf8, |_, row| {
         let name = |oid: i32| type_name(oid as u32, number(row, 1).unwrap_or(-1));
-        Ok(ScalarValue::Utf8(number(row, 0).map(|oid| name(oid).unwrap_or("???".into()))))
+        Ok(ScalarValue::Utf8(
+            number(row, 0).map(|oid| name(oid).unwrap_or("???".into())),
+        ))
     });
     add("pg_get_userbyid", &[Int32], Utf8, |directory, row| {
         let user = &directory.session().identity.user;
-        Ok(ScalarValue::Utf8((number(row, 0) == Some(OWNER)).then(|| user.clone())))
+        Ok(ScalarValue::Utf8(
+            (number(row, 0) == Some(OWNER)).then(|| user.clone()),
+        ))
     });
-    add("pg_table_is_visible", &[Int32], Boolean, |directory, row| {
-        // With no schema chosen, a client that lists tables sees them all rather than none.
-        let schema = directory.session().schema.as_ref();
-        let table = number(row, 0).and_then(|oid| directory.listed_tables()?.get(&oid));
-        Ok(table.map(|table| schema.is_none_or(|schema| *schema == table.name.schema)).into())
+    add(
+        "pg_table_is_visible",
+        &[Int32],
+        Boolean,
+        |directory, row| {
+            // With no schema chosen, a client that lists tables sees them all rather than none.
+            let schema = directory.session().schema.as_ref();
+            let table = number(row, 0).and_then(|oid| directory.listed_tables()?.get(&oid));
+            Ok(table
+                .map(|table| schema.is_none_or(|schema| *schema == table.name.schema))
+                .into())
+        },
+    );
+    add("quote_ident", &[Utf8], Utf8, |_, row| {
+        Ok(ScalarValue::Utf8(text(row, 0).map(quoted)))
     });
-    add("quote_ident", &[Utf8], Utf8, |_, row| Ok(ScalarValue::Utf8(text(row, 0).map(quoted))));
     add("regclass_name", &[Int32], Utf8, |directory, row| {
         let table = number(row, 0).and_then(|oid| directory.listed_tables()?.get(&oid));
         Ok(ScalarValue::Utf8(table.map(|table| {
@@ -119,7 +182,9 @@ pub fn scalars(directory: &Arc<Directory>) -> Vec<Arc<ScalarUDF>> {
         })))
     });
     add("regnamespace_name", &[Int32], Utf8, |directory, row| {
-        let found = directory.listed_schemas().find(|(oid, _)| Some(**oid) == number(row, 0));
+        let found = directory
+            .listed_schemas()
+            .find(|(oid, _)| Some(**oid) == number(row, 0));
         Ok(ScalarValue::Utf8(found.map(|(_, name)| quoted(name))))
     });
     add("replace", &[Utf8, Utf8, Utf8], Utf8, |_, row| {
@@ -134,7 +199,9 @@ pub fn scalars(directory: &Arc<Directory>) -> Vec<Arc<ScalarUDF>> {
     });
     add("textcat", &[Utf8, Utf8], Utf8, |_, row| {
         let both = text(row, 0).zip(text(row, 1));
-        Ok(ScalarValue::Utf8(both.map(|(left, right)| [left, right].concat())))
+        Ok(ScalarValue::Utf8(
+            both.map(|(left, right)| [left, right].concat()),
+        ))
     });
     functions
 }
@@ -174,7 +241,13 @@ fn by_row(
             Some(_) => ColumnarValue::Array(ScalarValue::iter_to_array(values)?),
         })
     };
-    create_udf(name, inputs.to_vec(), output, Volatility::Stable, Arc::new(invoke))
+    create_udf(
+        name,
+        inputs.to_vec(),
+        output,
+        Volatility::Stable,
+        Arc::new(invoke),
+    )
 }
 
 fn check_size(bytes: usize) -> Result<(), Error> {

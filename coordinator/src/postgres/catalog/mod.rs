@@ -87,7 +87,8 @@ pub fn recognize(sql: &str) -> Result<Option<Box<ast::Query>>> {
 
 fn parse(sql: &str) -> Result<Box<ast::Query>> {
     if sql.len() > MAX_TEXT_BYTES || tokens(sql).nth(MAX_TOKENS).is_some() {
-        let message = format!("A query of {SCHEMA} may have {MAX_TOKENS} tokens and {MAX_TEXT_BYTES} bytes");
+        let message =
+            format!("A query of {SCHEMA} may have {MAX_TOKENS} tokens and {MAX_TEXT_BYTES} bytes");
         return Err(Error::new(ErrorCode::QueryTextTooLarge, message));
     }
     let statements = Parser::parse_sql(&PostgreSqlDialect {}, sql)
@@ -142,7 +143,10 @@ pub async fn run(
         for batch in collect(&plan, &state).await? {
             let arrays = batch.columns().iter().zip(schema.fields());
             let arrays = arrays.map(|(array, field)| cast(array, field.data_type()));
-            batches.push(RecordBatch::try_new(Arc::clone(&schema), arrays.try_collect()?)?);
+            batches.push(RecordBatch::try_new(
+                Arc::clone(&schema),
+                arrays.try_collect()?,
+            )?);
         }
         Ok((columns, batches))
     })
@@ -174,8 +178,13 @@ async fn plan(
     let state = context(&directory).map_err(blame)?.state();
     let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(query))));
     let plan = state.statement_to_plan(statement).await.map_err(blame)?;
-    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
-    read_only.with_allow_statements(false).verify_plan(&plan).map_err(blame)?;
+    let read_only = SQLOptions::new()
+        .with_allow_ddl(false)
+        .with_allow_dml(false);
+    read_only
+        .with_allow_statements(false)
+        .verify_plan(&plan)
+        .map_err(blame)?;
     Ok((state, plan))
 }
 
@@ -209,8 +218,12 @@ fn context(directory: &Arc<Directory>) -> datafusion::error::Result<SessionConte
 
 /// Runs a plan that has been optimized.
 async fn collect(plan: &LogicalPlan, state: &SessionState) -> Result<Vec<RecordBatch>> {
-    let physical = state.query_planner().create_physical_plan(plan, state).await;
-    let stream = datafusion::physical_plan::execute_stream(physical.map_err(blame)?, state.task_ctx());
+    let physical = state
+        .query_planner()
+        .create_physical_plan(plan, state)
+        .await;
+    let stream =
+        datafusion::physical_plan::execute_stream(physical.map_err(blame)?, state.task_ctx());
     let mut stream = stream.map_err(blame)?;
     let (mut batches, mut bytes) = (Vec::new(), 0);
     while let Some(batch) = stream.try_next().await.map_err(blame)? {

@@ -64,7 +64,9 @@ fn is_table_key(plan: &LogicalPlan, key: &Expr) -> bool {
         }
         LogicalPlan::SubqueryAlias(alias) => is_table_key(&alias.input, key),
         LogicalPlan::Filter(filter) => is_table_key(&filter.input, key),
-        LogicalPlan::Projection(node) => node.expr.iter().any(passes) && is_table_key(&node.input, key),
+        LogicalPlan::Projection(node) => {
+            node.expr.iter().any(passes) && is_table_key(&node.input, key)
+        }
         LogicalPlan::Aggregate(node) => {
             node.group_expr.iter().any(passes) && is_table_key(&node.input, key)
         }
@@ -78,7 +80,9 @@ async fn restrict(
     other_key: Expr,
     state: &SessionState,
 ) -> Result<Arc<LogicalPlan>> {
-    let keys = LogicalPlanBuilder::from(Arc::clone(other)).project([other_key])?.build()?;
+    let keys = LogicalPlanBuilder::from(Arc::clone(other))
+        .project([other_key])?
+        .build()?;
     let mut oids = std::collections::BTreeSet::new();
     for batch in collect(&keys, state).await? {
         for array in batch.columns() {
@@ -92,7 +96,8 @@ async fn restrict(
         };
         let key = Listing::named(scan.table_name.table()).and_then(Listing::table_key);
         let list = oids.iter().copied().map(lit).collect();
-        scan.filters.extend(key.map(|key| ident(key).in_list(list, false)));
+        scan.filters
+            .extend(key.map(|key| ident(key).in_list(list, false)));
         Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
     })?;
     Ok(Arc::new(restricted.data))

@@ -59,7 +59,12 @@ impl SchemaProvider for PgCatalog {
         }
         let stock = STOCK.clone()?;
         let batches = match name {
-            PG_TYPE => stock.pg_type.data().iter().map(spoken_types).collect::<Result<_>>()?,
+            PG_TYPE => stock
+                .pg_type
+                .data()
+                .iter()
+                .map(spoken_types)
+                .collect::<Result<_>>()?,
             _ => Vec::new(),
         };
         let no_catalogs: Arc<dyn CatalogProviderList> = Arc::new(MemoryCatalogProviderList::new());
@@ -67,7 +72,10 @@ impl SchemaProvider for PgCatalog {
         let Some(table) = stock.build_table_by_name(name)? else {
             return Ok(None);
         };
-        Ok(Some(Arc::new(MemTable::try_new(table.schema(), vec![batches])?)))
+        Ok(Some(Arc::new(MemTable::try_new(
+            table.schema(),
+            vec![batches],
+        )?)))
     }
 
     fn table_exist(&self, name: &str) -> bool {
@@ -76,10 +84,14 @@ impl SchemaProvider for PgCatalog {
 }
 
 fn spoken_types(types: &RecordBatch) -> Result<RecordBatch> {
-    let oids = types.column_by_name("oid").and_then(|oids| oids.as_primitive_opt::<Int32Type>());
+    let oids = types
+        .column_by_name("oid")
+        .and_then(|oids| oids.as_primitive_opt::<Int32Type>());
     let oids = oids.ok_or_else(|| Error::internal("pg_type has no object ids"))?;
     let spoken = BooleanArray::from_unary(oids, |oid| {
-        let mut types = SCALAR_TYPES.iter().flat_map(|(scalar, array, _)| [scalar, array]);
+        let mut types = SCALAR_TYPES
+            .iter()
+            .flat_map(|(scalar, array, _)| [scalar, array]);
         types.any(|ty| ty.oid() as i32 == oid)
     });
     Ok(filter_record_batch(types, &spoken)?)
@@ -101,7 +113,10 @@ impl TableProvider for Listed {
         TableType::Base
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
 
@@ -112,7 +127,10 @@ impl TableProvider for Listed {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut tables = self.listing.table_key().and_then(|key| allowed(filters, key));
+        let mut tables = self
+            .listing
+            .table_key()
+            .and_then(|key| allowed(filters, key));
         // Only columns have comments, and these are numbered from 1.
         if allowed(filters, "objsubid").is_some_and(|numbers| numbers.iter().all(|n| *n < 1)) {
             tables = Some(BTreeSet::new());
@@ -131,9 +149,11 @@ fn allowed(filters: &[Expr], column: &str) -> Option<BTreeSet<i32>> {
         _ => None,
     };
     let listed = filters.iter().filter_map(|filter| match filter {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if is_column(left) => {
-            Some(BTreeSet::from([number(right)?]))
-        }
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Operator::Eq,
+            right,
+        }) if is_column(left) => Some(BTreeSet::from([number(right)?])),
         Expr::InList(list) if !list.negated && is_column(&list.expr) => {
             list.list.iter().map(number).collect()
         }

@@ -27,19 +27,32 @@ pub fn drop_if_empty(query: &mut Query) -> Result<()> {
     let SetExpr::Select(select) = first else {
         return Ok(());
     };
-    let Some(names) = select.projection.iter().map(column_name).collect::<Option<Vec<_>>>() else {
+    let Some(names) = select
+        .projection
+        .iter()
+        .map(column_name)
+        .collect::<Option<Vec<_>>>()
+    else {
         return Ok(());
     };
-    *query = *parser("SELECT 1 WHERE false")?.parse_query().map_err(Error::internal)?;
+    *query = *parser("SELECT 1 WHERE false")?
+        .parse_query()
+        .map_err(Error::internal)?;
     if let SetExpr::Select(select) = &mut *query.body {
-        select.projection = names.into_iter().map(|name| aliased(null(), name)).collect();
+        select.projection = names
+            .into_iter()
+            .map(|name| aliased(null(), name))
+            .collect();
     }
     Ok(())
 }
 
 /// Gives each column the name that PostgreSQL does.
 pub fn name_columns(select: &mut Select) -> Result<()> {
-    let has_wildcard = select.projection.iter().any(|item| column_name(item).is_none());
+    let has_wildcard = select
+        .projection
+        .iter()
+        .any(|item| column_name(item).is_none());
     let mut taken = HashSet::new();
     for (position, item) in select.projection.iter_mut().enumerate() {
         let Some(mut name) = column_name(item) else {

@@ -17,11 +17,16 @@ pub fn string(text: &str) -> Expr {
 
 pub fn strings<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Expr> {
     let elem = texts.map(string).collect();
-    fill("CAST($1 AS TEXT[])", vec![Expr::Array(Array { elem, named: true })])
+    fill(
+        "CAST($1 AS TEXT[])",
+        vec![Expr::Array(Array { elem, named: true })],
+    )
 }
 
 pub fn parser(sql: &str) -> Result<Parser<'static>> {
-    Parser::new(&PostgreSqlDialect {}).try_with_sql(sql).map_err(Error::internal)
+    Parser::new(&PostgreSqlDialect {})
+        .try_with_sql(sql)
+        .map_err(Error::internal)
 }
 
 /// The expression `template` with operands for `$1`, `$2`…, which thus never become text.
@@ -41,7 +46,10 @@ pub fn fill(template: &str, operands: Vec<Expr>) -> Result<Expr> {
         ControlFlow::Continue(())
     });
     if filled.is_break() {
-        return Err(Error::new(ErrorCode::FunctionNotFound, "A function has too few arguments"));
+        return Err(Error::new(
+            ErrorCode::FunctionNotFound,
+            "A function has too few arguments",
+        ));
     }
     Ok(expr)
 }

@@ -75,11 +75,17 @@ impl Listing {
             Self::Tables => table(&name, ""),
         };
         let field = |(name, value): (&str, ScalarValue)| Field::new(name, value.data_type(), true);
-        Arc::new(Schema::new(sample.into_iter().map(field).collect::<Vec<_>>()))
+        Arc::new(Schema::new(
+            sample.into_iter().map(field).collect::<Vec<_>>(),
+        ))
     }
 
     /// `tables` holds the values of [`Listing::table_key`] that are wanted.
-    pub async fn batch(self, directory: &Directory, tables: Option<&BTreeSet<i32>>) -> Result<RecordBatch> {
+    pub async fn batch(
+        self,
+        directory: &Directory,
+        tables: Option<&BTreeSet<i32>>,
+    ) -> Result<RecordBatch> {
         let rows = self.rows(directory, tables).await?;
         let schema = self.schema();
         let arrays = schema.fields().iter().enumerate().map(|(index, field)| {
@@ -111,14 +117,19 @@ impl Listing {
             }
             Self::Class => {
                 let tables = directory.listing().await?.iter();
-                tables.map(|(oid, table)| class(*oid, table.schema_oid, &table.name)).collect()
+                tables
+                    .map(|(oid, table)| class(*oid, table.schema_oid, &table.name))
+                    .collect()
             }
             Self::Database => {
                 let mut catalogs = BTreeMap::new();
                 for name in &directory.catalog_names {
                     add_object(&mut catalogs, name, name);
                 }
-                catalogs.into_iter().map(|(oid, name)| database(oid, name)).collect()
+                catalogs
+                    .into_iter()
+                    .map(|(oid, name)| database(oid, name))
+                    .collect()
             }
             Self::Namespace => {
                 let schemas = directory.schemas().await?.iter();
@@ -127,7 +138,9 @@ impl Listing {
             Self::Roles => vec![role(user)],
             Self::Settings => {
                 let names = settings::names();
-                names.map(|name| setting(name, &directory.settings.get(name))).collect()
+                names
+                    .map(|name| setting(name, &directory.settings.get(name)))
+                    .collect()
             }
             Self::Tables => {
                 let tables = directory.listing().await?.values();

@@ -57,7 +57,10 @@ pub fn read_numeric(body: &mut Bytes) -> Option<String> {
     }
     let group = |power: i32| {
         let index = usize::try_from(weight - power).ok();
-        format!("{:04}", index.and_then(|index| groups.get(index)).unwrap_or(&0))
+        format!(
+            "{:04}",
+            index.and_then(|index| groups.get(index)).unwrap_or(&0)
+        )
     };
     text.extend((0..=weight).rev().map(group));
     text.push('.');

@@ -11,7 +11,10 @@ use super::{MICROS_PER_DAY, MICROS_PER_SECOND};
 static MOMENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let date = "([0-9]{4,6})-([0-9]{1,2})-([0-9]{1,2})";
     let offset = "(Z)|([+-])([0-9]{1,2})(?::?([0-5][0-9]))?(?::?([0-5][0-9]))?";
-    Regex::new(&format!("^(?:{date}[ T]?)?([0-9]+:[0-9:.]+)? ?(?:{offset})?( BC)?$")).ok()
+    Regex::new(&format!(
+        "^(?:{date}[ T]?)?([0-9]+:[0-9:.]+)? ?(?:{offset})?( BC)?$"
+    ))
+    .ok()
 });
 
 /// A date, a time or both. Drivers write all they know, whichever type the server wants.
@@ -29,7 +32,11 @@ pub fn moment(text: &str) -> Option<Moment> {
     let days = match number(1) {
         Some(0) => return None,
         Some(year) => {
-            let year = if part(10).is_some() { 1 - year as i32 } else { year as i32 };
+            let year = if part(10).is_some() {
+                1 - year as i32
+            } else {
+                year as i32
+            };
             let date = NaiveDate::from_ymd_opt(year, number(2)?, number(3)?)?;
             Some(date.signed_duration_since(NaiveDate::default()).num_days() as i32)
         }
@@ -44,7 +51,9 @@ pub fn moment(text: &str) -> Option<Moment> {
     Some(Moment {
         days,
         micros_of_day,
-        offset: part(5).or(part(6)).map(|_| sign * i64::from(seconds) * MICROS_PER_SECOND),
+        offset: part(5)
+            .or(part(6))
+            .map(|_| sign * i64::from(seconds) * MICROS_PER_SECOND),
     })
 }
 
@@ -52,12 +61,20 @@ pub fn moment(text: &str) -> Option<Moment> {
 fn clock(text: &str) -> Option<i64> {
     let mut fields = text.splitn(3, ':');
     let hours: u32 = fields.next()?.parse().ok()?;
-    let minutes = fields.next()?.parse::<u8>().ok().filter(|minutes| *minutes < 60)?;
-    let seconds = fields.next().map_or(Some(0), |text| scaled(text, MICROS_PER_SECOND))?;
+    let minutes = fields
+        .next()?
+        .parse::<u8>()
+        .ok()
+        .filter(|minutes| *minutes < 60)?;
+    let seconds = fields
+        .next()
+        .map_or(Some(0), |text| scaled(text, MICROS_PER_SECOND))?;
     let minutes = i64::from(hours) * 60 + i64::from(minutes);
-    (0..=60 * MICROS_PER_SECOND)
-        .contains(&seconds)
-        .then(|| minutes.checked_mul(60 * MICROS_PER_SECOND)?.checked_add(seconds))?
+    (0..=60 * MICROS_PER_SECOND).contains(&seconds).then(|| {
+        minutes
+            .checked_mul(60 * MICROS_PER_SECOND)?
+            .checked_add(seconds)
+    })?
 }
 
 /// A number of units, rounded to the microsecond.
@@ -116,12 +133,16 @@ pub fn decimal(text: &str) -> Option<(i128, u8)> {
 /// `\x` and hexadecimal digits, or else bytes among which `\\` and `\ooo` are escapes.
 pub fn bytes(text: &str) -> Option<Vec<u8>> {
     let byte = |digits: &[u8], radix| {
-        let digits = str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?;
+        let digits = str::from_utf8(digits)
+            .ok()
+            .filter(|text| !text.starts_with('+'))?;
         u8::from_str_radix(digits, radix).ok()
     };
     if let Some(hex) = text.strip_prefix("\\x") {
         let pairs = hex.as_bytes().chunks(2);
-        return pairs.map(|pair| byte(pair, 16).filter(|_| pair.len() == 2)).collect();
+        return pairs
+            .map(|pair| byte(pair, 16).filter(|_| pair.len() == 2))
+            .collect();
     }
     let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
     loop {
@@ -155,7 +176,9 @@ pub fn array_elements(text: &str) -> Option<Vec<Option<String>>> {
             while characters.next_if(char::is_ascii_whitespace).is_some() {}
             elements.push(Some(element));
         } else {
-            element.extend(std::iter::from_fn(|| characters.next_if(|c| !",{}\"\\".contains(*c))));
+            element.extend(std::iter::from_fn(|| {
+                characters.next_if(|c| !",{}\"\\".contains(*c))
+            }));
             let element = Some(element.trim_ascii()).filter(|element| !element.is_empty())?;
             elements.push((!element.eq_ignore_ascii_case("null")).then(|| element.to_owned()));
         }

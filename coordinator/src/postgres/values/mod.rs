@@ -11,8 +11,8 @@ pub use literals::array_elements;
 pub use parameters::parameter;
 pub use results::{describe, write_rows};
 pub use types::{
-    SCALAR_TYPES, declared_type, inferred_type, is_declared, is_numeric, type_length, type_modifier, type_name,
-    wire_type,
+    SCALAR_TYPES, declared_type, inferred_type, is_declared, is_numeric, type_length,
+    type_modifier, type_name, wire_type,
 };
 
 use super::failure::{Failure, Result};

@@ -37,10 +37,15 @@ pub fn parameter(
             SqlType::IntervalDayToSecond | SqlType::IntervalYearToMonth => {
                 "interval of either months or whole milliseconds".to_owned()
             }
-            SqlType::Array(_) => format!("{ty} of one dimension and at most {MAX_ELEMENTS} elements"),
+            SqlType::Array(_) => {
+                format!("{ty} of one dimension and at most {MAX_ELEMENTS} elements")
+            }
             _ => ty.to_string(),
         };
-        Failure::new(state, format!("Parameter ${number} is not a valid {wanted}"))
+        Failure::new(
+            state,
+            format!("Parameter ${number} is not a valid {wanted}"),
+        )
     })
 }
 
@@ -62,8 +67,16 @@ fn from_text(whole: &str, ty: &SqlType, zone: Zone) -> Option<Parameter> {
         SqlType::Smallint => text.parse::<i16>().ok()?.into(),
         SqlType::Integer => text.parse::<i32>().ok()?.into(),
         SqlType::Bigint => text.parse::<i64>().ok()?.into(),
-        SqlType::Real => text.parse::<f32>().ok().filter(|real| fits(real.is_finite()))?.into(),
-        SqlType::Double => text.parse::<f64>().ok().filter(|real| fits(real.is_finite()))?.into(),
+        SqlType::Real => text
+            .parse::<f32>()
+            .ok()
+            .filter(|real| fits(real.is_finite()))?
+            .into(),
+        SqlType::Double => text
+            .parse::<f64>()
+            .ok()
+            .filter(|real| fits(real.is_finite()))?
+            .into(),
         SqlType::Decimal { .. } => return decimal(text),
         SqlType::Varbinary => ScalarValue::Binary(Some(literals::bytes(whole)?)),
         SqlType::Uuid => view(uuid::Uuid::parse_str(text).ok()?.to_string()),
@@ -112,7 +125,11 @@ fn from_binary(mut body: Bytes, ty: &SqlType, zone: Zone) -> Option<Parameter> {
 
 fn read_binary(body: &mut Bytes, ty: &SqlType, zone: Zone) -> Option<Parameter> {
     // The least and the greatest number stand for the infinities, which Trino does not have.
-    let since_1970 = |micros: i64| micros.checked_add(EPOCH_MICROS).filter(|_| micros > i64::MIN);
+    let since_1970 = |micros: i64| {
+        micros
+            .checked_add(EPOCH_MICROS)
+            .filter(|_| micros > i64::MIN)
+    };
     let value = match ty {
         SqlType::Boolean => (body.try_get_u8().ok()? != 0).into(),
         SqlType::Smallint => body.try_get_i16().ok()?.into(),
@@ -140,18 +157,23 @@ fn read_binary(body: &mut Bytes, ty: &SqlType, zone: Zone) -> Option<Parameter> 
         }
         SqlType::IntervalYearToMonth | SqlType::IntervalDayToSecond => {
             let (micros, days) = (body.try_get_i64().ok()?, body.try_get_i32().ok()?);
-            let micros = i64::from(days).checked_mul(MICROS_PER_DAY)?.checked_add(micros)?;
+            let micros = i64::from(days)
+                .checked_mul(MICROS_PER_DAY)?
+                .checked_add(micros)?;
             return interval(body.try_get_i32().ok()?, micros, ty);
         }
         SqlType::Array(element) => {
-            let (dimensions, _flags_and_type) = (body.try_get_i32().ok()?, body.try_get_u64().ok()?);
+            let (dimensions, _flags_and_type) =
+                (body.try_get_i32().ok()?, body.try_get_u64().ok()?);
             let (length, _first_index) = match dimensions {
                 0 => (0, 1),
                 1 => (body.try_get_u32().ok()?, body.try_get_i32().ok()?),
                 _ => return None,
             };
             let length = length.min(MAX_ELEMENTS as u32 + 1);
-            let elements = (0..length).map(|_| value(body).ok()).collect::<Option<_>>()?;
+            let elements = (0..length)
+                .map(|_| value(body).ok())
+                .collect::<Option<_>>()?;
             return array(elements, element, |bytes| from_binary(bytes, element, zone));
         }
         _ => view(String::from_utf8(std::mem::take(body).to_vec()).ok()?),
@@ -197,7 +219,8 @@ fn instant(micros: i64, zone: Zone) -> Parameter {
 
 /// Where the clocks change, a local time has the offset from before the change if it can.
 fn local_offset(zone: Zone, local: i64) -> i64 {
-    let offsets = [-MICROS_PER_DAY, MICROS_PER_DAY].map(|day| zone.offset_at(local.saturating_add(day)));
+    let offsets =
+        [-MICROS_PER_DAY, MICROS_PER_DAY].map(|day| zone.offset_at(local.saturating_add(day)));
     let holds = |offset: &i64| zone.offset_at(local.saturating_sub(*offset)) == *offset;
     let [before, _] = offsets;
     offsets.into_iter().find(holds).unwrap_or(before)
@@ -205,9 +228,15 @@ fn local_offset(zone: Zone, local: i64) -> i64 {
 
 fn interval(months: i32, micros: i64, wanted: &SqlType) -> Option<Parameter> {
     let (value, ty) = if micros == 0 && (months != 0 || *wanted == SqlType::IntervalYearToMonth) {
-        (ScalarValue::IntervalYearMonth(Some(months)), SqlType::IntervalYearToMonth)
+        (
+            ScalarValue::IntervalYearMonth(Some(months)),
+            SqlType::IntervalYearToMonth,
+        )
     } else if months == 0 && micros % 1000 == 0 {
-        (ScalarValue::DurationMillisecond(Some(micros / 1000)), SqlType::IntervalDayToSecond)
+        (
+            ScalarValue::DurationMillisecond(Some(micros / 1000)),
+            SqlType::IntervalDayToSecond,
+        )
     } else {
         return None;
     };
@@ -247,11 +276,15 @@ fn common_type(left: SqlType, right: SqlType) -> Option<SqlType> {
     match (&left, &right) {
         (
             SqlType::Decimal { precision, scale },
-            SqlType::Decimal { precision: other_precision, scale: other_scale },
+            SqlType::Decimal {
+                precision: other_precision,
+                scale: other_scale,
+            },
         ) => {
             let whole = (precision - scale).max(other_precision - other_scale);
             let scale = *scale.max(other_scale);
-            (whole + scale <= SqlType::MAX_DECIMAL_PRECISION).then(|| SqlType::decimal(whole + scale, scale))
+            (whole + scale <= SqlType::MAX_DECIMAL_PRECISION)
+                .then(|| SqlType::decimal(whole + scale, scale))
         }
         _ => (left == right).then_some(left),
     }

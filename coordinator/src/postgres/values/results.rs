@@ -27,16 +27,26 @@ const NULL_LENGTH: i32 = -1;
 /// Writes the value at an index of its array, which is not NULL.
 type Encoder<'a, Out> = Box<dyn Fn(&mut Out, usize) + 'a>;
 
-pub fn describe(columns: &[Column], formats: &Formats, scales_vary: bool) -> Result<RowDescription> {
+pub fn describe(
+    columns: &[Column],
+    formats: &Formats,
+    scales_vary: bool,
+) -> Result<RowDescription> {
     formats.check(columns.len())?;
     let field = |(index, column): (usize, &Column)| {
         let (name, ty) = (without_nul(&column.name), wire_type(&column.ty));
         let is_unsure = scales_vary && is_numeric(ty.oid());
-        let modifier = if is_unsure { -1 } else { type_modifier(&column.ty) };
+        let modifier = if is_unsure {
+            -1
+        } else {
+            type_modifier(&column.ty)
+        };
         let format = formats.of(index) as i16;
         FieldDescription::new(name, 0, 0, ty.oid(), type_length(&ty), modifier, format)
     };
-    Ok(RowDescription::new(columns.iter().enumerate().map(field).collect()))
+    Ok(RowDescription::new(
+        columns.iter().enumerate().map(field).collect(),
+    ))
 }
 
 /// Instants are shown in `zone`.
@@ -93,7 +103,9 @@ fn text_encoder<'a>(ty: &SqlType, array: &'a dyn Array, zone: Zone) -> Option<En
         SqlType::Unknown => Some(Box::new(|_, _| {})),
         SqlType::Boolean => {
             let values = array.as_boolean_opt()?;
-            Some(Box::new(move |out, row| out.push(if values.value(row) { 't' } else { 'f' })))
+            Some(Box::new(move |out, row| {
+                out.push(if values.value(row) { 't' } else { 'f' })
+            }))
         }
         SqlType::Tinyint => primitive::<Int8Type, _>(array, integer),
         SqlType::Smallint => primitive::<Int16Type, _>(array, integer),
@@ -104,7 +116,9 @@ fn text_encoder<'a>(ty: &SqlType, array: &'a dyn Array, zone: Zone) -> Option<En
             primitive::<Float64Type, _>(array, |out, double| text::float(out, double, 15))
         }
         SqlType::Decimal { scale, .. } => {
-            primitive::<Decimal128Type, _>(array, move |out, digits| write_decimal(out, digits, scale))
+            primitive::<Decimal128Type, _>(array, move |out, digits| {
+                write_decimal(out, digits, scale)
+            })
         }
         SqlType::Varchar(_) | SqlType::Json | SqlType::Uuid => {
             let values = array.as_string_view_opt()?;
@@ -115,17 +129,22 @@ fn text_encoder<'a>(ty: &SqlType, array: &'a dyn Array, zone: Zone) -> Option<En
             Some(Box::new(move |out, row| {
                 let value = values.value(row);
                 out.push_str(value);
-                out.extend(repeat_n(' ', (length as usize).saturating_sub(value.chars().count())));
+                out.extend(repeat_n(
+                    ' ',
+                    (length as usize).saturating_sub(value.chars().count()),
+                ));
             }))
         }
         SqlType::Varbinary | SqlType::HyperLogLog => {
             let values = array.as_binary_opt::<i32>()?;
-            Some(Box::new(move |out, row| text::bytes(out, values.value(row))))
+            Some(Box::new(move |out, row| {
+                text::bytes(out, values.value(row))
+            }))
         }
         SqlType::Date => primitive::<Date32Type, _>(array, text::date),
-        SqlType::Time(_) => {
-            primitive::<Time64MicrosecondType, _>(array, |out, micros| text::time(out, micros, None))
-        }
+        SqlType::Time(_) => primitive::<Time64MicrosecondType, _>(array, |out, micros| {
+            text::time(out, micros, None)
+        }),
         SqlType::TimeWithZone(_, own) => {
             primitive::<Time64MicrosecondType, _>(array, move |out, micros| {
                 text::time(out, micros, Some(own.offset_at(micros)));
@@ -140,11 +159,20 @@ fn text_encoder<'a>(ty: &SqlType, array: &'a dyn Array, zone: Zone) -> Option<En
             })
         }
         SqlType::IntervalYearToMonth => {
-            primitive::<IntervalYearMonthType, _>(array, |out, months| text::interval(out, months, 0, 0))
+            primitive::<IntervalYearMonthType, _>(array, |out, months| {
+                text::interval(out, months, 0, 0)
+            })
         }
-        SqlType::IntervalDayToSecond => primitive::<DurationMillisecondType, _>(array, |out, millis| {
-            text::interval(out, 0, millis / MILLIS_PER_DAY, millis % MILLIS_PER_DAY * 1000);
-        }),
+        SqlType::IntervalDayToSecond => {
+            primitive::<DurationMillisecondType, _>(array, |out, millis| {
+                text::interval(
+                    out,
+                    0,
+                    millis / MILLIS_PER_DAY,
+                    millis % MILLIS_PER_DAY * 1000,
+                );
+            })
+        }
         SqlType::Array(ref element) if !is_nested(element) => {
             let lists = array.as_list_opt::<i32>()?;
             let write = text_encoder(element, lists.values(), zone)?;
@@ -187,7 +215,9 @@ fn binary_encoder<'a>(
     match *ty {
         SqlType::Boolean => {
             let values = array.as_boolean_opt()?;
-            Some(Box::new(move |out, row| out.put_u8(values.value(row).into())))
+            Some(Box::new(move |out, row| {
+                out.put_u8(values.value(row).into())
+            }))
         }
         SqlType::Tinyint => {
             primitive::<Int8Type, BytesMut>(array, |out, tiny| out.put_i16(tiny.into()))
@@ -198,7 +228,9 @@ fn binary_encoder<'a>(
         SqlType::Real => primitive::<Float32Type, _>(array, BytesMut::put_f32),
         SqlType::Double => primitive::<Float64Type, _>(array, BytesMut::put_f64),
         SqlType::Decimal { scale, .. } => {
-            primitive::<Decimal128Type, _>(array, move |out, digits| write_numeric(out, digits, scale))
+            primitive::<Decimal128Type, _>(array, move |out, digits| {
+                write_numeric(out, digits, scale)
+            })
         }
         SqlType::Varbinary | SqlType::HyperLogLog => {
             let values = array.as_binary_opt::<i32>()?;

@@ -56,10 +56,15 @@ pub fn timestamp(out: &mut String, micros: i64, offset: Option<i64>) {
 /// The era comes last, after the time.
 fn dated(out: &mut String, days: i64, then: impl FnOnce(&mut String)) {
     let in_cycle = Days::new(days.rem_euclid(DAYS_PER_CYCLE).unsigned_abs());
-    let day = NaiveDate::default().checked_add_days(in_cycle).unwrap_or_default();
+    let day = NaiveDate::default()
+        .checked_add_days(in_cycle)
+        .unwrap_or_default();
     let year = i64::from(day.year()) + 400 * days.div_euclid(DAYS_PER_CYCLE);
     let of_era = if year > 0 { year } else { 1 - year };
-    write(out, format_args!("{of_era:04}-{:02}-{:02}", day.month(), day.day()));
+    write(
+        out,
+        format_args!("{of_era:04}-{:02}-{:02}", day.month(), day.day()),
+    );
     then(out);
     if year <= 0 {
         out.push_str(" BC");

@@ -27,8 +27,16 @@ pub static SCALAR_TYPES: [(Type, Type, &str); 20] = [
     (Type::NUMERIC, Type::NUMERIC_ARRAY, "numeric"),
     (Type::TEXT, Type::TEXT_ARRAY, "text"),
     (Type::TIME, Type::TIME_ARRAY, "time without time zone"),
-    (Type::TIMESTAMP, Type::TIMESTAMP_ARRAY, "timestamp without time zone"),
-    (Type::TIMESTAMPTZ, Type::TIMESTAMPTZ_ARRAY, "timestamp with time zone"),
+    (
+        Type::TIMESTAMP,
+        Type::TIMESTAMP_ARRAY,
+        "timestamp without time zone",
+    ),
+    (
+        Type::TIMESTAMPTZ,
+        Type::TIMESTAMPTZ_ARRAY,
+        "timestamp with time zone",
+    ),
     (Type::TIMETZ, Type::TIMETZ_ARRAY, "time with time zone"),
     (Type::UUID, Type::UUID_ARRAY, "uuid"),
     (Type::VARCHAR, Type::VARCHAR_ARRAY, "character varying"),
@@ -77,9 +85,8 @@ pub fn type_modifier(ty: &SqlType) -> i32 {
         SqlType::Decimal { precision, scale } => {
             (i32::from(precision) << 16) + i32::from(scale) + HEADER
         }
-        SqlType::Varchar(Some(length @ 1..=MAX_LENGTH)) | SqlType::Char(length @ 1..=MAX_LENGTH) => {
-            length as i32 + HEADER
-        }
+        SqlType::Varchar(Some(length @ 1..=MAX_LENGTH))
+        | SqlType::Char(length @ 1..=MAX_LENGTH) => length as i32 + HEADER,
         SqlType::Time(digits)
         | SqlType::TimeWithZone(digits, _)
         | SqlType::Timestamp(digits)
@@ -105,7 +112,8 @@ pub fn type_length(ty: &Type) -> i16 {
 /// PostgreSQL's `format_type`.
 pub fn type_name(oid: u32, modifier: i32) -> Option<String> {
     let mut types = SCALAR_TYPES.iter();
-    let (scalar, _, name) = types.find(|(scalar, array, _)| [scalar.oid(), array.oid()].contains(&oid))?;
+    let (scalar, _, name) =
+        types.find(|(scalar, array, _)| [scalar.oid(), array.oid()].contains(&oid))?;
     let size = modifier.saturating_sub(HEADER);
     let name = match *scalar {
         Type::NUMERIC if size >= 0 => format!("{name}({},{})", size >> 16, size & 0xffff),
@@ -115,7 +123,11 @@ pub fn type_name(oid: u32, modifier: i32) -> Option<String> {
         }
         _ => (*name).to_owned(),
     };
-    Some(if scalar.oid() == oid { name } else { name + "[]" })
+    Some(if scalar.oid() == oid {
+        name
+    } else {
+        name + "[]"
+    })
 }
 
 /// Whether a client that sent this object id named a type with it.
@@ -129,10 +141,15 @@ pub fn declared_type(oid: u32) -> Result<Option<SqlType>> {
         return Ok(None);
     }
     let ty = Type::from_oid(oid);
-    ty.as_ref().and_then(parameter_type).map(Some).ok_or_else(|| {
-        let name = ty.as_ref().map_or(oid.to_string(), |ty| ty.name().to_owned());
-        Failure::not_supported(format!("A parameter of type {name} is not supported"))
-    })
+    ty.as_ref()
+        .and_then(parameter_type)
+        .map(Some)
+        .ok_or_else(|| {
+            let name = ty
+                .as_ref()
+                .map_or(oid.to_string(), |ty| ty.name().to_owned());
+            Failure::not_supported(format!("A parameter of type {name} is not supported"))
+        })
 }
 
 /// Forgets the lengths and digits that the context suggests, so that no value is cut to fit them.

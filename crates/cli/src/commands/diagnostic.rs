@@ -44,7 +44,11 @@ pub fn describe(error: &QueryError, statement: &Statement) -> String {
 
 /// The position of an error is then most likely one in the prepared text, which is not at hand.
 fn names_prepared_statement(sql: &str) -> bool {
-    let words: Vec<_> = sql.split_whitespace().take(3).map(str::to_lowercase).collect();
+    let words: Vec<_> = sql
+        .split_whitespace()
+        .take(3)
+        .map(str::to_lowercase)
+        .collect();
     match words.as_slice() {
         [first, second, ..] if first == "execute" => !second.starts_with("immediate"),
         [first, second, _] if first == "describe" => second == "input" || second == "output",

@@ -116,7 +116,11 @@ impl Planner<'_> {
             Question::Value(_) => None,
         };
         let (inner, conditions) = matching_rows(&outer, pulled, condition)?;
-        let kind = if exists { JoinType::LeftSemi } else { JoinType::LeftAnti };
+        let kind = if exists {
+            JoinType::LeftSemi
+        } else {
+            JoinType::LeftAnti
+        };
         nodes::join(outer, inner, kind, conditions)
     }
 
@@ -206,7 +210,10 @@ impl Planner<'_> {
         let calls = vec![(symbol, call.function.call(call.args))];
         // Several rows are an error only if an outer row asks for them, so no grouping comes first.
         if is_correlated(&plan)? {
-            return Ok((self.aggregate_per_outer_row(outer, None, &plan, calls)?, answer));
+            return Ok((
+                self.aggregate_per_outer_row(outer, None, &plan, calls)?,
+                answer,
+            ));
         }
         let inner = nodes::aggregate(plan, Vec::new(), calls)?;
         Ok((
@@ -245,9 +252,13 @@ impl Planner<'_> {
         }
         let mut answer = substitute(answer, &results)?;
         let Some(pulled) = self.pull_up(&aggregate.input)?.filter(|pulled| {
-            pulled.has_only_equalities() && !calls.iter().any(|(_, call)| pulled.uses_outer_row(call))
+            pulled.has_only_equalities()
+                && !calls.iter().any(|(_, call)| pulled.uses_outer_row(call))
         }) else {
-            return Ok((self.aggregate_per_outer_row(outer, None, &aggregate.input, calls)?, answer));
+            return Ok((
+                self.aggregate_per_outer_row(outer, None, &aggregate.input, calls)?,
+                answer,
+            ));
         };
 
         let (
@@ -273,16 +284,27 @@ impl Planner<'_> {
         let conditions = bind_all(conditions, &outer)?;
         Ok((nodes::join(outer, inner, kind, conditions)?, answer))
     }
-
 }
 
 /// DataFusion's name for the column that a mark join adds.
 pub(super) const MARK: &str = "mark";
 
 /// The inner side of a join, and the conditions under which its rows match an outer one.
-fn matching_rows(outer: &LogicalPlan, pulled: Pulled, condition: Option<Expr>) -> Result<(LogicalPlan, Vec<Expr>)> {
-    let Pulled { plan, mut conditions, definitions } = pulled;
-    conditions.extend(condition.map(|condition| substitute(condition, &definitions)).transpose()?);
+fn matching_rows(
+    outer: &LogicalPlan,
+    pulled: Pulled,
+    condition: Option<Expr>,
+) -> Result<(LogicalPlan, Vec<Expr>)> {
+    let Pulled {
+        plan,
+        mut conditions,
+        definitions,
+    } = pulled;
+    conditions.extend(
+        condition
+            .map(|condition| substitute(condition, &definitions))
+            .transpose()?,
+    );
     Ok((plan, bind_all(conditions, outer)?))
 }
 

@@ -97,7 +97,10 @@ impl Planner<'_> {
         };
         for (_, call) in &mut calls {
             if let Expr::WindowFunction(call) = call {
-                nodes::merge_peers(call.params.order_by.iter_mut().map(|key| &mut key.expr), &plan)?;
+                nodes::merge_peers(
+                    call.params.order_by.iter_mut().map(|key| &mut key.expr),
+                    &plan,
+                )?;
             }
         }
         while let Some(first) = calls.first().map(layout) {
@@ -127,11 +130,18 @@ impl Planner<'_> {
                     .iter()
                     .all(|symbol| !missing.contains(symbol))
             };
-            let (mut volatile, stable): (Vec<_>, Vec<_>) =
-                conjuncts.extract_if(.., is_ready).partition(Expr::is_volatile);
+            let (mut volatile, stable): (Vec<_>, Vec<_>) = conjuncts
+                .extract_if(.., is_ready)
+                .partition(Expr::is_volatile);
             // DataFusion would move these below joins and aggregations, but not below their own columns.
-            let drawn = volatile.iter_mut().map(|test| self.as_column(test)).collect();
-            plan = nodes::filter(nodes::extend(nodes::filter(plan, stable)?, drawn)?, volatile)?;
+            let drawn = volatile
+                .iter_mut()
+                .map(|test| self.as_column(test))
+                .collect();
+            plan = nodes::filter(
+                nodes::extend(nodes::filter(plan, stable)?, drawn)?,
+                volatile,
+            )?;
             let Some(item) = deferred.next() else {
                 return Ok(plan);
             };

@@ -221,7 +221,10 @@ impl<'a> Translator<'_, 'a, '_> {
             E::Exists { .. } | E::InSubquery { .. } | E::AnyOp { .. } | E::AllOp { .. } => {
                 self.subquery_predicate(expr, Wanted::Value).map(boolean)
             }
-            E::AtTimeZone { timestamp, time_zone } => self.at_time_zone(timestamp, time_zone),
+            E::AtTimeZone {
+                timestamp,
+                time_zone,
+            } => self.at_time_zone(timestamp, time_zone),
             E::Lambda(_) => Err(type_mismatch(
                 "Lambda expression should always be used inside a function".to_owned(),
             )),
@@ -261,7 +264,10 @@ impl<'a> Translator<'_, 'a, '_> {
     fn at_time_zone(&mut self, value: &ast::Expr, zone: &ast::Expr) -> Result<Typed> {
         use SqlType::{Time, TimeWithZone, Timestamp, TimestampWithZone};
         let (value, zone) = (self.translate(value)?, self.translate(zone)?);
-        if !matches!(value.ty, Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..)) {
+        if !matches!(
+            value.ty,
+            Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..)
+        ) {
             return Err(type_mismatch(format!(
                 "Type of value must be a time or timestamp with or without time zone (actual {})",
                 value.ty

@@ -86,8 +86,13 @@ impl Translator<'_, '_, '_> {
             return Err(unsupported("A RANGE frame that ends before it starts"));
         }
         // DataFusion refuses such a frame, but takes an empty one before the first row.
-        let far_back = WindowFrameBound::Preceding(ScalarValue::UInt64(Some(nodes::MOST_ROWS.unsigned_abs())));
-        Ok(WindowFrame::new_bounds(WindowFrameUnits::Rows, far_back.clone(), far_back))
+        let far_back =
+            WindowFrameBound::Preceding(ScalarValue::UInt64(Some(nodes::MOST_ROWS.unsigned_abs())));
+        Ok(WindowFrame::new_bounds(
+            WindowFrameUnits::Rows,
+            far_back.clone(),
+            far_back,
+        ))
     }
 
     fn row_offset(&self, offset: Typed) -> Result<ScalarValue> {
@@ -98,7 +103,12 @@ impl Translator<'_, '_, '_> {
             );
             return Err(Error::new(ErrorCode::TypeMismatch, message));
         }
-        let count = constant_offset(semantics::cast(offset, &SqlType::Bigint, false, self.session())?)?;
+        let count = constant_offset(semantics::cast(
+            offset,
+            &SqlType::Bigint,
+            false,
+            self.session(),
+        )?)?;
         Ok(count.cast_to(&arrow::datatypes::DataType::UInt64)?)
     }
 
@@ -137,7 +147,10 @@ impl Translator<'_, '_, '_> {
             let is_date = key_type == SqlType::Date;
             if matches!(
                 key_type,
-                SqlType::Time(_) | SqlType::TimeWithZone(..) | SqlType::IntervalDayToSecond | SqlType::IntervalYearToMonth
+                SqlType::Time(_)
+                    | SqlType::TimeWithZone(..)
+                    | SqlType::IntervalDayToSecond
+                    | SqlType::IntervalYearToMonth
             ) {
                 return Err(unsupported(format!("A RANGE offset over {key_type}")));
             }
@@ -150,8 +163,7 @@ impl Translator<'_, '_, '_> {
                 return Err(error);
             }
             let interval = match constant_offset(offset)? {
-                ScalarValue::IntervalYearMonth(_)
-                    if matches!(key_type, SqlType::TimestampWithZone(_, zone) if zone != Zone::UTC) =>
+                ScalarValue::IntervalYearMonth(_) if matches!(key_type, SqlType::TimestampWithZone(_, zone) if zone != Zone::UTC) =>
                 {
                     return Err(unsupported("A RANGE of months in a zone other than UTC"));
                 }

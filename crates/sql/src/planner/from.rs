@@ -13,7 +13,9 @@ use super::query::Order;
 use super::scope::{Environment, Field, Relation, alias_label};
 use super::tables::{name_parts, simple_name};
 use super::unnest::is_unnest;
-use super::{Planner, RelationPlanner, ResolvedTable, TablePath, nodes, refuse_clauses, unsupported};
+use super::{
+    Planner, RelationPlanner, ResolvedTable, TablePath, nodes, refuse_clauses, unsupported,
+};
 use crate::semantics;
 use crate::syntax::{fold_name, location};
 
@@ -40,7 +42,11 @@ impl Planner<'_> {
                 let parts = name_parts(name);
                 let at = parts.first().and_then(|part| location(part.span));
                 if args.is_some() && !is_unnest(factor) {
-                    return Err(unsupported(format!("{} in FROM", fold_name(&parts).to_uppercase())).at(at));
+                    return Err(unsupported(format!(
+                        "{} in FROM",
+                        fold_name(&parts).to_uppercase()
+                    ))
+                    .at(at));
                 }
                 refuse_clauses(&[
                     (
@@ -48,7 +54,10 @@ impl Planner<'_> {
                         "A table hint",
                     ),
                     (version.is_some(), "A table version"),
-                    (*with_ordinality && args.is_none(), "WITH ORDINALITY after a table"),
+                    (
+                        *with_ordinality && args.is_none(),
+                        "WITH ORDINALITY after a table",
+                    ),
                     (!partitions.is_empty(), "PARTITION"),
                     (json_path.is_some(), "A JSON path"),
                 ])
@@ -84,13 +93,18 @@ impl Planner<'_> {
     fn sample(&mut self, relation: Relation, sample: Option<&TableSampleKind>) -> Result<Relation> {
         let percentage = match sample {
             None => return Ok(relation),
-            Some(TableSampleKind::AfterTableAlias(sample)) if sample.offset.is_none() => {
-                sample.quantity.as_ref().filter(|quantity| quantity.parenthesized && quantity.unit.is_none())
-            }
+            Some(TableSampleKind::AfterTableAlias(sample)) if sample.offset.is_none() => sample
+                .quantity
+                .as_ref()
+                .filter(|quantity| quantity.parenthesized && quantity.unit.is_none()),
             Some(_) => None,
         };
-        let percentage = &percentage.ok_or_else(|| unsupported("This form of TABLESAMPLE"))?.value;
-        let ratio = self.sample_ratio(percentage).map_err(|error| error.at(self.positions.start(percentage)))?;
+        let percentage = &percentage
+            .ok_or_else(|| unsupported("This form of TABLESAMPLE"))?
+            .value;
+        let ratio = self
+            .sample_ratio(percentage)
+            .map_err(|error| error.at(self.positions.start(percentage)))?;
         Ok(Relation {
             plan: self.filter(relation.plan, vec![random().lt(lit(ratio))], Vec::new())?,
             fields: relation.fields,
@@ -99,11 +113,18 @@ impl Planner<'_> {
 
     fn sample_ratio(&mut self, percentage: &ast::Expr) -> Result<f64> {
         let percentage = self.constant_count(percentage)?;
-        let percentage = semantics::coerce(percentage, &SqlType::Double, self.session())
-            .map_err(|_| Error::new(ErrorCode::TypeMismatch, "Sample percentage should be a numeric expression"))?;
+        let percentage =
+            semantics::coerce(percentage, &SqlType::Double, self.session()).map_err(|_| {
+                Error::new(
+                    ErrorCode::TypeMismatch,
+                    "Sample percentage should be a numeric expression",
+                )
+            })?;
         let (code, message) = match nodes::constant(percentage.expr) {
             Some(ScalarValue::Float64(Some(percent @ 0.0..=100.0))) => return Ok(percent / 100.0),
-            Some(ScalarValue::Float64(Some(_))) => (ErrorCode::NumericValueOutOfRange, "must be from 0 to 100"),
+            Some(ScalarValue::Float64(Some(_))) => {
+                (ErrorCode::NumericValueOutOfRange, "must be from 0 to 100")
+            }
             Some(_) => (ErrorCode::InvalidArguments, "cannot be NULL"),
             None => (ErrorCode::ExpressionNotConstant, "must be a constant"),
         };
@@ -130,7 +151,10 @@ impl Planner<'_> {
         let qualifier = [&catalog.name, &table.name.schema, &table.name.table]
             .map(String::clone)
             .into();
-        let origin = Arc::new(TablePath { catalog: catalog.name.clone(), name: table.name.clone() });
+        let origin = Arc::new(TablePath {
+            catalog: catalog.name.clone(),
+            name: table.name.clone(),
+        });
         let mut fields = Vec::new();
         let mut arrow_fields = Vec::new();
         for column in &table.columns {

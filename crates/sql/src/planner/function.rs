@@ -118,7 +118,8 @@ impl Lambdas for LambdaArguments<'_, '_, '_, '_> {
 
 /// Such a value is computed beforehand, once for a row, where a lambda or `TRY` has no say.
 fn refuse_shared_values<'d>(mut deferred: impl Iterator<Item = &'d Deferred>) -> Result<()> {
-    let is_shared = |item: &Deferred| matches!(item, Deferred::Value((_, value)) if value.is_volatile());
+    let is_shared =
+        |item: &Deferred| matches!(item, Deferred::Value((_, value)) if value.is_volatile());
     refuse_clauses(&[(
         deferred.any(is_shared),
         "Within a lambda or TRY, a random operand of BETWEEN or CASE",
@@ -176,7 +177,9 @@ impl Translator<'_, '_, '_> {
         }
         lambdas.reverse();
         let values = call.args.iter().take(call.args.len() - lambdas.len());
-        let values = values.map(|arg| self.translate(arg)).collect::<Result<_>>()?;
+        let values = values
+            .map(|arg| self.translate(arg))
+            .collect::<Result<_>>()?;
         let mut lambdas = LambdaArguments {
             translator: self,
             lambdas,
@@ -197,7 +200,11 @@ impl Translator<'_, '_, '_> {
     }
 
     fn lambda(&mut self, syntax: &LambdaFunction, types: &[SqlType]) -> Result<Lambda> {
-        let names: Vec<_> = syntax.params.iter().map(|parameter| fold(&parameter.name)).collect();
+        let names: Vec<_> = syntax
+            .params
+            .iter()
+            .map(|parameter| fold(&parameter.name))
+            .collect();
         if names.len() != types.len() {
             let message = format!(
                 "Expected a lambda that takes {} argument(s) but got {}",
@@ -226,7 +233,9 @@ impl Translator<'_, '_, '_> {
         let body = body?;
         refuse_shared_values(within.iter())?;
         if !within.is_empty() {
-            return Err(Error::not_supported("Lambda expression cannot contain subqueries"));
+            return Err(Error::not_supported(
+                "Lambda expression cannot contain subqueries",
+            ));
         }
         Ok(Lambda { parameters, body })
     }

@@ -84,7 +84,10 @@ impl Translator<'_, '_, '_> {
         }
         let (is_distinct, elements) = match elements.as_slice() {
             [ast::Expr::Identifier(word), rest @ ..]
-                if word.value == "$distinct" && word.quote_style.is_none() => (true, rest),
+                if word.value == "$distinct" && word.quote_style.is_none() =>
+            {
+                (true, rest)
+            }
             all => (false, all),
         };
         let mut grouping = Grouping::default();
@@ -123,7 +126,9 @@ impl Translator<'_, '_, '_> {
         }
         if is_distinct {
             let mut seen = HashSet::new();
-            grouping.sets.retain(|set| seen.insert(set.iter().copied().sorted().collect_vec()));
+            grouping
+                .sets
+                .retain(|set| seen.insert(set.iter().copied().sorted().collect_vec()));
         }
         Ok(Some(grouping))
     }
@@ -209,7 +214,11 @@ impl Planner<'_> {
             return Err(Error::new(ErrorCode::InvalidArguments, message).at(*at));
         }
         // DataFusion takes no grouping sets without a key.
-        let copies = if keys.is_empty() { std::mem::take(&mut sets).len() } else { 1 };
+        let copies = if keys.is_empty() {
+            std::mem::take(&mut sets).len()
+        } else {
+            1
+        };
         if calls.is_empty() && (keys.is_empty() || sets.len() > 1) {
             calls.push((self.symbol("count"), nodes::count_rows()));
         }

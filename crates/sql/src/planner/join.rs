@@ -67,7 +67,9 @@ impl Planner<'_> {
                 _ => return Err(unsupported("This kind of join")),
             };
             left = match constraint {
-                JoinConstraint::On(condition) if kind == JoinType::Left && is_unnest(relation) && is_true(condition) => {
+                JoinConstraint::On(condition)
+                    if kind == JoinType::Left && is_unnest(relation) && is_true(condition) =>
+                {
                     Relation {
                         plan: self.left_join_unnest(left.plan, &right.plan)?,
                         fields: [left.fields, right.fields].concat(),
@@ -87,7 +89,12 @@ impl Planner<'_> {
     }
 
     /// `UNNEST` and `LATERAL` see the columns to their left as a subquery would.
-    fn right_side(&mut self, left: &Relation, factor: &TableFactor, environment: Environment<'_>) -> Result<Relation> {
+    fn right_side(
+        &mut self,
+        left: &Relation,
+        factor: &TableFactor,
+        environment: Environment<'_>,
+    ) -> Result<Relation> {
         if is_unnest(factor) || matches!(factor, TableFactor::Derived { lateral: true, .. }) {
             return self.table_factor(factor, Scope::new(&left.fields, environment).for_subquery());
         }
@@ -131,9 +138,8 @@ impl Planner<'_> {
         // has the columns it uses.
         for item in deferred {
             let inputs = item.inputs();
-            let uses = |side: &LogicalPlan| {
-                inputs.iter().any(|symbol| side.schema().has_column(symbol))
-            };
+            let uses =
+                |side: &LogicalPlan| inputs.iter().any(|symbol| side.schema().has_column(symbol));
             match (uses(&left), uses(&right)) {
                 (true, true) => {
                     let error = unsupported("A subquery that uses both sides of an outer join");

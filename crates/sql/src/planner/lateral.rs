@@ -19,14 +19,22 @@ impl Planner<'_> {
         mut conditions: Vec<Expr>,
     ) -> Result<LogicalPlan> {
         let references = nodes::outer_references(&right);
-        if !references.iter().any(|symbol| left.schema().has_column(symbol)) {
+        if !references
+            .iter()
+            .any(|symbol| left.schema().has_column(symbol))
+        {
             return nodes::join(left, right, kind, conditions);
         }
         conditions.retain(|condition| *condition != lit(true));
         match kind {
-            JoinType::Inner => nodes::filter(self.for_each_row(left, &right, NullHandling::Drop)?, conditions),
+            JoinType::Inner => nodes::filter(
+                self.for_each_row(left, &right, NullHandling::Drop)?,
+                conditions,
+            ),
             JoinType::Left => {
-                let conditions = conditions.into_iter().map(|condition| nodes::unbind(condition, &left));
+                let conditions = conditions
+                    .into_iter()
+                    .map(|condition| nodes::unbind(condition, &left));
                 let right = nodes::filter(right, conditions.collect::<Result<_>>()?)?;
                 Ok(self.left_lateral(left, None, &right)?.0)
             }
@@ -39,7 +47,11 @@ impl Planner<'_> {
     }
 
     /// `LEFT JOIN UNNEST(…) ON TRUE`, which needs no join.
-    pub(super) fn left_join_unnest(&mut self, left: LogicalPlan, unnest: &LogicalPlan) -> Result<LogicalPlan> {
+    pub(super) fn left_join_unnest(
+        &mut self,
+        left: LogicalPlan,
+        unnest: &LogicalPlan,
+    ) -> Result<LogicalPlan> {
         if !is_correlated(unnest)? {
             return nodes::join(left, unnest.clone(), JoinType::Left, Vec::new());
         }
@@ -47,7 +59,12 @@ impl Planner<'_> {
     }
 
     /// The rows of `plan` for each outer row, beside it. `empty` is for its topmost `UNNEST`.
-    fn for_each_row(&mut self, outer: LogicalPlan, plan: &LogicalPlan, empty: NullHandling) -> Result<LogicalPlan> {
+    fn for_each_row(
+        &mut self,
+        outer: LogicalPlan,
+        plan: &LogicalPlan,
+        empty: NullHandling,
+    ) -> Result<LogicalPlan> {
         match plan {
             LogicalPlan::EmptyRelation(relation) if relation.produce_one_row => Ok(outer),
             LogicalPlan::Projection(projection) if is_correlated(plan)? => {
@@ -74,7 +91,10 @@ impl Planner<'_> {
                 };
                 let conditions = bind_all(pulled.conditions, &outer)?;
                 let joined = nodes::join(outer, pulled.plan, JoinType::Inner, conditions)?;
-                let values = pulled.definitions.into_iter().map(|(symbol, value)| Ok((symbol, bind(value, &joined)?)));
+                let values = pulled
+                    .definitions
+                    .into_iter()
+                    .map(|(symbol, value)| Ok((symbol, bind(value, &joined)?)));
                 let values = values.collect::<Result<_>>()?;
                 nodes::extend(joined, values)
             }

@@ -12,8 +12,8 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, ExprSchemable, FetchType, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
-    Projection, SkipType, Sort, SortExpr, Window, lit,
+    Aggregate, EmptyRelation, Expr, ExprSchemable, FetchType, Filter, Join, JoinConstraint,
+    JoinType, Limit, LogicalPlan, Projection, SkipType, Sort, SortExpr, Window, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
@@ -137,7 +137,9 @@ pub(super) fn join_on_keys(
         let layout = value.get_type(side.schema())?;
         semantics::join_key(value, &layout)
     };
-    let keys = keys.into_iter().map(|(first, second)| Ok((join_key(first, &left)?, join_key(second, &right)?)));
+    let keys = keys
+        .into_iter()
+        .map(|(first, second)| Ok((join_key(first, &left)?, join_key(second, &right)?)));
     let keys = keys.collect::<Result<_>>()?;
     let (left, right) = (Arc::new(left), Arc::new(right));
     let join = Join::try_new(
@@ -160,7 +162,10 @@ fn as_key(value: Expr, input: &LogicalPlan) -> Result<Expr> {
 }
 
 /// Gives these columns the form of keys.
-pub(super) fn with_keys<'a>(input: LogicalPlan, keys: impl IntoIterator<Item = &'a Expr>) -> Result<LogicalPlan> {
+pub(super) fn with_keys<'a>(
+    input: LogicalPlan,
+    keys: impl IntoIterator<Item = &'a Expr>,
+) -> Result<LogicalPlan> {
     let mut forms = HashMap::new();
     for symbol in keys.into_iter().filter_map(Expr::try_as_col) {
         forms.insert(symbol.clone(), as_key(column(symbol), &input)?);
@@ -169,10 +174,12 @@ pub(super) fn with_keys<'a>(input: LogicalPlan, keys: impl IntoIterator<Item = &
     if forms.is_empty() {
         return Ok(input);
     }
-    let values = unchanged(&input.schema().columns()).into_iter().map(|(symbol, value)| {
-        let value = forms.remove(&symbol).unwrap_or(value);
-        (symbol, value)
-    });
+    let values = unchanged(&input.schema().columns())
+        .into_iter()
+        .map(|(symbol, value)| {
+            let value = forms.remove(&symbol).unwrap_or(value);
+            (symbol, value)
+        });
     project(input, values.collect())
 }
 
@@ -259,14 +266,21 @@ pub(super) fn number_rows(
 }
 
 /// Adds a column with each row's rank among all rows, as a `UInt64`.
-pub(super) fn rank_rows(input: LogicalPlan, symbol: &Symbol, order_by: Vec<SortExpr>) -> Result<LogicalPlan> {
+pub(super) fn rank_rows(
+    input: LogicalPlan,
+    symbol: &Symbol,
+    order_by: Vec<SortExpr>,
+) -> Result<LogicalPlan> {
     let mut call = WindowFunction::new(rank_udwf(), Vec::new());
     call.params.order_by = order_by;
     window(input, vec![(symbol.clone(), call.into())])
 }
 
 /// Gives equal keys the same bits, as DataFusion's sorts and windows would tell -0.0 from 0.0.
-pub(super) fn merge_peers<'a>(keys: impl IntoIterator<Item = &'a mut Expr>, input: &LogicalPlan) -> Result<()> {
+pub(super) fn merge_peers<'a>(
+    keys: impl IntoIterator<Item = &'a mut Expr>,
+    input: &LogicalPlan,
+) -> Result<()> {
     for key in keys {
         let layout = key.get_type(input.schema())?;
         *key = if layout.is_floating() {
@@ -351,7 +365,10 @@ pub(super) fn unbind(expr: Expr, outer: &LogicalPlan) -> Result<Expr> {
     let unbound = expr.transform_up(|expr| match expr {
         Expr::Column(symbol) if outer.schema().has_column(&symbol) => {
             let (_, field) = outer.schema().qualified_field_from_column(&symbol)?;
-            Ok(Transformed::yes(Expr::OuterReferenceColumn(Arc::clone(field), symbol)))
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(
+                Arc::clone(field),
+                symbol,
+            )))
         }
         other => Ok(Transformed::no(other)),
     })?;

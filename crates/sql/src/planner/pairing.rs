@@ -53,7 +53,9 @@ impl Paired {
     /// The expression on these rows, such that padding cannot make it fail.
     fn guarded(&self, expr: Expr) -> Result<Expr> {
         match expr {
-            Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::Literal(..) => bind(expr, &self.plan),
+            Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::Literal(..) => {
+                bind(expr, &self.plan)
+            }
             _ => self.masked(expr),
         }
     }
@@ -67,7 +69,11 @@ impl Paired {
 
     /// What keeps apart the rows of different outer rows, and padding from the others.
     fn partition(&self, outer: &Outer) -> Vec<Expr> {
-        [&outer.number].into_iter().chain(&self.present).map(column).collect()
+        [&outer.number]
+            .into_iter()
+            .chain(&self.present)
+            .map(column)
+            .collect()
     }
 
     /// The columns that every node passes on.
@@ -82,7 +88,12 @@ impl Paired {
                 return Err(Error::internal(format!("{call} is not an aggregate")));
             };
             let params = &mut function.params;
-            self.guard_all(params.args.iter_mut().chain(sort_values(&mut params.order_by)))?;
+            self.guard_all(
+                params
+                    .args
+                    .iter_mut()
+                    .chain(sort_values(&mut params.order_by)),
+            )?;
             params.filter = match params.filter.take() {
                 Some(filter) => Some(self.masked(*filter)?),
                 None => self.present.as_ref().map(column),
@@ -95,7 +106,11 @@ impl Paired {
 
 impl Planner<'_> {
     /// The paired rows and their flag.
-    pub(super) fn pair_rows(&mut self, outer: LogicalPlan, plan: &LogicalPlan) -> Result<(LogicalPlan, Option<Symbol>)> {
+    pub(super) fn pair_rows(
+        &mut self,
+        outer: LogicalPlan,
+        plan: &LogicalPlan,
+    ) -> Result<(LogicalPlan, Option<Symbol>)> {
         let outer = self.numbered(outer, None)?;
         let paired = self.pair(&outer, plan)?;
         Ok((paired.plan, paired.present))
@@ -113,8 +128,12 @@ impl Planner<'_> {
         if let (Some(present), false) = (&paired.present, paired.is_tight) {
             let place = self.symbol("position");
             let order = vec![column(present).sort(false, false)];
-            let numbered = nodes::number_rows(paired.plan, &place, vec![column(&outer.number)], order)?;
-            paired.plan = nodes::filter(numbered, vec![column(present).or(column(&place).eq(lit(1_u64)))])?;
+            let numbered =
+                nodes::number_rows(paired.plan, &place, vec![column(&outer.number)], order)?;
+            paired.plan = nodes::filter(
+                numbered,
+                vec![column(present).or(column(&place).eq(lit(1_u64)))],
+            )?;
         }
         let mut values = nodes::unchanged(&paired.carried(&outer));
         values.retain(|(symbol, _)| *symbol != outer.number);
@@ -133,7 +152,8 @@ impl Planner<'_> {
         calls: Vec<Assignment>,
     ) -> Result<LogicalPlan> {
         let outer = self.numbered(outer, gate)?;
-        self.pair(&outer, plan)?.aggregate(&outer.plan.schema().columns(), calls)
+        self.pair(&outer, plan)?
+            .aggregate(&outer.plan.schema().columns(), calls)
     }
 
     /// The outer rows, and whether one of their rows of the plan meets the condition.
@@ -144,12 +164,17 @@ impl Planner<'_> {
         plan: &LogicalPlan,
         condition: Option<Expr>,
     ) -> Result<(LogicalPlan, Expr)> {
-        let condition = condition.map(|condition| nodes::unbind(condition, &outer)).transpose()?;
+        let condition = condition
+            .map(|condition| nodes::unbind(condition, &outer))
+            .transpose()?;
         let plan = nodes::filter(plan.clone(), Vec::from_iter(condition))?;
         let count = self.symbol("count");
         let exists = column(&count).gt(lit(0_i64));
         let calls = vec![(count, nodes::count_rows())];
-        Ok((self.aggregate_per_outer_row(outer, gate, &plan, calls)?, exists))
+        Ok((
+            self.aggregate_per_outer_row(outer, gate, &plan, calls)?,
+            exists,
+        ))
     }
 
     /// The optimizer drops the numbering if nothing reads it.
@@ -178,7 +203,10 @@ impl Planner<'_> {
                 for (symbol, value) in nodes::assignments(projection) {
                     values.push((symbol, input.guarded(value)?));
                 }
-                Ok(Paired { plan: nodes::project(input.plan, values)?, ..input })
+                Ok(Paired {
+                    plan: nodes::project(input.plan, values)?,
+                    ..input
+                })
             }
             LogicalPlan::Filter(filter) => match filter.input.as_ref() {
                 LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
@@ -212,7 +240,10 @@ impl Planner<'_> {
             LogicalPlan::Window(window) => self.pair_window(outer, window),
             LogicalPlan::Join(join) => self.pair_join(outer, join, None),
             LogicalPlan::Union(union) => self.pair_union(outer, union),
-            other => Err(Error::internal(format!("{} is correlated", other.display()))),
+            other => Err(Error::internal(format!(
+                "{} is correlated",
+                other.display()
+            ))),
         }
     }
 
@@ -226,9 +257,15 @@ impl Planner<'_> {
             present: Some(present),
             is_tight: true,
         };
-        let values = pulled.definitions.into_iter().map(|(symbol, value)| Ok((symbol, joined.guarded(value)?)));
+        let values = pulled
+            .definitions
+            .into_iter()
+            .map(|(symbol, value)| Ok((symbol, joined.guarded(value)?)));
         let values = values.collect::<Result<_>>()?;
-        Ok(Paired { plan: nodes::extend(joined.plan, values)?, ..joined })
+        Ok(Paired {
+            plan: nodes::extend(joined.plan, values)?,
+            ..joined
+        })
     }
 
     /// Turns the rows that fail a condition into padding.
@@ -243,10 +280,23 @@ impl Planner<'_> {
     }
 
     fn pair_aggregate(&mut self, outer: &Outer, aggregate: &Aggregate) -> Result<Paired> {
-        let keys: Option<Vec<_>> = aggregate.group_expr.iter().map(|key| key.try_as_col().cloned()).collect();
-        let keys = keys.ok_or_else(|| unsupported("A reference to the enclosing query below several grouping sets"))?;
+        let keys: Option<Vec<_>> = aggregate
+            .group_expr
+            .iter()
+            .map(|key| key.try_as_col().cloned())
+            .collect();
+        let keys = keys.ok_or_else(|| {
+            unsupported("A reference to the enclosing query below several grouping sets")
+        })?;
         let results = aggregate.schema.columns().into_iter().skip(keys.len());
-        let calls = results.zip(aggregate.aggr_expr.iter().map(|call| call.clone().unalias())).collect();
+        let calls = results
+            .zip(
+                aggregate
+                    .aggr_expr
+                    .iter()
+                    .map(|call| call.clone().unalias()),
+            )
+            .collect();
         let input = self.pair(outer, &aggregate.input)?;
         // With no keys there is one row for any input.
         let (carried, present, is_tight) = if keys.is_empty() {
@@ -254,23 +304,40 @@ impl Planner<'_> {
         } else {
             (input.carried(outer), input.present.clone(), input.is_tight)
         };
-        Ok(Paired { plan: input.aggregate(&[carried, keys].concat(), calls)?, present, is_tight })
+        Ok(Paired {
+            plan: input.aggregate(&[carried, keys].concat(), calls)?,
+            present,
+            is_tight,
+        })
     }
 
     fn pair_window(&mut self, outer: &Outer, window: &Window) -> Result<Paired> {
         let input = self.pair(outer, &window.input)?;
-        let results = window.schema.columns().into_iter().skip(window.input.schema().fields().len());
-        let mut calls: Vec<_> = results.zip(window.window_expr.iter().map(|call| call.clone().unalias())).collect();
+        let results = window
+            .schema
+            .columns()
+            .into_iter()
+            .skip(window.input.schema().fields().len());
+        let mut calls: Vec<_> = results
+            .zip(window.window_expr.iter().map(|call| call.clone().unalias()))
+            .collect();
         for (_, call) in &mut calls {
             let Expr::WindowFunction(function) = call else {
                 return Err(Error::internal(format!("{call} is not a window function")));
             };
             let params = &mut function.params;
             let operands = params.args.iter_mut().chain(&mut params.partition_by);
-            input.guard_all(operands.chain(sort_values(&mut params.order_by)).chain(params.filter.as_deref_mut()))?;
+            input.guard_all(
+                operands
+                    .chain(sort_values(&mut params.order_by))
+                    .chain(params.filter.as_deref_mut()),
+            )?;
             params.partition_by = [input.partition(outer), params.partition_by.clone()].concat();
         }
-        Ok(Paired { plan: nodes::window(input.plan, calls)?, ..input })
+        Ok(Paired {
+            plan: nodes::window(input.plan, calls)?,
+            ..input
+        })
     }
 
     /// One side is paired first, and is then the outer rows of the other.
@@ -286,7 +353,10 @@ impl Planner<'_> {
             NullEquality::NullEqualsNothing => Operator::Eq,
             NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
         };
-        let keys = join.on.iter().map(|(left, right)| binary_expr(left.clone(), equals, right.clone()));
+        let keys = join
+            .on
+            .iter()
+            .map(|(left, right)| binary_expr(left.clone(), equals, right.clone()));
         let conditions = keys
             .chain(join.filter.iter().chain(filter).cloned())
             .map(|condition| nodes::unbind(condition, first));
@@ -296,22 +366,34 @@ impl Planner<'_> {
         match kind {
             JoinType::Inner => {
                 let nested = self.numbered(first.plan, gate)?;
-                Ok(Paired { is_tight: false, ..self.pair(&nested, &second)? })
+                Ok(Paired {
+                    is_tight: false,
+                    ..self.pair(&nested, &second)?
+                })
             }
-            JoinType::Left => Ok(Paired { plan: self.left_lateral(first.plan, gate, &second)?.0, ..first }),
+            JoinType::Left => Ok(Paired {
+                plan: self.left_lateral(first.plan, gate, &second)?.0,
+                ..first
+            }),
             JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => {
                 let exists;
-                (first.plan, exists) = self.exists_per_outer_row(first.plan, gate, &second, None)?;
+                (first.plan, exists) =
+                    self.exists_per_outer_row(first.plan, gate, &second, None)?;
                 match kind {
                     JoinType::LeftSemi => self.restrict(first, vec![exists]),
                     JoinType::LeftAnti => self.restrict(first, vec![!exists]),
                     _ => {
                         let mark = vec![(Symbol::new_unqualified(MARK), exists)];
-                        Ok(Paired { plan: nodes::extend(first.plan, mark)?, ..first })
+                        Ok(Paired {
+                            plan: nodes::extend(first.plan, mark)?,
+                            ..first
+                        })
                     }
                 }
             }
-            _ => Err(unsupported("A reference to the enclosing query in a FULL JOIN")),
+            _ => Err(unsupported(
+                "A reference to the enclosing query in a FULL JOIN",
+            )),
         }
     }
 
@@ -326,7 +408,11 @@ impl Planner<'_> {
             let gate = self.symbol("gate");
             let is_open = outer.gate.iter().map(column).fold(turn, Expr::and);
             let present;
-            (plan, present) = self.left_lateral(nodes::extend(plan, vec![(gate.clone(), is_open)])?, Some(gate.clone()), input)?;
+            (plan, present) = self.left_lateral(
+                nodes::extend(plan, vec![(gate.clone(), is_open)])?,
+                Some(gate.clone()),
+                input,
+            )?;
             let present = column(&present.unwrap_or(gate));
             found = found.or(present.clone());
             let mut values = vec![self.as_column(&mut found)];

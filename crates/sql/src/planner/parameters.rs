@@ -39,7 +39,10 @@ fn index_of(value: &Value) -> Option<usize> {
     let Value::Placeholder(text) = value else {
         return None;
     };
-    text.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+    text.strip_prefix('$')?
+        .parse::<usize>()
+        .ok()?
+        .checked_sub(1)
 }
 
 pub(super) fn parameter_index(expr: &ast::Expr) -> Option<usize> {
@@ -74,9 +77,14 @@ impl Parameters {
         }
         match index_of(value).and_then(|index| self.bindings.get(index)) {
             Some(Binding::Value(value)) => Ok(value.clone()),
-            Some(Binding::Declared(ty)) => semantics::coerce(semantics::null_literal(), ty, session),
+            Some(Binding::Declared(ty)) => {
+                semantics::coerce(semantics::null_literal(), ty, session)
+            }
             Some(Binding::Unknown) => Ok(semantics::null_literal()),
-            None => Err(Error::new(ErrorCode::InvalidParameterUsage, "No value provided for parameter")),
+            None => Err(Error::new(
+                ErrorCode::InvalidParameterUsage,
+                "No value provided for parameter",
+            )),
         }
     }
 
@@ -104,31 +112,53 @@ impl Parameters {
         };
         types.insert(std::ptr::from_ref(expr).addr(), ty.clone());
         match expr {
-            E::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
+            E::BinaryOp {
+                left,
+                op: BinaryOperator::StringConcat,
+                right,
+            } => {
                 let ty = if ty.is_text() { &SqlType::VARCHAR } else { ty };
                 self.infer(left, ty);
                 self.infer(right, ty);
             }
-            E::BinaryOp { left, right, .. } | E::IsDistinctFrom(left, right) | E::IsNotDistinctFrom(left, right) => {
+            E::BinaryOp { left, right, .. }
+            | E::IsDistinctFrom(left, right)
+            | E::IsNotDistinctFrom(left, right) => {
                 self.unify(&[left, right]);
             }
-            E::Between { expr, low, high, .. } => self.unify(&[expr, low, high]),
-            E::InList { expr, list, .. } => self.unify(&Vec::from_iter(list.iter().chain([expr.as_ref()]))),
-            E::Like { expr, pattern, escape_char, .. } => {
+            E::Between {
+                expr, low, high, ..
+            } => self.unify(&[expr, low, high]),
+            E::InList { expr, list, .. } => {
+                self.unify(&Vec::from_iter(list.iter().chain([expr.as_ref()])))
+            }
+            E::Like {
+                expr,
+                pattern,
+                escape_char,
+                ..
+            } => {
                 self.infer(expr, &SqlType::VARCHAR);
                 self.infer(pattern, &SqlType::VARCHAR);
                 if let Some(escape) = escape_char {
                     self.infer(&E::Value(escape.clone()), &SqlType::VARCHAR);
                 }
             }
-            E::Case { operand, conditions, else_result, .. } => {
+            E::Case {
+                operand,
+                conditions,
+                else_result,
+                ..
+            } => {
                 let tests = conditions.iter().map(|branch| &branch.condition);
                 self.unify(&Vec::from_iter(tests.chain(operand.as_deref())));
                 let results = conditions.iter().map(|branch| &branch.result);
                 self.unify(&Vec::from_iter(results.chain(else_result.as_deref())));
             }
             E::CompoundFieldAccess { root, access_chain } => {
-                if let Some(AccessExpr::Subscript(Subscript::Index { index })) = access_chain.first() {
+                if let Some(AccessExpr::Subscript(Subscript::Index { index })) =
+                    access_chain.first()
+                {
                     match self.type_of(root) {
                         SqlType::Map(key, _) => self.infer(index, &key),
                         _ => self.infer(index, &SqlType::Bigint),
@@ -137,7 +167,9 @@ impl Parameters {
             }
             // As in PostgreSQL, a cast gives `$1` its type. As in Trino, it gives `?` none.
             E::Cast { expr, .. } if is_written_with_number(expr) => self.infer(expr, ty),
-            E::Function(call) => self.infer_arguments(&fold_name(&name_parts(&call.name)), &arguments(call)),
+            E::Function(call) => {
+                self.infer_arguments(&fold_name(&name_parts(&call.name)), &arguments(call))
+            }
             _ => {}
         }
     }
@@ -151,7 +183,10 @@ impl Parameters {
             }
             _ => {
                 let null = semantics::null_literal();
-                let samples = arguments.iter().map(|argument| Typed { ty: self.type_of(argument), ..null.clone() });
+                let samples = arguments.iter().map(|argument| Typed {
+                    ty: self.type_of(argument),
+                    ..null.clone()
+                });
                 let types = semantics::argument_types(function, &Vec::from_iter(samples));
                 for (argument, ty) in std::iter::zip(arguments, types.unwrap_or_default()) {
                     // A bare NULL is taken for the shortest text.
@@ -163,16 +198,19 @@ impl Parameters {
 
     /// For operands that are coerced to one type.
     fn unify(&mut self, operands: &[&ast::Expr]) {
-        let common = operands
-            .iter()
-            .try_fold(SqlType::Unknown, |ty, operand| semantics::common_type(&ty, &self.type_of(operand)));
+        let common = operands.iter().try_fold(SqlType::Unknown, |ty, operand| {
+            semantics::common_type(&ty, &self.type_of(operand))
+        });
         if let Some(ty) = common {
             operands.iter().for_each(|operand| self.infer(operand, &ty));
         }
     }
 
     fn type_of(&self, expr: &ast::Expr) -> SqlType {
-        let ty = self.types.as_ref().and_then(|types| types.get(&std::ptr::from_ref(expr).addr()));
+        let ty = self
+            .types
+            .as_ref()
+            .and_then(|types| types.get(&std::ptr::from_ref(expr).addr()));
         ty.cloned().unwrap_or(SqlType::Unknown)
     }
 }
@@ -180,17 +218,28 @@ impl Parameters {
 impl Planner<'_> {
     /// Gives `$n` the n-th of these.
     pub fn bind(&mut self, bindings: Vec<Binding>) {
-        let infers = bindings.iter().any(|binding| matches!(binding, Binding::Unknown));
-        self.parameters = Parameters { bindings, inferred: HashMap::new(), types: infers.then(HashMap::new) };
+        let infers = bindings
+            .iter()
+            .any(|binding| matches!(binding, Binding::Unknown));
+        self.parameters = Parameters {
+            bindings,
+            inferred: HashMap::new(),
+            types: infers.then(HashMap::new),
+        };
     }
 
     /// The type of each parameter, where what has been planned tells it.
     pub fn parameter_types(&self) -> Vec<Option<SqlType>> {
-        let Parameters { bindings, inferred, .. } = &self.parameters;
-        let types = bindings.iter().enumerate().map(|(index, binding)| match binding {
-            Binding::Value(Typed { ty, .. }) | Binding::Declared(ty) => Some(ty.clone()),
-            Binding::Unknown => inferred.get(&index).cloned(),
-        });
+        let Parameters {
+            bindings, inferred, ..
+        } = &self.parameters;
+        let types = bindings
+            .iter()
+            .enumerate()
+            .map(|(index, binding)| match binding {
+                Binding::Value(Typed { ty, .. }) | Binding::Declared(ty) => Some(ty.clone()),
+                Binding::Unknown => inferred.get(&index).cloned(),
+            });
         types.collect()
     }
 
@@ -211,23 +260,30 @@ impl Planner<'_> {
         let mut translator = self.translator(scope, &mut block, Clause::Scalar("Constant"));
         let not_constant = |message| Error::new(ErrorCode::ExpressionNotConstant, message).at(at);
         match translator.translate(expr) {
-            Err(error) if error.code == ErrorCode::ColumnNotFound => {
-                Err(not_constant("Constant expression cannot contain column references"))
-            }
-            Ok(_) if !translator.deferred.is_empty() => Err(not_constant("Constant expression cannot compare a random value")),
+            Err(error) if error.code == ErrorCode::ColumnNotFound => Err(not_constant(
+                "Constant expression cannot contain column references",
+            )),
+            Ok(_) if !translator.deferred.is_empty() => Err(not_constant(
+                "Constant expression cannot compare a random value",
+            )),
             result => result,
         }
     }
 
     /// A constant whose value shapes the plan.
     pub(super) fn constant_count(&mut self, expr: &ast::Expr) -> Result<Typed> {
-        self.parameters.stand_in_count(expr).unwrap_or_else(|| self.constant(expr))
+        self.parameters
+            .stand_in_count(expr)
+            .unwrap_or_else(|| self.constant(expr))
     }
 }
 
 impl Translator<'_, '_, '_> {
     /// An expression whose value shapes the plan.
     pub(super) fn count(&mut self, expr: &ast::Expr) -> Result<Typed> {
-        self.planner.parameters.stand_in_count(expr).unwrap_or_else(|| self.translate(expr))
+        self.planner
+            .parameters
+            .stand_in_count(expr)
+            .unwrap_or_else(|| self.translate(expr))
     }
 }

@@ -35,8 +35,10 @@ impl Plumbing {
     }
 }
 
-static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
-static VOLATILE: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
+static IMMUTABLE: LazyLock<Signature> =
+    LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+static VOLATILE: LazyLock<Signature> =
+    LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
 
 impl ScalarUDFImpl for Plumbing {
     fn name(&self) -> &str {
@@ -66,7 +68,9 @@ impl ScalarUDFImpl for Plumbing {
         match (self, call.args.as_slice()) {
             (Self::Same, [value]) => Ok(value.clone()),
             (Self::Positions, lists) => positions(lists, call.number_rows),
-            (Self::TooDeep, _) if call.number_rows == 0 => Ok(ColumnarValue::Scalar(ScalarValue::Boolean(None))),
+            (Self::TooDeep, _) if call.number_rows == 0 => {
+                Ok(ColumnarValue::Scalar(ScalarValue::Boolean(None)))
+            }
             (Self::TooDeep, [ColumnarValue::Scalar(depth)]) => {
                 let message = format!(
                     "Recursion depth limit exceeded ({depth}). \
@@ -74,7 +78,9 @@ impl ScalarUDFImpl for Plumbing {
                 );
                 Err(Error::new(ErrorCode::NotSupported, message).into())
             }
-            _ => Err(Error::internal(format!("{} was given the wrong arguments", self.name())).into()),
+            _ => Err(
+                Error::internal(format!("{} was given the wrong arguments", self.name())).into(),
+            ),
         }
     }
 }
@@ -86,14 +92,21 @@ fn positions(arguments: &[ColumnarValue], rows: usize) -> Result<ColumnarValue> 
         let lists = array
             .as_list_opt::<i32>()
             .ok_or_else(|| Error::internal("Only an array has positions"))?;
-        for (row, (longest, length)) in lengths.iter_mut().zip(lists.offsets().lengths()).enumerate() {
+        for (row, (longest, length)) in lengths
+            .iter_mut()
+            .zip(lists.offsets().lengths())
+            .enumerate()
+        {
             if lists.is_valid(row) {
                 *longest = length.max(*longest);
             }
         }
     }
     let numbers = Int64Array::from(
-        lengths.iter().flat_map(|&length| 1..=length as i64).collect::<Vec<_>>(),
+        lengths
+            .iter()
+            .flat_map(|&length| 1..=length as i64)
+            .collect::<Vec<_>>(),
     );
     Ok(ColumnarValue::Array(Arc::new(ListArray::try_new(
         Arc::new(Field::new_list_field(DataType::Int64, true)),

@@ -128,7 +128,8 @@ impl Planner<'_> {
             plan,
             conditions,
             definitions: below,
-        }) = self.pull_up(&projection.input)? else {
+        }) = self.pull_up(&projection.input)?
+        else {
             return Ok(None);
         };
         let mut values = Vec::new();
@@ -164,7 +165,8 @@ impl Planner<'_> {
 
     /// A reference can leave only a side whose rows the join neither invents nor hides.
     fn pull_through_join(&mut self, join: &Join) -> Result<Option<Pulled>> {
-        let (Some(left), Some(right)) = (self.pull_up(&join.left)?, self.pull_up(&join.right)?) else {
+        let (Some(left), Some(right)) = (self.pull_up(&join.left)?, self.pull_up(&join.right)?)
+        else {
             return Ok(None);
         };
         let is_free = |side: &Pulled| side.conditions.is_empty() && side.definitions.is_empty();

@@ -15,8 +15,8 @@ use super::recursion::repeated_reference;
 use super::scope::{Environment, NamedQuery, Relation, Rows, Scope};
 use super::select::ordinal;
 use super::{Planner, nodes, refuse_clauses, unsupported};
-use crate::{limits, semantics};
 use crate::syntax::{fold, location, query_start};
+use crate::{limits, semantics};
 
 /// Whether anyone sees the order of a query's rows. As in Trino, `ORDER BY` in a subquery does
 /// nothing without `OFFSET` or `LIMIT`.
@@ -167,7 +167,8 @@ impl Planner<'_> {
             SetExpr::SetOperation { .. } => self.set_operation(body, environment)?,
             SetExpr::Values(values) => self.values(values, environment)?,
             SetExpr::Table(_) => {
-                let message = "Only a set operation, ORDER BY or a row count may follow TABLE and its name";
+                let message =
+                    "Only a set operation, ORDER BY or a row count may follow TABLE and its name";
                 return Err(Error::new(ErrorCode::SyntaxError, message));
             }
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
@@ -206,7 +207,10 @@ impl Planner<'_> {
         if ending.order() == Order::Kept {
             // Only a later key, or WITH TIES, shows which rows are peers.
             let with_peers = keys.len().saturating_sub(usize::from(!ending.with_ties));
-            nodes::merge_peers(keys.iter_mut().take(with_peers).map(|key| &mut key.expr), &plan)?;
+            nodes::merge_peers(
+                keys.iter_mut().take(with_peers).map(|key| &mut key.expr),
+                &plan,
+            )?;
             let computed = keys
                 .iter_mut()
                 .map(|key| self.as_column(&mut key.expr))
@@ -246,7 +250,9 @@ impl Planner<'_> {
         else {
             return Ok((
                 offset,
-                limit.map(|limit| self.row_count(limit, "LIMIT")).transpose()?,
+                limit
+                    .map(|limit| self.row_count(limit, "LIMIT"))
+                    .transpose()?,
             ));
         };
         refuse_clauses(&[
@@ -274,11 +280,17 @@ impl Planner<'_> {
                 Err(Error::new(ErrorCode::SyntaxError, message))
             }
         };
-        Ok(count.map_err(|error| error.at(self.positions.start(expr)))?.min(nodes::MOST_ROWS))
+        Ok(count
+            .map_err(|error| error.at(self.positions.start(expr)))?
+            .min(nodes::MOST_ROWS))
     }
 
     fn given_row_count(&mut self, parameter: &ast::Expr, clause: &str) -> Result<i64> {
-        let count = semantics::coerce(self.constant_count(parameter)?, &SqlType::Bigint, self.session())?;
+        let count = semantics::coerce(
+            self.constant_count(parameter)?,
+            &SqlType::Bigint,
+            self.session(),
+        )?;
         match nodes::constant(count.expr) {
             Some(ScalarValue::Int64(Some(count @ 0..))) => Ok(count),
             Some(ScalarValue::Int64(Some(count))) => Err(Error::new(
@@ -332,7 +344,11 @@ fn named_queries(with: &With) -> Result<Vec<NamedQuery<'_>>> {
             name,
             definition,
             is_used: Cell::new(false),
-            rows: if *recursive { Rows::RecursiveDefinition } else { Rows::Definition },
+            rows: if *recursive {
+                Rows::RecursiveDefinition
+            } else {
+                Rows::Definition
+            },
         });
     }
     Ok(queries)

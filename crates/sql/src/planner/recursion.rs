@@ -49,7 +49,11 @@ pub(super) fn repeated_reference() -> Error {
 
 impl Planner<'_> {
     /// A query of `WITH RECURSIVE`, which need not read itself.
-    pub(super) fn recursive_query(&mut self, definition: &Cte, environment: Environment<'_>) -> Result<Relation> {
+    pub(super) fn recursive_query(
+        &mut self,
+        definition: &Cte,
+        environment: Environment<'_>,
+    ) -> Result<Relation> {
         let Cte { alias, query, .. } = definition;
         let at = location(alias.name.span);
         if alias.columns.is_empty() {
@@ -61,8 +65,14 @@ impl Planner<'_> {
             return self.query(query, environment, Order::Ignored);
         }
         let (anchor, step, is_distinct) = terms(query, &name).map_err(|error| error.at(at))?;
-        let recursion = Recursion { definition, environment, anchor, step };
-        let Relation { mut plan, fields } = self.unroll(&recursion).map_err(|error| error.at(at))?;
+        let recursion = Recursion {
+            definition,
+            environment,
+            anchor,
+            step,
+        };
+        let Relation { mut plan, fields } =
+            self.unroll(&recursion).map_err(|error| error.at(at))?;
         if is_distinct {
             plan = nodes::distinct(plan, fields.iter().map(|field| &field.symbol))?;
         }
@@ -71,12 +81,18 @@ impl Planner<'_> {
 
     fn unroll(&mut self, recursion: &Recursion<'_>) -> Result<Relation> {
         let depth = self.session().properties.get("max_recursion_depth");
-        let depth = depth.and_then(|depth| depth.parse().ok()).unwrap_or(DEFAULT_DEPTH);
+        let depth = depth
+            .and_then(|depth| depth.parse().ok())
+            .unwrap_or(DEFAULT_DEPTH);
 
         let (mut beyond, dependence) = self.level(recursion, depth.saturating_add(1))?;
         // The limits keep other filters from coming before this one.
         let too_deep = vec![Plumbing::TooDeep.call(vec![lit(depth)])];
-        beyond.plan = nodes::limit(nodes::filter(nodes::limit(beyond.plan, 0, Some(1)), too_deep)?, 0, Some(1));
+        beyond.plan = nodes::limit(
+            nodes::filter(nodes::limit(beyond.plan, 0, Some(1)), too_deep)?,
+            0,
+            Some(1),
+        );
 
         let mut first = self.anchor(recursion)?;
         let mut rest = Vec::new();
@@ -103,9 +119,17 @@ impl Planner<'_> {
         (0..steps).try_fold(anchor, |(previous, _), _| self.step(recursion, previous))
     }
 
-    fn step(&mut self, recursion: &Recursion<'_>, mut previous: Relation) -> Result<(Relation, Dependence)> {
+    fn step(
+        &mut self,
+        recursion: &Recursion<'_>,
+        mut previous: Relation,
+    ) -> Result<(Relation, Dependence)> {
         self.joins.spend(1)?;
-        let types: Vec<_> = previous.fields.iter().map(|field| field.ty.clone()).collect();
+        let types: Vec<_> = previous
+            .fields
+            .iter()
+            .map(|field| field.ty.clone())
+            .collect();
         // No filter passes a limit. One that did would see rows that an earlier step had dropped,
         // and would grow at each step.
         previous.plan = nodes::limit(previous.plan, 0, Some(nodes::MOST_ROWS));
@@ -116,7 +140,11 @@ impl Planner<'_> {
             is_used: Cell::new(true),
             rows: Rows::PreviousStep(Cell::new(Some(Box::new(previous)))),
         }];
-        let next = self.body(recursion.step, recursion.environment.with(&itself), Ending::NONE)?;
+        let next = self.body(
+            recursion.step,
+            recursion.environment.with(&itself),
+            Ending::NONE,
+        )?;
 
         let dependence = dependence(&next.plan, &input).unwrap_or(Dependence::AsAWhole);
         if dependence == Dependence::Negative {
@@ -136,17 +164,33 @@ impl Planner<'_> {
             return Err(Error::new(ErrorCode::TypeMismatch, message));
         }
         let fields = self.fields_like(&next, &types);
-        Ok((Relation { plan: self.conform(next, &fields)?, fields }, dependence))
+        Ok((
+            Relation {
+                plan: self.conform(next, &fields)?,
+                fields,
+            },
+            dependence,
+        ))
     }
 }
 
 /// The anchor and the step of a query that reads itself, and whether their union is distinct.
 fn terms<'q>(query: &'q Query, name: &str) -> Result<(&'q SetExpr, &'q SetExpr, bool)> {
-    let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = query.body.as_ref() else {
-        return Err(invalid_reference("recursive reference not allowed in this context"));
+    let SetExpr::SetOperation {
+        left,
+        op: SetOperator::Union,
+        set_quantifier,
+        right,
+    } = query.body.as_ref()
+    else {
+        return Err(invalid_reference(
+            "recursive reference not allowed in this context",
+        ));
     };
     if references(left, name)? > 0 {
-        return Err(invalid_reference("WITH table name is referenced in the base relation of recursion"));
+        return Err(invalid_reference(
+            "WITH table name is referenced in the base relation of recursion",
+        ));
     }
     let mut step = right.as_ref();
     while let SetExpr::Query(inner) = step {
@@ -158,12 +202,19 @@ fn terms<'q>(query: &'q Query, name: &str) -> Result<(&'q SetExpr, &'q SetExpr, 
     };
     match (references(right, name)?, in_from) {
         (2.., _) => return Err(repeated_reference()),
-        (_, 0) => return Err(invalid_reference("recursive reference outside of FROM clause of the step relation of recursion")),
+        (_, 0) => {
+            return Err(invalid_reference(
+                "recursive reference outside of FROM clause of the step relation of recursion",
+            ));
+        }
         _ => {}
     }
     refuse_clauses(&[
         (query.with.is_some(), "WITH directly in a recursive query"),
-        (query.order_by.is_some(), "ORDER BY directly in a recursive query"),
+        (
+            query.order_by.is_some(),
+            "ORDER BY directly in a recursive query",
+        ),
     ])?;
     if query.limit_clause.is_some() || query.fetch.is_some() {
         let message = "immediate OFFSET, FETCH FIRST or LIMIT clause in recursive query";
@@ -179,9 +230,12 @@ fn dependence(plan: &LogicalPlan, input: &LogicalPlan) -> Option<Dependence> {
         return Some(Dependence::RowByRow);
     }
     let mut children = plan.inputs().into_iter().enumerate();
-    let (side, below) = children.find_map(|(side, child)| Some((side, dependence(child, input)?)))?;
+    let (side, below) =
+        children.find_map(|(side, child)| Some((side, dependence(child, input)?)))?;
     let own = match plan {
-        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => Dependence::RowByRow,
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => {
+            Dependence::RowByRow
+        }
         LogicalPlan::Join(join) => match (join.join_type, side) {
             (Full, _) | (Left | LeftAnti, 1) | (Right, 0) => Dependence::Negative,
             (Inner | Right, _) | (_, 0) => Dependence::RowByRow,
@@ -194,7 +248,11 @@ fn dependence(plan: &LogicalPlan, input: &LogicalPlan) -> Option<Dependence> {
 
 /// How often a part of a query reads the `WITH` query of this name.
 fn references(syntax: &impl Visit, name: &str) -> Result<usize> {
-    let mut counter = ReferenceCounter { name, shadowing: 0, count: 0 };
+    let mut counter = ReferenceCounter {
+        name,
+        shadowing: 0,
+        count: 0,
+    };
     match syntax.visit(&mut counter) {
         ControlFlow::Continue(()) => Ok(counter.count),
         ControlFlow::Break(error) => Err(error),
@@ -220,7 +278,10 @@ impl Visitor for ReferenceCounter<'_> {
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
         if query.with.as_ref().is_some_and(|with| with.recursive) {
-            return ControlFlow::Break(Error::new(ErrorCode::NestedRecursive, "nested recursive WITH query"));
+            return ControlFlow::Break(Error::new(
+                ErrorCode::NestedRecursive,
+                "nested recursive WITH query",
+            ));
         }
         self.shadowing += usize::from(self.shadows(query));
         ControlFlow::Continue(())
@@ -232,7 +293,9 @@ impl Visitor for ReferenceCounter<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
-        if let TableFactor::Table { name, args: None, .. } = factor
+        if let TableFactor::Table {
+            name, args: None, ..
+        } = factor
             && self.shadowing == 0
             && simple_name(&name_parts(name)).is_some_and(|name| name == self.name)
         {

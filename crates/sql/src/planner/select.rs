@@ -153,15 +153,23 @@ impl Planner<'_> {
         let mut taken: HashSet<&Symbol> = HashSet::new();
         outputs
             .iter()
-            .map(|Output { label, aliased, origin, value, .. }| {
-                let symbol = match &value.expr {
-                    Expr::Column(symbol) if taken.insert(symbol) => symbol.clone(),
-                    _ => self.symbol(&label.as_deref().unwrap_or("expr").to_lowercase()),
-                };
-                let mut field = Field::new(label.clone(), symbol, value.ty.clone());
-                (field.aliased, field.origin) = (*aliased, origin.clone());
-                field
-            })
+            .map(
+                |Output {
+                     label,
+                     aliased,
+                     origin,
+                     value,
+                     ..
+                 }| {
+                    let symbol = match &value.expr {
+                        Expr::Column(symbol) if taken.insert(symbol) => symbol.clone(),
+                        _ => self.symbol(&label.as_deref().unwrap_or("expr").to_lowercase()),
+                    };
+                    let mut field = Field::new(label.clone(), symbol, value.ty.clone());
+                    (field.aliased, field.origin) = (*aliased, origin.clone());
+                    field
+                },
+            )
             .collect()
     }
 

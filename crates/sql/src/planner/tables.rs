@@ -271,7 +271,8 @@ impl Visitor for ReferenceFinder<'_> {
         }
         if let Some(with) = &query.with {
             for cte in &with.cte_tables {
-                self.definitions.insert(cte.query.as_ref(), (fold(&cte.alias.name), with.recursive));
+                self.definitions
+                    .insert(cte.query.as_ref(), (fold(&cte.alias.name), with.recursive));
             }
         }
         match limits::NAMED_QUERIES.check(self.definitions.len()) {
@@ -283,7 +284,8 @@ impl Visitor for ReferenceFinder<'_> {
     fn post_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
         self.visible.truncate(self.marks.pop().unwrap_or_default());
         let definition = self.definitions.get(&std::ptr::from_ref(query));
-        self.visible.extend(definition.map(|(name, _)| name.clone()));
+        self.visible
+            .extend(definition.map(|(name, _)| name.clone()));
         ControlFlow::Continue(())
     }
 

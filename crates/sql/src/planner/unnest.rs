@@ -19,7 +19,12 @@ use crate::typed::Typed;
 use crate::{limits, semantics};
 
 pub(super) fn is_unnest(factor: &TableFactor) -> bool {
-    let TableFactor::Table { name, args: Some(_), .. } = factor else {
+    let TableFactor::Table {
+        name,
+        args: Some(_),
+        ..
+    } = factor
+    else {
         return false;
     };
     matches!(name_parts(name).as_slice(),
@@ -41,7 +46,11 @@ impl Planner<'_> {
         environment: Environment<'_>,
     ) -> Result<Relation> {
         let mut block = Block::default();
-        let mut translator = self.translator(Scope::new(&[], environment), &mut block, Clause::Scalar("UNNEST"));
+        let mut translator = self.translator(
+            Scope::new(&[], environment),
+            &mut block,
+            Clause::Scalar("UNNEST"),
+        );
         let arrays = translator.arrays(arguments)?;
         let deferred = translator.take_deferred();
 
@@ -52,7 +61,10 @@ impl Planner<'_> {
                 return Err(Error::new(ErrorCode::InvalidFunctionArgument, message));
             };
             let symbol = self.symbol("element");
-            let element = Typed { expr: column(&symbol), ty: *ty };
+            let element = Typed {
+                expr: column(&symbol),
+                ty: *ty,
+            };
             lists.push((symbol, array.expr));
             match &element.ty {
                 SqlType::Row(fields) if spreads => {
@@ -68,13 +80,22 @@ impl Planner<'_> {
         if with_ordinality {
             let position;
             (plan, position) = self.add_positions(plan, &mut symbols)?;
-            columns.push((None, Typed { expr: column(&position), ty: SqlType::Bigint }));
+            columns.push((
+                None,
+                Typed {
+                    expr: column(&position),
+                    ty: SqlType::Bigint,
+                },
+            ));
         }
         let (fields, values) = columns
             .into_iter()
             .map(|(label, value)| {
                 let symbol = self.symbol("field");
-                (Field::new(label, symbol.clone(), value.ty), (symbol, value.expr))
+                (
+                    Field::new(label, symbol.clone(), value.ty),
+                    (symbol, value.expr),
+                )
             })
             .unzip();
         Ok(Relation {
@@ -84,18 +105,30 @@ impl Planner<'_> {
     }
 
     /// Adds to the arrays one that numbers their elements.
-    pub(super) fn add_positions(&mut self, input: LogicalPlan, arrays: &mut Vec<Symbol>) -> Result<(LogicalPlan, Symbol)> {
+    pub(super) fn add_positions(
+        &mut self,
+        input: LogicalPlan,
+        arrays: &mut Vec<Symbol>,
+    ) -> Result<(LogicalPlan, Symbol)> {
         let symbol = self.symbol("position");
         let positions = Plumbing::Positions.call(arrays.iter().map(column).collect());
         arrays.push(symbol.clone());
-        Ok((nodes::extend(input, vec![(symbol.clone(), positions)])?, symbol))
+        Ok((
+            nodes::extend(input, vec![(symbol.clone(), positions)])?,
+            symbol,
+        ))
     }
 }
 
 impl Translator<'_, '_, '_> {
     /// A map gives two arrays.
     fn arrays(&mut self, arguments: &[FunctionArg]) -> Result<Vec<Elements>> {
-        let syntax_error = || Error::new(ErrorCode::SyntaxError, "UNNEST takes one or more expressions");
+        let syntax_error = || {
+            Error::new(
+                ErrorCode::SyntaxError,
+                "UNNEST takes one or more expressions",
+            )
+        };
         let mut arrays = Vec::new();
         for argument in arguments {
             let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument else {
@@ -103,13 +136,19 @@ impl Translator<'_, '_, '_> {
             };
             let array = self.translate(argument)?;
             if !matches!(array.ty, SqlType::Map(..)) {
-                arrays.push(Elements { array, spreads: true });
+                arrays.push(Elements {
+                    array,
+                    spreads: true,
+                });
                 continue;
             }
             let map = self.share(array, 2)?;
             for part in ["map_keys", "map_values"] {
                 let array = semantics::call(part, vec![map.clone()], self.session())?;
-                arrays.push(Elements { array, spreads: false });
+                arrays.push(Elements {
+                    array,
+                    spreads: false,
+                });
             }
         }
         if arrays.is_empty() {
@@ -120,10 +159,19 @@ impl Translator<'_, '_, '_> {
 }
 
 /// Gives a row for each position in these arrays, whose columns then hold their elements.
-pub(super) fn expand(mut input: LogicalPlan, arrays: Vec<Symbol>, empty: NullHandling) -> Result<LogicalPlan> {
+pub(super) fn expand(
+    mut input: LogicalPlan,
+    arrays: Vec<Symbol>,
+    empty: NullHandling,
+) -> Result<LogicalPlan> {
     // DataFusion takes a key of the input for a key of the result, and then drops columns from
     // sorts and groupings. Only these nodes make keys.
-    if input.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_))))? {
+    if input.exists(|node| {
+        Ok(matches!(
+            node,
+            LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)
+        ))
+    })? {
         let mut columns = nodes::unchanged(&input.schema().columns());
         for (_, value) in &mut columns {
             *value = Plumbing::Same.call(vec![value.clone()]);
@@ -131,5 +179,9 @@ pub(super) fn expand(mut input: LogicalPlan, arrays: Vec<Symbol>, empty: NullHan
         input = nodes::project(input, columns)?;
     }
     let options = UnnestOptions::new().with_null_handling(empty);
-    Ok(LogicalPlan::Unnest(Unnest::try_new(Arc::new(input), arrays, options)?))
+    Ok(LogicalPlan::Unnest(Unnest::try_new(
+        Arc::new(input),
+        arrays,
+        options,
+    )?))
 }

@@ -20,7 +20,11 @@ pub(super) fn is_alias_list(item: &SelectItem) -> bool {
 }
 
 impl Translator<'_, '_, '_> {
-    pub(super) fn wildcard<'q>(&mut self, item: &SelectItem, aliases: Option<&SelectItem>) -> Result<Vec<Output<'q>>> {
+    pub(super) fn wildcard<'q>(
+        &mut self,
+        item: &SelectItem,
+        aliases: Option<&SelectItem>,
+    ) -> Result<Vec<Output<'q>>> {
         let (prefix, options) = match item {
             SelectItem::Wildcard(options) => (None, options),
             SelectItem::QualifiedWildcard(prefix, options) => (Some(prefix), options),
@@ -70,14 +74,24 @@ impl Translator<'_, '_, '_> {
             return self.fields_of(row);
         }
         let name = fold_name(prefix);
-        let relations = self.scope.fields.iter().filter_map(|field| field.qualifier.last());
-        let error = Error::new(ErrorCode::TableNotFound, format!("Unable to resolve reference {name}"));
+        let relations = self
+            .scope
+            .fields
+            .iter()
+            .filter_map(|field| field.qualifier.last());
+        let error = Error::new(
+            ErrorCode::TableNotFound,
+            format!("Unable to resolve reference {name}"),
+        );
         Err(error.suggest(&name, relations))
     }
 
     fn fields_of<'q>(&mut self, row: Typed) -> Result<Vec<Output<'q>>> {
         let SqlType::Row(fields) = row.ty.clone() else {
-            return Err(type_mismatch(format!("expected expression of type Row, found {}", row.ty)));
+            return Err(type_mismatch(format!(
+                "expected expression of type Row, found {}",
+                row.ty
+            )));
         };
         let values = spread(self.share(row, fields.len())?, self.session())?;
         let outputs = std::iter::zip(fields, values).map(|(field, value)| Output {

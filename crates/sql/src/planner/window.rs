@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::sql::sqlparser::ast::{
     self, Ident, NamedWindowDefinition, NamedWindowExpr, OrderByExpr, WindowSpec, WindowType,
 };
@@ -177,7 +177,10 @@ impl Translator<'_, '_, '_> {
         if syntax.null_treatment == Some(ast::NullTreatment::IgnoreNulls) {
             call = call.ignoring_nulls();
         }
-        refuse_clauses(&[(self.call_filter(syntax)?.is_some(), "FILTER for a window function")])?;
+        refuse_clauses(&[(
+            self.call_filter(syntax)?.is_some(),
+            "FILTER for a window function",
+        )])?;
         let partition_by = self
             .translate_all(&partition_by)?
             .into_iter()

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, NullBufferBuilder, StringViewArray,
-    StringViewBuilder, UInt32Array, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray,
+    NullBufferBuilder, StringViewArray, StringViewBuilder, UInt32Array, make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::take;

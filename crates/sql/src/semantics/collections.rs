@@ -68,7 +68,11 @@ pub(super) fn weight(values: &dyn Array, places: Range<usize>) -> usize {
         DataType::Utf8View => {
             // A view starts with its length.
             let views = &values.as_string_view().views()[places.clone()];
-            views.iter().map(|&view| view as u32 as usize).sum::<usize>() / BYTES_PER_VALUE
+            views
+                .iter()
+                .map(|&view| view as u32 as usize)
+                .sum::<usize>()
+                / BYTES_PER_VALUE
         }
         _ => 0,
     };
@@ -151,10 +155,18 @@ impl<'a> Collections<'a> {
 
     /// Every argument, with the elements of all in one array that they share.
     pub fn pooled(args: &'a Arguments) -> Result<Vec<Self>> {
-        let mut all = args.arrays().iter().map(Self::of).collect::<Result<Vec<_>>>()?;
+        let mut all = args
+            .arrays()
+            .iter()
+            .map(Self::of)
+            .collect::<Result<Vec<_>>>()?;
         let keys: Option<Vec<_>> = all.iter().map(|one| one.keys.clone()).collect();
         let keys = keys.map(|keys| chain(&keys)).transpose()?;
-        let elements = chain(&all.iter().map(|one| one.elements.clone()).collect::<Vec<_>>())?;
+        let elements = chain(
+            &all.iter()
+                .map(|one| one.elements.clone())
+                .collect::<Vec<_>>(),
+        )?;
         let mut start = 0;
         for one in &mut all {
             one.start = start;
@@ -165,7 +177,9 @@ impl<'a> Collections<'a> {
     }
 
     pub fn map_keys(&self) -> Result<&ArrayRef> {
-        self.keys.as_ref().ok_or_else(|| wrong_layout(&self.elements))
+        self.keys
+            .as_ref()
+            .ok_or_else(|| wrong_layout(&self.elements))
     }
 
     /// The places of one row's elements.
@@ -263,20 +277,34 @@ impl Arguments {
         values: ArrayRef,
     ) -> Result<ArrayRef> {
         let DataType::Map(field, sorted) = self.result_type() else {
-            return Err(Error::internal("A function made maps that it did not promise"));
+            return Err(Error::internal(
+                "A function made maps that it did not promise",
+            ));
         };
         let entries = rows(field.data_type(), vec![keys, values])?;
         check_values(weight(&entries, 0..entries.len()))?;
         let offsets = OffsetBuffer::from_lengths(lengths);
-        Ok(Arc::new(MapArray::try_new(field.clone(), offsets, entries, nulls, *sorted)?))
+        Ok(Arc::new(MapArray::try_new(
+            field.clone(),
+            offsets,
+            entries,
+            nulls,
+            *sorted,
+        )?))
     }
 
     /// The result that is arrays of rows, with a column for each field.
     pub fn finish_row_lists(&self, shape: Places, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
         let DataType::List(field) = self.result_type() else {
-            return Err(Error::internal("A function made arrays that it did not promise"));
+            return Err(Error::internal(
+                "A function made arrays that it did not promise",
+            ));
         };
-        lists(shape.lengths, shape.nulls, Arc::new(rows(field.data_type(), columns)?))
+        lists(
+            shape.lengths,
+            shape.nulls,
+            Arc::new(rows(field.data_type(), columns)?),
+        )
     }
 }
 
@@ -289,9 +317,13 @@ pub(super) fn check_keys(keys: &ArrayRef, lengths: impl Iterator<Item = usize>) 
     let (mut seen, mut start) = (HashSet::new(), 0);
     for length in lengths {
         seen.clear();
-        if let Some(place) = (start..start + length).find(|&place| !seen.insert(identities.key(0, place))) {
+        if let Some(place) =
+            (start..start + length).find(|&place| !seen.insert(identities.key(0, place)))
+        {
             let key = array_value_to_string(keys, place)?;
-            return Err(invalid_argument(format!("Duplicate map keys ({key}) are not allowed")));
+            return Err(invalid_argument(format!(
+                "Duplicate map keys ({key}) are not allowed"
+            )));
         }
         start += length;
     }
@@ -307,12 +339,16 @@ pub(super) fn lists(
     check_values(weight(&elements, 0..elements.len()))?;
     let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
     let offsets = OffsetBuffer::from_lengths(lengths);
-    Ok(Arc::new(ListArray::try_new(field, offsets, elements, nulls)?))
+    Ok(Arc::new(ListArray::try_new(
+        field, offsets, elements, nulls,
+    )?))
 }
 
 pub(super) fn rows(layout: &DataType, columns: Vec<ArrayRef>) -> Result<StructArray> {
     let DataType::Struct(fields) = layout else {
-        return Err(Error::internal("A function made rows that it did not promise"));
+        return Err(Error::internal(
+            "A function made rows that it did not promise",
+        ));
     };
     Ok(StructArray::try_new(fields.clone(), columns, None)?)
 }

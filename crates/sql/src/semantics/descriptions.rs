@@ -23,7 +23,10 @@ pub(crate) fn function_descriptions(session: &Session) -> Vec<FunctionDescriptio
         for form in forms_of(name) {
             for (parameters, argument_types) in form.overloads() {
                 let call = sample_call(form.body, parameters, session);
-                let found = || call.as_ref().map_or("T".to_owned(), |call| family(&call.ty));
+                let found = || {
+                    call.as_ref()
+                        .map_or("T".to_owned(), |call| family(&call.ty))
+                };
                 all.push(FunctionDescription {
                     name,
                     return_type: form.result.map_or_else(found, str::to_owned),
@@ -47,7 +50,9 @@ fn sample_call(body: Body, parameters: &[Parameter], session: &Session) -> Optio
         expr: col("sample"),
         ty,
     };
-    let args = parameters.iter().map(|&parameter| sample_type(parameter).map(column));
+    let args = parameters
+        .iter()
+        .map(|&parameter| sample_type(parameter).map(column));
     let args: Vec<_> = args.collect::<Option<_>>()?;
     match body {
         Body::Kernel(kernel, returns) => {
@@ -94,7 +99,10 @@ fn family(ty: &SqlType) -> String {
             (key, value) => format!("map({key},{value})"),
         },
         SqlType::Row(fields) => {
-            format!("row({})", fields.iter().map(|field| family(&field.ty)).join(","))
+            format!(
+                "row({})",
+                fields.iter().map(|field| family(&field.ty)).join(",")
+            )
         }
         other => other.to_string(),
     }

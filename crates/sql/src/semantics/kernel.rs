@@ -98,9 +98,10 @@ impl Kernel {
         {
             return Ok(ColumnarValue::Scalar(ScalarValue::try_from(&result_type)?));
         }
-        let constant = !self.volatile && args
-            .iter()
-            .all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        let constant = !self.volatile
+            && args
+                .iter()
+                .all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
         let arrays = args
             .into_iter()
             .map(|arg| arg.into_array(1))
@@ -144,7 +145,11 @@ impl ScalarUDFImpl for Kernel {
     fn signature(&self) -> &Signature {
         static VOLATILE: LazyLock<Signature> =
             LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
-        if self.volatile { &VOLATILE } else { &ANY_ARGUMENTS }
+        if self.volatile {
+            &VOLATILE
+        } else {
+            &ANY_ARGUMENTS
+        }
     }
 
     fn return_type(&self, arg_types: &[DataType]) -> DataFusionResult<DataType> {

@@ -53,7 +53,10 @@ pub(crate) fn like(
 
 /// To Trino, a character beyond U+FFFF is two.
 fn escape_character(text: &str) -> Result<char> {
-    let character = text.parse::<char>().ok().filter(|character| character.len_utf16() == 1);
+    let character = text
+        .parse::<char>()
+        .ok()
+        .filter(|character| character.len_utf16() == 1);
     character.ok_or_else(|| invalid_argument("Escape string must be a single character"))
 }
 

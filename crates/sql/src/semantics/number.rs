@@ -91,7 +91,11 @@ pub(super) fn canonical(value: f64) -> f64 {
 /// Rounds a half towards positive infinity, as Java does. Saturates.
 pub(super) fn round_half_ceiling(value: f64) -> i64 {
     let below = value.floor();
-    (if value - below < 0.5 { below } else { below + 1.0 }) as i64
+    (if value - below < 0.5 {
+        below
+    } else {
+        below + 1.0
+    }) as i64
 }
 
 /// Checks that an argument is in its domain.

@@ -145,7 +145,9 @@ pub(super) fn no_such_form(name: &str, args: &[Typed], lambdas: usize) -> Error 
     let given = args.iter().map(|arg| arg.ty.to_string());
     not_found(format!(
         "Unexpected parameters ({}) for function {name}. Expected: {}",
-        given.chain(vec!["<function>".to_owned(); lambdas]).join(", "),
+        given
+            .chain(vec!["<function>".to_owned(); lambdas])
+            .join(", "),
         forms.iter().map(|form| form.describe(name)).join(", "),
     ))
 }

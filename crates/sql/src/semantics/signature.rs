@@ -93,7 +93,10 @@ impl Parameter {
             )),
             (Self::MapOf(..), T::Unknown) => self.admit(&T::Map(unknown(), unknown())),
             (Self::Custom(_, admit), _) => admit(ty),
-            (Self::Real | Self::Decimal | Self::ArrayOf(_) | Self::MapOf(..) | Self::Lambda(_), _) => None,
+            (
+                Self::Real | Self::Decimal | Self::ArrayOf(_) | Self::MapOf(..) | Self::Lambda(_),
+                _,
+            ) => None,
         }
     }
 }
@@ -108,7 +111,11 @@ impl fmt::Display for Parameter {
             Self::MapOf(key, value) => write!(f, "map({key},{value})"),
             Self::Lambda(1) => f.write_str("function(T,R)"),
             Self::Lambda(count) => {
-                write!(f, "function({},R)", (1..=*count).map(|n| format!("T{n}")).join(","))
+                write!(
+                    f,
+                    "function({},R)",
+                    (1..=*count).map(|n| format!("T{n}")).join(",")
+                )
             }
             Self::Custom(name, _) => f.write_str(name),
             Self::Whole => f.write_str("bigint"),
@@ -180,7 +187,11 @@ impl Function {
         Self::new(names, parameters, Body::Scalar(build))
     }
 
-    pub const fn higher_order(names: Names, parameters: Parameters, build: BuildWithLambdas) -> Self {
+    pub const fn higher_order(
+        names: Names,
+        parameters: Parameters,
+        build: BuildWithLambdas,
+    ) -> Self {
         Self::new(names, parameters, Body::HigherOrder(build))
     }
 
@@ -264,7 +275,11 @@ impl Function {
             };
         }
         let array = SqlType::Array(Box::new(common.clone()));
-        Some(are_arrays.map(|is_array| if is_array { &array } else { &common }.clone()).collect())
+        Some(
+            are_arrays
+                .map(|is_array| if is_array { &array } else { &common }.clone())
+                .collect(),
+        )
     }
 
     /// Each list of parameters that a call may have, and its text.
@@ -273,7 +288,10 @@ impl Function {
             let parameters = &self.parameters[..count];
             let repeats = self.variadic && count == self.parameters.len();
             let more = if repeats { ", ..." } else { "" };
-            (parameters, format!("{}{more}", parameters.iter().join(", ")))
+            (
+                parameters,
+                format!("{}{more}", parameters.iter().join(", ")),
+            )
         })
     }
 

@@ -58,7 +58,12 @@ pub fn write_date(out: &mut String, days: i32) {
         write_two_digits(out, year / 100);
         write_two_digits(out, year % 100);
     } else {
-        write_field(out, if year < 0 { "-" } else { "+" }, year.unsigned_abs(), 4);
+        write_field(
+            out,
+            if year < 0 { "-" } else { "+" },
+            year.unsigned_abs(),
+            4,
+        );
     }
     out.push('-');
     write_two_digits(out, day.month());

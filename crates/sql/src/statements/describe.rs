@@ -17,12 +17,18 @@ use crate::syntax::{Explanation, Kind, Statement, TableContents, parameter_index
 use crate::typed::Typed;
 
 /// `declared` has the types that the client gave to the first parameters, if any.
-pub async fn describe(statement: Statement, declared: &[Option<SqlType>], context: Context<'_>) -> Result<Description> {
+pub async fn describe(
+    statement: Statement,
+    declared: &[Option<SqlType>],
+    context: Context<'_>,
+) -> Result<Description> {
     let declared_type = |index: usize| declared.get(index).cloned().flatten();
     let bindings: Vec<_> = (0..statement.parameter_count())
         .map(|index| declared_type(index).map_or(Binding::Unknown, Binding::Declared))
         .collect();
-    let shape = Analyzer::new(&statement, &bindings, context).shape(&statement.kind).await;
+    let shape = Analyzer::new(&statement, &bindings, context)
+        .shape(&statement.kind)
+        .await;
     let shape = shape.map_err(|error| error.at(statement.start))?;
     let parameters = (0..bindings.len()).map(|index| {
         declared_type(index)
@@ -31,7 +37,11 @@ pub async fn describe(statement: Statement, declared: &[Option<SqlType>], contex
     });
     Ok(Description {
         parameters: parameters.collect(),
-        columns: shape.outputs.into_iter().map(|output| output.column).collect(),
+        columns: shape
+            .outputs
+            .into_iter()
+            .map(|output| output.column)
+            .collect(),
     })
 }
 
@@ -53,7 +63,11 @@ struct Output {
 
 impl From<Column> for Output {
     fn from(column: Column) -> Self {
-        Self { column, origin: None, aliased: false }
+        Self {
+            column,
+            origin: None,
+            aliased: false,
+        }
     }
 }
 
@@ -63,25 +77,50 @@ impl<'a> Analyzer<'a> {
         let rows = (0..count).map(|index| {
             let ty = shape.inferred.get(index).cloned().flatten();
             let ty = ty.unwrap_or(SqlType::Unknown).to_string();
-            Ok(vec![number_literal(&index.to_string())?, string_literal(&ty)])
+            Ok(vec![
+                number_literal(&index.to_string())?,
+                string_literal(&ty),
+            ])
         });
         let rows: Vec<_> = rows.collect::<Result<_>>()?;
-        self.listing(&[("Position", count_type(&rows)), ("Type", SqlType::VARCHAR)], rows)
+        self.listing(
+            &[("Position", count_type(&rows)), ("Type", SqlType::VARCHAR)],
+            rows,
+        )
     }
 
     pub(super) async fn describe_output(self, name: &str) -> Result<Analysis> {
-        let (_, Shape { mut outputs, writes_rows, .. }) = self.prepared_shape(name).await?;
-        outputs.extend(writes_rows.then(Analysis::row_count_column).map(Output::from));
-        let rows = outputs.iter().map(|Output { column, origin, aliased }| {
-            let [catalog, schema, table] = origin.as_deref().map_or([""; 3], |path| {
-                [&path.catalog, &path.name.schema, &path.name.table].map(String::as_str)
-            });
-            let ty = column.ty.to_string();
-            let mut row = [column.name.as_str(), catalog, schema, table, ty.as_str()].map(string_literal).to_vec();
-            row.push(number_literal(&fixed_size(&column.ty).to_string())?);
-            row.push(boolean_literal(*aliased));
-            Ok(row)
-        });
+        let (
+            _,
+            Shape {
+                mut outputs,
+                writes_rows,
+                ..
+            },
+        ) = self.prepared_shape(name).await?;
+        outputs.extend(
+            writes_rows
+                .then(Analysis::row_count_column)
+                .map(Output::from),
+        );
+        let rows = outputs.iter().map(
+            |Output {
+                 column,
+                 origin,
+                 aliased,
+             }| {
+                let [catalog, schema, table] = origin.as_deref().map_or([""; 3], |path| {
+                    [&path.catalog, &path.name.schema, &path.name.table].map(String::as_str)
+                });
+                let ty = column.ty.to_string();
+                let mut row = [column.name.as_str(), catalog, schema, table, ty.as_str()]
+                    .map(string_literal)
+                    .to_vec();
+                row.push(number_literal(&fixed_size(&column.ty).to_string())?);
+                row.push(boolean_literal(*aliased));
+                Ok(row)
+            },
+        );
         let rows: Vec<_> = rows.collect::<Result<_>>()?;
         let columns = [
             ("Column Name", SqlType::VARCHAR),
@@ -99,7 +138,10 @@ impl<'a> Analyzer<'a> {
     async fn prepared_shape(self, name: &str) -> Result<(usize, Shape)> {
         let statement = self.prepared(name)?;
         let bindings = vec![Binding::Unknown; statement.parameter_count()];
-        let shape = self.enter(&statement, &bindings).shape(&statement.kind).await?;
+        let shape = self
+            .enter(&statement, &bindings)
+            .shape(&statement.kind)
+            .await?;
         Ok((bindings.len(), shape))
     }
 
@@ -107,7 +149,10 @@ impl<'a> Analyzer<'a> {
         async move {
             Ok(match kind {
                 Kind::Query(query) => self.query_shape(query).await?,
-                Kind::Explain { explanation, statement } => Shape {
+                Kind::Explain {
+                    explanation,
+                    statement,
+                } => Shape {
                     outputs: vec![match explanation {
                         Explanation::Validity => Column::new("Valid", SqlType::Boolean).into(),
                         _ => Analysis::plan_column().into(),
@@ -115,7 +160,11 @@ impl<'a> Analyzer<'a> {
                     writes_rows: false,
                     ..self.shape(statement).await?
                 },
-                Kind::Insert { name, columns, query } => {
+                Kind::Insert {
+                    name,
+                    columns,
+                    query,
+                } => {
                     let (_, targets) = self.insert_targets(name, columns.as_deref()).await?;
                     Shape {
                         inferred: self.query_shape(query).await?.inferred,
@@ -124,22 +173,41 @@ impl<'a> Analyzer<'a> {
                         ..Shape::default()
                     }
                 }
-                Kind::CreateTable { contents: TableContents::Query { query, .. }, .. } => Shape {
+                Kind::CreateTable {
+                    contents: TableContents::Query { query, .. },
+                    ..
+                } => Shape {
                     inferred: self.query_shape(query).await?.inferred,
                     writes_rows: true,
                     ..Shape::default()
                 },
-                Kind::Execute { statement, arguments } => {
+                Kind::Execute {
+                    statement,
+                    arguments,
+                } => {
                     let (statement, bindings) = self.bound(statement, arguments)?;
-                    let shape = self.enter(&statement, &bindings).shape(&statement.kind).await?;
-                    Shape { outputs: shape.outputs, writes_rows: shape.writes_rows, ..Shape::default() }
+                    let shape = self
+                        .enter(&statement, &bindings)
+                        .shape(&statement.kind)
+                        .await?;
+                    Shape {
+                        outputs: shape.outputs,
+                        writes_rows: shape.writes_rows,
+                        ..Shape::default()
+                    }
                 }
-                Kind::Show { .. } | Kind::ShowCreate { .. } | Kind::DescribeInput(_) | Kind::DescribeOutput(_) => {
+                Kind::Show { .. }
+                | Kind::ShowCreate { .. }
+                | Kind::DescribeInput(_)
+                | Kind::DescribeOutput(_) => {
                     let columns = match self.resolve(kind).await? {
                         Analysis::Query(rows) => rows.columns,
                         _ => Analysis::session_columns(),
                     };
-                    Shape { outputs: columns.into_iter().map(Output::from).collect(), ..Shape::default() }
+                    Shape {
+                        outputs: columns.into_iter().map(Output::from).collect(),
+                        ..Shape::default()
+                    }
                 }
                 _ => Shape::default(),
             })
@@ -149,9 +217,18 @@ impl<'a> Analyzer<'a> {
 
     async fn query_shape(self, query: &Query) -> Result<Shape> {
         let (planner, relation) = self.query(query).await?;
-        let origins: Vec<_> = relation.fields.iter().map(|field| (field.origin.clone(), field.aliased)).collect();
-        let outputs = std::iter::zip(relation.into_query_plan()?.columns, origins)
-            .map(|(column, (origin, aliased))| Output { column, origin, aliased });
+        let origins: Vec<_> = relation
+            .fields
+            .iter()
+            .map(|field| (field.origin.clone(), field.aliased))
+            .collect();
+        let outputs = std::iter::zip(relation.into_query_plan()?.columns, origins).map(
+            |(column, (origin, aliased))| Output {
+                column,
+                origin,
+                aliased,
+            },
+        );
         Ok(Shape {
             inferred: planner.parameter_types(),
             outputs: outputs.collect(),
@@ -165,10 +242,14 @@ fn inserted_parameters(query: &Query, targets: &[Column]) -> HashMap<usize, SqlT
         return HashMap::new();
     };
     // The parser makes each row one expression of a single list.
-    let rows = values.rows.iter().flat_map(|list| &list.content).map(|row| match row {
-        Expr::Tuple(fields) => fields.as_slice(),
-        only => std::slice::from_ref(only),
-    });
+    let rows = values
+        .rows
+        .iter()
+        .flat_map(|list| &list.content)
+        .map(|row| match row {
+            Expr::Tuple(fields) => fields.as_slice(),
+            only => std::slice::from_ref(only),
+        });
     rows.flat_map(|row| row.iter().zip(targets))
         .filter_map(|(value, column)| Some((parameter_index(value)?, column.ty.clone())))
         .collect()
@@ -176,7 +257,11 @@ fn inserted_parameters(query: &Query, targets: &[Column]) -> HashMap<usize, SqlT
 
 /// Trino's type for a column of small numbers depends on whether there are any.
 fn count_type(rows: &[Vec<Typed>]) -> SqlType {
-    if rows.is_empty() { SqlType::Bigint } else { SqlType::Integer }
+    if rows.is_empty() {
+        SqlType::Bigint
+    } else {
+        SqlType::Integer
+    }
 }
 
 /// The bytes that Trino holds a value in, or 0 if that varies.
@@ -186,7 +271,10 @@ fn fixed_size(ty: &SqlType) -> u8 {
         Unknown | Boolean | Tinyint => 1,
         Smallint => 2,
         Integer | Real | Date | IntervalYearToMonth => 4,
-        Uuid | Decimal { precision: 19.., .. } => 16,
+        Uuid
+        | Decimal {
+            precision: 19.., ..
+        } => 16,
         TimestampWithZone(4.., _) => 12,
         Bigint | Double | Decimal { .. } | IntervalDayToSecond => 8,
         Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..) => 8,

@@ -22,13 +22,19 @@ pub use describe::describe;
 pub use prepared::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
 
 use crate::analysis::{Analysis, Context, Parameter};
-use crate::planner::{Binding, Planner, Relation, RelationPlanner, ResolvedTable, TablePath, schema_not_found};
+use crate::planner::{
+    Binding, Planner, Relation, RelationPlanner, ResolvedTable, TablePath, schema_not_found,
+};
 use crate::semantics::boolean_literal;
 use crate::syntax::{Explanation, Kind, Statement};
 use crate::typed::Typed;
 
 /// Checks a statement against the catalogs, and plans its query if it has one. Changes nothing.
-pub async fn analyze(statement: Statement, parameters: Vec<Parameter>, context: Context<'_>) -> Result<Analysis> {
+pub async fn analyze(
+    statement: Statement,
+    parameters: Vec<Parameter>,
+    context: Context<'_>,
+) -> Result<Analysis> {
     check_parameter_count(&statement, parameters.len())?;
     let bindings = parameters.into_iter().map(|Parameter { value, ty }| {
         let expr = Expr::Literal(value.cast_to(&ty.arrow_type())?, None);
@@ -52,7 +58,10 @@ fn check_parameter_count(statement: &Statement, found: usize) -> Result<()> {
 
 /// For a few statements, Trino's code does not say what is missing.
 fn plain_not_found(mut error: Error) -> Error {
-    if matches!(error.code, ErrorCode::CatalogNotFound | ErrorCode::SchemaNotFound) {
+    if matches!(
+        error.code,
+        ErrorCode::CatalogNotFound | ErrorCode::SchemaNotFound
+    ) {
         error.code = ErrorCode::NotFound;
     }
     error
@@ -96,13 +105,16 @@ impl<'a> Analyzer<'a> {
 
     async fn explain(self, explanation: Explanation, kind: &'a Kind) -> Result<Analysis> {
         match self.resolve(kind).await? {
-            _ if explanation == Explanation::Validity => {
-                self.listing(&[("Valid", SqlType::Boolean)], vec![vec![boolean_literal(true)]])
+            _ if explanation == Explanation::Validity => self.listing(
+                &[("Valid", SqlType::Boolean)],
+                vec![vec![boolean_literal(true)]],
+            ),
+            statement @ (Analysis::Query(_) | Analysis::Write { rows: Some(_), .. }) => {
+                Ok(Analysis::Explain {
+                    analyze: explanation == Explanation::Run,
+                    statement: Box::new(statement),
+                })
             }
-            statement @ (Analysis::Query(_) | Analysis::Write { rows: Some(_), .. }) => Ok(Analysis::Explain {
-                analyze: explanation == Explanation::Run,
-                statement: Box::new(statement),
-            }),
             _ => Err(Error::not_supported(
                 "EXPLAIN is not supported for a statement that runs no query",
             )),
@@ -119,11 +131,17 @@ impl<'a> Analyzer<'a> {
             Kind::Query(query) => Ok(Analysis::Query(
                 self.query(query).await?.1.into_query_plan()?,
             )),
-            Kind::Explain { explanation, statement } => self.explain(*explanation, statement).await,
+            Kind::Explain {
+                explanation,
+                statement,
+            } => self.explain(*explanation, statement).await,
             Kind::Show { subject, like } => self.show(subject, like.as_ref()).await,
             Kind::ShowCreate { object, name } => self.show_create(*object, name).await,
             Kind::Prepare { name, start } => self.prepare(name, *start),
-            Kind::Execute { statement, arguments } => self.execute(statement, arguments).await,
+            Kind::Execute {
+                statement,
+                arguments,
+            } => self.execute(statement, arguments).await,
             Kind::Deallocate(name) => self.deallocate(name),
             Kind::DescribeInput(name) => self.describe_input(name).await,
             Kind::DescribeOutput(name) => self.describe_output(name).await,
@@ -156,7 +174,9 @@ impl<'a> Analyzer<'a> {
     /// Returns also the planner, for building on the result.
     async fn query(self, query: &Query) -> Result<(Planner<'a>, Relation)> {
         let tables = self.names.tables_of(query).await?;
-        tables.values().try_for_each(|table| self.require_isolation(table))?;
+        tables
+            .values()
+            .try_for_each(|table| self.require_isolation(table))?;
         let mut planner = self.planner(tables);
         let relation = planner.plan(query)?;
         Ok((planner, relation))
@@ -170,8 +190,12 @@ impl<'a> Analyzer<'a> {
 
     /// A query that gives these rows, in this order.
     fn listing(self, columns: &[(&str, SqlType)], rows: Vec<Vec<Typed>>) -> Result<Analysis> {
-        let columns = columns.iter().map(|(label, ty)| (Some((*label).to_owned()), ty.clone()));
-        let relation = self.planner(HashMap::new()).literal_rows(columns.collect(), rows)?;
+        let columns = columns
+            .iter()
+            .map(|(label, ty)| (Some((*label).to_owned()), ty.clone()));
+        let relation = self
+            .planner(HashMap::new())
+            .literal_rows(columns.collect(), rows)?;
         Ok(Analysis::Query(relation.into_query_plan()?))
     }
 

@@ -14,10 +14,16 @@ impl Analyzer<'_> {
     pub(super) async fn use_schema(self, name: &[Ident]) -> Result<Analysis> {
         let (catalog, schema) = self.names.schema_path(name)?;
         let source = self.names.catalog(&catalog).map_err(plain_not_found)?;
-        self.names.require_schema(&source, &schema).await.map_err(plain_not_found)?;
+        self.names
+            .require_schema(&source, &schema)
+            .await
+            .map_err(plain_not_found)?;
         Ok(Analysis::ChangeSession {
             update_type: "USE",
-            changes: vec![SessionChange::SetCatalog(catalog), SessionChange::SetSchema(schema)],
+            changes: vec![
+                SessionChange::SetCatalog(catalog),
+                SessionChange::SetSchema(schema),
+            ],
         })
     }
 
@@ -27,7 +33,10 @@ impl Analyzer<'_> {
             code: ErrorCode::InvalidSessionProperty,
             ..error.context(format!("Unable to set session property '{name}'"))
         };
-        let value = self.evaluate(value).and_then(property_text).map_err(invalid)?;
+        let value = self
+            .evaluate(value)
+            .and_then(property_text)
+            .map_err(invalid)?;
         if name == Session::TIME_ZONE_PROPERTY {
             let zone = Zone::named(&value).map_err(invalid)?;
             return Ok(change_zone("SET SESSION", Some(zone.to_string())));
@@ -52,13 +61,16 @@ impl Analyzer<'_> {
 
     /// With no expression, goes back to the client's own zone.
     pub(super) fn set_time_zone(self, zone: Option<&Expr>) -> Result<Analysis> {
-        let value = zone.map(|zone| self.evaluate(zone)).transpose().map_err(|error| match error.code {
-            ErrorCode::ExpressionNotConstant => {
-                let message = "Column cannot be resolved. The name of a time zone goes in single quotes";
-                Error::new(ErrorCode::ColumnNotFound, message).at(error.location)
-            }
-            _ => error,
-        })?;
+        let value = zone.map(|zone| self.evaluate(zone)).transpose().map_err(
+            |error| match error.code {
+                ErrorCode::ExpressionNotConstant => {
+                    let message =
+                        "Column cannot be resolved. The name of a time zone goes in single quotes";
+                    Error::new(ErrorCode::ColumnNotFound, message).at(error.location)
+                }
+                _ => error,
+            },
+        )?;
         let name = value.map(zone_name).transpose()?;
         Ok(change_zone("SET TIME ZONE", name))
     }
@@ -83,12 +95,20 @@ fn zone_name(Parameter { value, ty }: Parameter) -> Result<String> {
             }
             let minutes = millis / MILLIS_PER_MINUTE;
             Zone::from_minutes(minutes).ok_or_else(|| {
-                Error::new(ErrorCode::InvalidFunctionArgument, format!("Invalid offset minutes {minutes}"))
+                Error::new(
+                    ErrorCode::InvalidFunctionArgument,
+                    format!("Invalid offset minutes {minutes}"),
+                )
             })?
         }
         (_, value) => {
-            let found = if value.is_null() { "NULL".to_owned() } else { ty.to_string() };
-            let message = format!("A time zone must be a varchar or an interval day to second, not {found}");
+            let found = if value.is_null() {
+                "NULL".to_owned()
+            } else {
+                ty.to_string()
+            };
+            let message =
+                format!("A time zone must be a varchar or an interval day to second, not {found}");
             return Err(Error::new(ErrorCode::TypeMismatch, message));
         }
     };

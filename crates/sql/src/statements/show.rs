@@ -47,15 +47,19 @@ impl Analyzer<'_> {
                     .table(&self.names.table_path(table)?)
                     .await?
                     .table;
-                let rows = table.columns.iter().filter(|column| !column.hidden).map(|column| {
-                    let (extra, comment) = (column.extra.clone(), column.comment.clone());
-                    [
-                        column.name.clone(),
-                        column.ty.to_string(),
-                        extra.unwrap_or_default(),
-                        comment.unwrap_or_default(),
-                    ]
-                });
+                let rows = table
+                    .columns
+                    .iter()
+                    .filter(|column| !column.hidden)
+                    .map(|column| {
+                        let (extra, comment) = (column.extra.clone(), column.comment.clone());
+                        [
+                            column.name.clone(),
+                            column.ty.to_string(),
+                            extra.unwrap_or_default(),
+                            comment.unwrap_or_default(),
+                        ]
+                    });
                 text_rows(&mut planner, ["Column", "Type", "Extra", "Comment"], rows)?
             }
         };
@@ -87,9 +91,16 @@ impl Analyzer<'_> {
             Some(_) => Vec::new(),
             None => semantics::function_descriptions(self.context.session),
         };
-        functions.retain(|function| like.as_ref().is_none_or(|like| like.is_match(function.name)));
+        functions.retain(|function| {
+            like.as_ref()
+                .is_none_or(|like| like.is_match(function.name))
+        });
         functions.sort_by_cached_key(|function| {
-            (function.name.to_lowercase(), function.return_type.clone(), function.argument_types.clone())
+            (
+                function.name.to_lowercase(),
+                function.return_type.clone(),
+                function.argument_types.clone(),
+            )
         });
         let rows = functions.iter().map(|function| {
             vec![

@@ -15,7 +15,10 @@ impl Analyzer<'_> {
             Object::Schema => ("Create Schema", self.schema_definition(name).await?),
             _ => ("Create Table", self.table_definition(object, name).await?),
         };
-        self.listing(&[(label, SqlType::VARCHAR)], vec![vec![string_literal(&definition)]])
+        self.listing(
+            &[(label, SqlType::VARCHAR)],
+            vec![vec![string_literal(&definition)]],
+        )
     }
 
     async fn schema_definition(self, name: &[Ident]) -> Result<String> {
@@ -43,10 +46,17 @@ impl Analyzer<'_> {
             Object::MaterializedView => "Materialized view",
             Object::Table | Object::Schema => "Table",
         };
-        let found = found.ok_or_else(|| Error::new(ErrorCode::TableNotFound, format!("{noun} '{path}' does not exist")))?;
+        let found = found.ok_or_else(|| {
+            Error::new(
+                ErrorCode::TableNotFound,
+                format!("{noun} '{path}' does not exist"),
+            )
+        })?;
         if object != Object::Table {
             let noun = noun.to_lowercase();
-            return Err(Error::not_supported(format!("Relation '{path}' is a table, not a {noun}")));
+            return Err(Error::not_supported(format!(
+                "Relation '{path}' is a table, not a {noun}"
+            )));
         }
         let columns = found.table.columns.iter().filter(|column| !column.hidden);
         Ok(format!(
@@ -62,7 +72,11 @@ fn dotted(parts: &[&String]) -> String {
 }
 
 fn column_definition(column: &Column) -> String {
-    let mut text = format!("{} {}", spell_identifier(&column.name), type_definition(&column.ty));
+    let mut text = format!(
+        "{} {}",
+        spell_identifier(&column.name),
+        type_definition(&column.ty)
+    );
     if !column.nullable {
         text.push_str(" NOT NULL");
     }
@@ -75,9 +89,13 @@ fn column_definition(column: &Column) -> String {
 fn type_definition(ty: &SqlType) -> String {
     match ty {
         SqlType::Decimal { precision, scale } => format!("decimal({precision}, {scale})"),
-        SqlType::IntervalYearToMonth | SqlType::IntervalDayToSecond => ty.to_string().to_uppercase(),
+        SqlType::IntervalYearToMonth | SqlType::IntervalDayToSecond => {
+            ty.to_string().to_uppercase()
+        }
         SqlType::Array(element) => format!("array({})", type_definition(element)),
-        SqlType::Map(key, value) => format!("map({}, {})", type_definition(key), type_definition(value)),
+        SqlType::Map(key, value) => {
+            format!("map({}, {})", type_definition(key), type_definition(value))
+        }
         SqlType::Row(fields) => {
             let mut fields = fields.iter().map(|field| match &field.name {
                 Some(name) => format!("{} {}", spell_identifier(name), type_definition(&field.ty)),

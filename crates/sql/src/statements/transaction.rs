@@ -11,19 +11,30 @@ impl Analyzer<'_> {
         if self.context.session.transaction.is_some() {
             return Err(Error::not_supported("Nested transactions not supported"));
         }
-        Ok(Analysis::change("START TRANSACTION", SessionChange::StartTransaction(transaction)))
+        Ok(Analysis::change(
+            "START TRANSACTION",
+            SessionChange::StartTransaction(transaction),
+        ))
     }
 
     pub(super) fn end_transaction(self, update_type: &'static str) -> Result<Analysis> {
         if self.context.session.transaction.is_none() {
-            return Err(Error::new(ErrorCode::NotInTransaction, "No transaction in progress"));
+            return Err(Error::new(
+                ErrorCode::NotInTransaction,
+                "No transaction in progress",
+            ));
         }
         Ok(Analysis::change(update_type, SessionChange::EndTransaction))
     }
 
     pub(super) fn refuse_write_in_transaction(self, analysis: &Analysis) -> Result<()> {
         match (self.context.session.transaction, analysis.changed_catalog()) {
-            (Some(Transaction { read_only: true, .. }), Some(_)) => Err(Error::new(
+            (
+                Some(Transaction {
+                    read_only: true, ..
+                }),
+                Some(_),
+            ) => Err(Error::new(
                 ErrorCode::ReadOnlyViolation,
                 "Cannot execute write in a read-only transaction",
             )),
@@ -42,7 +53,12 @@ impl Analyzer<'_> {
     /// Each statement reads a source as it is then, which is no more than READ COMMITTED.
     /// As in Trino, the coordinator's own tables take any level.
     pub(super) fn require_isolation(self, source: &ResolvedTable) -> Result<()> {
-        let isolation = self.context.session.transaction.unwrap_or_default().isolation;
+        let isolation = self
+            .context
+            .session
+            .transaction
+            .unwrap_or_default()
+            .isolation;
         if isolation <= Isolation::ReadCommitted
             || source.table.placement != Placement::AnyWorker
             || source.catalog.connector.is_immutable()

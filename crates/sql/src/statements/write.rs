@@ -81,7 +81,8 @@ impl Analyzer<'_> {
         query: &Query,
     ) -> Result<Analysis> {
         let session = self.context.session;
-        let (ResolvedTable { catalog, mut table }, targets) = self.insert_targets(name, listed).await?;
+        let (ResolvedTable { catalog, mut table }, targets) =
+            self.insert_targets(name, listed).await?;
         if let Some(column) = table.columns.iter().find(|column| !column.nullable) {
             let message = format!(
                 "Inserting into a table with a NOT NULL column is not supported: {}",
@@ -125,7 +126,11 @@ impl Analyzer<'_> {
             .collect::<Result<_>>()?;
         let rows = planner.compute(relation.plan, values)?.into_query_plan()?;
         // The written types differ from the table's only in their zones, which it may want to keep.
-        for (column, written) in Arc::make_mut(&mut table).columns.iter_mut().zip(&rows.columns) {
+        for (column, written) in Arc::make_mut(&mut table)
+            .columns
+            .iter_mut()
+            .zip(&rows.columns)
+        {
             column.ty = written.ty.clone();
         }
         Ok(Analysis::Write {
@@ -136,7 +141,11 @@ impl Analyzer<'_> {
     }
 
     /// The table of an `INSERT`, and the columns that its query fills.
-    pub(super) async fn insert_targets(self, name: &[Ident], listed: Option<&[Ident]>) -> Result<(ResolvedTable, Vec<Column>)> {
+    pub(super) async fn insert_targets(
+        self,
+        name: &[Ident],
+        listed: Option<&[Ident]>,
+    ) -> Result<(ResolvedTable, Vec<Column>)> {
         let target = self.names.table(&self.names.table_path(name)?).await?;
         let columns = match listed {
             Some(names) => listed_columns(names, &target.table.columns)?,

@@ -49,7 +49,9 @@ impl Statement {
     pub(crate) fn text_from(&self, start: Location) -> Option<&str> {
         let line = (start.line as usize).checked_sub(1)?;
         let rest = self.text.splitn(line + 1, '\n').nth(line)?;
-        let (offset, _) = rest.char_indices().nth((start.column as usize).checked_sub(1)?)?;
+        let (offset, _) = rest
+            .char_indices()
+            .nth((start.column as usize).checked_sub(1)?)?;
         rest.get(offset..).map(str::trim_end)
     }
 }
@@ -240,7 +242,9 @@ pub(crate) fn spell_identifier(name: &str) -> String {
     ];
     let is_word = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let is_reserved = SPECIAL_FORMS.iter().any(|word| word.eq_ignore_ascii_case(name))
+    let is_reserved = SPECIAL_FORMS
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(name))
         || matches!(Token::make_word(name, None), Token::Word(word) if keywords::is_reserved(word.keyword));
     if is_word && !is_reserved {
         name.to_owned()

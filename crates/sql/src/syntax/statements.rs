@@ -13,7 +13,9 @@ use super::dialect::Parsed;
 use super::keywords::keyword_of;
 use super::primary::{expected, identifier, parenthesized, string, words};
 use super::types::parse_type;
-use super::{ColumnDefinition, Explanation, Kind, Name, Object, Pattern, Subject, TableContents, location};
+use super::{
+    ColumnDefinition, Explanation, Kind, Name, Object, Pattern, Subject, TableContents, location,
+};
 
 /// The first words of Trino's other statements, each with the second words that tell them apart.
 #[rustfmt::skip]
@@ -91,7 +93,10 @@ impl Reader<'_, '_> {
         }
         self.parser.expect_token(&Token::LParen)?;
         let name = identifier(self.parser)?;
-        let error = Error::new(code, format!("{owner} property '{}' does not exist", name.value));
+        let error = Error::new(
+            code,
+            format!("{owner} property '{}' does not exist", name.value),
+        );
         Err(Failure::Refused(error.at(location(name.span))))
     }
 
@@ -221,7 +226,10 @@ impl Reader<'_, '_> {
             ("materialized view", Object::MaterializedView),
         ];
         match objects.into_iter().find(|(noun, _)| self.words(noun)) {
-            Some((_, object)) => Ok(Kind::ShowCreate { object, name: self.name()? }),
+            Some((_, object)) => Ok(Kind::ShowCreate {
+                object,
+                name: self.name()?,
+            }),
             None => expected(self.parser, "SCHEMA, TABLE, VIEW or MATERIALIZED VIEW"),
         }
     }
@@ -247,7 +255,10 @@ impl Reader<'_, '_> {
         } else if self.words("session") {
             Subject::Session
         } else {
-            return expected(self.parser, "CATALOGS, SCHEMAS, TABLES, COLUMNS, CREATE, FUNCTIONS or SESSION");
+            return expected(
+                self.parser,
+                "CATALOGS, SCHEMAS, TABLES, COLUMNS, CREATE, FUNCTIONS or SESSION",
+            );
         };
         let like = match self.string_after("like")? {
             Some(text) => Some(Pattern {

@@ -181,10 +181,13 @@ pub(crate) fn resolve_type(ty: &DataType) -> Result<SqlType> {
             .iter()
             .map(|field| {
                 // Unlike other names, a field's keeps its letter case if it is quoted.
-                let name = field.field_name.as_ref().map(|name| match name.quote_style {
-                    Some(_) => name.value.clone(),
-                    None => fold(name),
-                });
+                let name = field
+                    .field_name
+                    .as_ref()
+                    .map(|name| match name.quote_style {
+                        Some(_) => name.value.clone(),
+                        None => fold(name),
+                    });
                 Ok(RowField {
                     name,
                     ty: resolve_type(&field.field_type)?,
@@ -231,7 +234,9 @@ fn scalar_type(name: &str, arguments: &[u32], written: &DataType) -> Result<SqlT
             SqlType::decimal(*precision as u8, *scale as u8)
         }
         ("decimal", [_] | [_, _]) => {
-            let message = format!("Invalid type {written}: the precision must be from 1 to 38, and the scale no greater");
+            let message = format!(
+                "Invalid type {written}: the precision must be from 1 to 38, and the scale no greater"
+            );
             return Err(Error::new(ErrorCode::InvalidFunctionArgument, message));
         }
         ("varchar", []) => SqlType::VARCHAR,
@@ -244,9 +249,7 @@ fn scalar_type(name: &str, arguments: &[u32], written: &DataType) -> Result<SqlT
         ("date", []) => SqlType::Date,
         ("time" | "time without time zone", _) => SqlType::Time(digits()?),
         ("timestamp" | "timestamp without time zone", _) => SqlType::Timestamp(digits()?),
-        ("timestamp with time zone", _) => {
-            SqlType::TimestampWithZone(digits()?, Zone::UNSET)
-        }
+        ("timestamp with time zone", _) => SqlType::TimestampWithZone(digits()?, Zone::UNSET),
         ("time with time zone", _) => SqlType::TimeWithZone(digits()?, Zone::UNSET),
         ("hyperloglog", []) => SqlType::HyperLogLog,
         ("interval year to month", []) => SqlType::IntervalYearToMonth,

@@ -104,7 +104,10 @@ impl Digest {
         let curve = self.curve(total);
         let at_rank = |rank: f64| {
             let passed = curve.partition_point(|&(start, _)| start <= rank);
-            match (passed.checked_sub(1).map(|last| curve[last]), curve.get(passed)) {
+            match (
+                passed.checked_sub(1).map(|last| curve[last]),
+                curve.get(passed),
+            ) {
                 _ if rank < 1.0 => self.least,
                 (Some((start, low)), Some(&(end, high))) if rank < total - 1.0 => {
                     low + (rank - start) / (end - start) * (high - low)

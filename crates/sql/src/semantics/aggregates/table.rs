@@ -126,7 +126,11 @@ pub(in crate::semantics) const FUNCTIONS: &[Function] = &[
         like_first(&ours::ANY_VALUE, args)
     }),
     Function::aggregate(&["checksum"], &[Comparable], |args, _| {
-        folded(&ours::CHECKSUM, with_first_hashed(args)?, SqlType::Varbinary)
+        folded(
+            &ours::CHECKSUM,
+            with_first_hashed(args)?,
+            SqlType::Varbinary,
+        )
     }),
     Function::aggregate(&["array_agg"], &[Any], |args, _| {
         let ty = array_of(FIRST(&args));

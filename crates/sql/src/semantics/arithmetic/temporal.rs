@@ -13,8 +13,8 @@ use crate::semantics::kernel::Kernel;
 use crate::semantics::number::{exact_range, is_number};
 use crate::semantics::time::zones::{self, Zones};
 use crate::semantics::time::{
-    clocks, with_milliseconds,    Day, MICROS_PER_DAY, MILLIS_PER_DAY, add_months_to_timestamp, date_from_days, round_micros,
-    timestamp_from_micros,
+    Day, MICROS_PER_DAY, MILLIS_PER_DAY, add_months_to_timestamp, clocks, date_from_days,
+    round_micros, timestamp_from_micros, with_milliseconds,
 };
 use crate::typed::Typed;
 
@@ -35,7 +35,11 @@ pub(super) fn is_interval(ty: &SqlType) -> bool {
 fn is_point(ty: &SqlType) -> bool {
     matches!(
         ty,
-        SqlType::Date | SqlType::Time(_) | SqlType::TimeWithZone(..) | SqlType::Timestamp(_) | SqlType::TimestampWithZone(..)
+        SqlType::Date
+            | SqlType::Time(_)
+            | SqlType::TimeWithZone(..)
+            | SqlType::Timestamp(_)
+            | SqlType::TimestampWithZone(..)
     )
 }
 
@@ -67,7 +71,11 @@ pub(super) fn plan(
             return plan(operation, right, left, session);
         }
         (Add | Subtract, _) if is_point(&left.ty) && is_interval(&right.ty) => {
-            let size = if operation == Add { right } else { negate(right)? };
+            let size = if operation == Add {
+                right
+            } else {
+                negate(right)?
+            };
             return plan_addition(left, size, session);
         }
         (Multiply | Divide, _) if is_interval(&left.ty) && is_factor(&right.ty) => {

@@ -22,12 +22,8 @@ use crate::typed::Typed;
 
 const CAST: Kernel = Kernel::new("$cast", |args| run(args, false));
 const TRY_CAST: Kernel = Kernel::new("$try_cast", |args| run(args, true));
-pub(super) const KERNELS: &[Kernel] = &[
-    CAST,
-    TRY_CAST,
-    temporal::WRITTEN_ZONE,
-    temporal::ZONED_TEXT,
-];
+pub(super) const KERNELS: &[Kernel] =
+    &[CAST, TRY_CAST, temporal::WRITTEN_ZONE, temporal::ZONED_TEXT];
 
 /// Where `to` has no zone, as when it is declared, the result has the one that its values get.
 pub(crate) fn cast(value: Typed, to: &SqlType, try_cast: bool, session: &Session) -> Result<Typed> {
@@ -140,7 +136,11 @@ pub(super) fn describe(from: &SqlType, to: &SqlType, session: &Session) -> Resul
             .any(|ty| matches!(ty, SqlType::Time(_) | SqlType::TimeWithZone(..)))
     };
     // Only a time of day needs today's date or offset; other plans stay the same from day to day.
-    let now = if all_leaves(from, to, has_date) { 0 } else { session.start_time };
+    let now = if all_leaves(from, to, has_date) {
+        0
+    } else {
+        session.start_time
+    };
     let zone = Zone::of_session(session)?.to_string();
     let description = serde_json::to_string(&(from, to, zone, now)).map_err(Error::internal)?;
     Ok(varchar_literal(Some(&description)))
@@ -202,9 +202,13 @@ impl Conversion<'_> {
             Varbinary => strings::to_varbinary(self, &args),
             Uuid => strings::to_uuid(self, &args),
             Json => json::to_json(self, &args),
-            Date | Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..) => temporal::convert(self, &args),
+            Date | Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..) => {
+                temporal::convert(self, &args)
+            }
             Array(_) | Map(..) | Row(_) => nested::convert(self, &values),
-            Unknown | IntervalYearToMonth | IntervalDayToSecond | HyperLogLog => Err(self.missing()),
+            Unknown | IntervalYearToMonth | IntervalDayToSecond | HyperLogLog => {
+                Err(self.missing())
+            }
         }
     }
 

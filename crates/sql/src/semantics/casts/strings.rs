@@ -10,8 +10,9 @@ use super::{Conversion, invalid_cast, json};
 use crate::semantics::arguments::{Arguments, wrong_layout};
 use crate::semantics::number::scale_of;
 use crate::semantics::text::{
-    write_plain_date, write_time_with_zone, write_timestamp_with_zone, write_day_to_second, write_decimal, write_formatted, write_scientific, write_time,
-    write_timestamp, write_year_to_month,
+    write_day_to_second, write_decimal, write_formatted, write_plain_date, write_scientific,
+    write_time, write_time_with_zone, write_timestamp, write_timestamp_with_zone,
+    write_year_to_month,
 };
 
 /// Appends the text of a row.

@@ -23,7 +23,9 @@ pub(in crate::semantics) fn cast_type(from: &SqlType, to: &SqlType, session: &Se
     to.with_zones(&from.settle_zones(session), &|to, from| {
         let session_zone = Zone::of_session(session).unwrap_or(Zone::MIXED);
         match (from, to) {
-            (_, TimeWithZone(_, zone) | TimestampWithZone(_, zone)) if *zone != Zone::UNSET => *zone,
+            (_, TimeWithZone(_, zone) | TimestampWithZone(_, zone)) if *zone != Zone::UNSET => {
+                *zone
+            }
             (Unknown, _) => Zone::UNSET,
             (TimestampWithZone(_, zone), TimeWithZone(..)) if zone.is_region() => Zone::MIXED,
             (TimeWithZone(_, zone) | TimestampWithZone(_, zone), _) => *zone,
@@ -51,9 +53,11 @@ pub(super) fn plan_zoned(
     if reads_mixed_zones(&value.ty, to) {
         let names = zones::zone_of(&value, session)?;
         let local = match (&value.ty, to) {
-            (&(TimeWithZone(digits, _) | TimestampWithZone(digits, _)), Varchar(_)) => {
-                ZONED_TEXT.call(vec![value, names, bigint_literal(digits.into())], SqlType::VARCHAR)
-            }
+            (&(TimeWithZone(digits, _) | TimestampWithZone(digits, _)), Varchar(_)) => ZONED_TEXT
+                .call(
+                    vec![value, names, bigint_literal(digits.into())],
+                    SqlType::VARCHAR,
+                ),
             _ => zones::local(value, names),
         };
         return super::convert(local, to, try_cast, session);
@@ -71,7 +75,10 @@ pub(super) fn plan_zoned(
             .map(|names| zones::offsets(value.clone(), names)),
         _ => zones::row_zones(&value),
     };
-    Ok(zones::noting(super::convert(value, &ty, try_cast, session)?, names))
+    Ok(zones::noting(
+        super::convert(value, &ty, try_cast, session)?,
+        names,
+    ))
 }
 
 /// NULL for a text that the cast itself refuses.
@@ -123,7 +130,10 @@ pub(super) fn convert(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef
                 Some(zone) => zone.fixed_at(values.at(row)),
                 None => cast.zone.fixed_at(cast.now),
             };
-            Ok(time_of_day(local(row)?.saturating_sub(fixed.offset_at(0)), digits))
+            Ok(time_of_day(
+                local(row)?.saturating_sub(fixed.offset_at(0)),
+                digits,
+            ))
         }),
         (TimestampWithZone(..), &TimestampWithZone(digits, _)) => {
             args.map_numbers(|row| Ok(round_micros(values.at(row), digits)))
@@ -135,8 +145,12 @@ pub(super) fn convert(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef
         (Date, TimestampWithZone(..)) => args.map_numbers(|row| {
             local(row).map(|midnight| midnight.saturating_sub(cast.zone.offset_at(midnight)))
         }),
-        (_, &TimestampWithZone(digits, _)) => args
-            .map_numbers(|row| Ok(clocks::instant(cast.zone, round_micros(local(row)?, digits)))),
+        (_, &TimestampWithZone(digits, _)) => args.map_numbers(|row| {
+            Ok(clocks::instant(
+                cast.zone,
+                round_micros(local(row)?, digits),
+            ))
+        }),
         _ => Err(cast.missing()),
     }
 }
@@ -153,7 +167,11 @@ fn from_text(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef> {
             args.map_numbers(|row| parse::date(texts.at(row)).ok_or_else(|| invalid("date", row)))
         }
         SqlType::Time(digits) | SqlType::TimeWithZone(digits, _) => {
-            let default = if is_zoned { cast.zone.fixed_at(cast.now) } else { Zone::UTC };
+            let default = if is_zoned {
+                cast.zone.fixed_at(cast.now)
+            } else {
+                Zone::UTC
+            };
             args.map_numbers(|row| {
                 let text = texts.at(row);
                 let time = parse::time(if is_zoned { text.trim() } else { text })
@@ -171,7 +189,11 @@ fn from_text(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef> {
                     .ok_or_else(|| invalid("timestamp", row))?;
                 let zone = time.zone.unwrap_or(default);
                 let instant = clocks::first_instant(zone, time.micros(digits));
-                Ok(if is_zoned { instant } else { local_time(zone, instant) })
+                Ok(if is_zoned {
+                    instant
+                } else {
+                    local_time(zone, instant)
+                })
             })
         }
         _ => Err(cast.missing()),

@@ -90,14 +90,24 @@ pub(in crate::semantics) fn comparator(
         DataType::List(_) => {
             let (left, right) = (left.as_list::<i32>(), right.as_list::<i32>());
             let elements = comparator(left.values(), right.values(), purpose)?;
-            sequences(left.offsets().clone(), right.offsets().clone(), elements, purpose)
+            sequences(
+                left.offsets().clone(),
+                right.offsets().clone(),
+                elements,
+                purpose,
+            )
         }
         DataType::Map(..) => {
             let (left, right) = (canonical(left)?, canonical(right)?);
             let (left, right) = (left.as_map(), right.as_map());
             let entries = |maps: &MapArray| -> ArrayRef { Arc::new(maps.entries().clone()) };
             let entries = comparator(&entries(left), &entries(right), purpose)?;
-            sequences(left.offsets().clone(), right.offsets().clone(), entries, purpose)
+            sequences(
+                left.offsets().clone(),
+                right.offsets().clone(),
+                entries,
+                purpose,
+            )
         }
         DataType::Struct(_) => {
             let columns = left

@@ -27,7 +27,9 @@ pub(super) const IDENTITY: Kernel = Kernel::new("$identity", |args| {
 
 /// The value in the one form that all have that are the same, for an aggregate with `DISTINCT`.
 pub(crate) fn distinct_key(value: Typed) -> Typed {
-    if !contains(&value.ty, |ty| ty.is_float() || matches!(ty, SqlType::Map(..))) {
+    if !contains(&value.ty, |ty| {
+        ty.is_float() || matches!(ty, SqlType::Map(..))
+    }) {
         return value;
     }
     let ty = value.ty.clone();
@@ -49,7 +51,9 @@ pub(crate) fn join_key(expr: Expr, layout: &DataType) -> Result<Expr> {
         return Ok(expr);
     }
     let ty = SqlType::from_arrow(layout)?;
-    Ok(IDENTITY.call(vec![Typed { expr, ty }], SqlType::Varbinary).expr)
+    Ok(IDENTITY
+        .call(vec![Typed { expr, ty }], SqlType::Varbinary)
+        .expr)
 }
 
 /// The same values, such that those that are not distinct have the same bits.
@@ -60,12 +64,24 @@ pub(in crate::semantics) fn canonical(values: &ArrayRef) -> Result<ArrayRef> {
         DataType::Float32 => Arc::new(
             values
                 .as_primitive::<Float32Type>()
-                .unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value + 0.0 }),
+                .unary::<_, Float32Type>(|value| {
+                    if value.is_nan() {
+                        f32::NAN
+                    } else {
+                        value + 0.0
+                    }
+                }),
         ),
         DataType::Float64 => Arc::new(
             values
                 .as_primitive::<Float64Type>()
-                .unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value + 0.0 }),
+                .unary::<_, Float64Type>(|value| {
+                    if value.is_nan() {
+                        f64::NAN
+                    } else {
+                        value + 0.0
+                    }
+                }),
         ),
         DataType::List(field) => {
             let lists = values.as_list::<i32>();
@@ -88,7 +104,13 @@ pub(in crate::semantics) fn canonical(values: &ArrayRef) -> Result<ArrayRef> {
             }
             let entries = gather(&entries, &order)?.as_struct().clone();
             let offsets = maps.offsets().clone();
-            Arc::new(MapArray::try_new(field.clone(), offsets, entries, nulls, *sorted)?)
+            Arc::new(MapArray::try_new(
+                field.clone(),
+                offsets,
+                entries,
+                nulls,
+                *sorted,
+            )?)
         }
         _ => values.clone(),
     })

@@ -27,7 +27,12 @@ use super::number::precision_and_scale;
 use crate::typed::Typed;
 
 const COMPARE: Kernel = Kernel::new("$compare", run_compare);
-pub(super) const KERNELS: &[Kernel] = &[COMPARE, floats::ORDERED, identity::CANONICAL, identity::IDENTITY];
+pub(super) const KERNELS: &[Kernel] = &[
+    COMPARE,
+    floats::ORDERED,
+    identity::CANONICAL,
+    identity::IDENTITY,
+];
 
 fn contains(ty: &SqlType, test: fn(&SqlType) -> bool) -> bool {
     test(ty)
@@ -40,7 +45,9 @@ fn contains(ty: &SqlType, test: fn(&SqlType) -> bool) -> bool {
 }
 
 pub(super) fn is_orderable(ty: &SqlType) -> bool {
-    !contains(ty, |ty| matches!(ty, SqlType::Map(..) | SqlType::Json | SqlType::HyperLogLog))
+    !contains(ty, |ty| {
+        matches!(ty, SqlType::Map(..) | SqlType::Json | SqlType::HyperLogLog)
+    })
 }
 
 pub(super) fn is_comparable(ty: &SqlType) -> bool {
@@ -56,7 +63,13 @@ pub(crate) fn compare(
     use Operator::*;
     let orders = matches!(operator, Lt | LtEq | Gt | GtEq);
     let ty = common_type(&left.ty, &right.ty)
-        .filter(|ty| if orders { is_orderable(ty) } else { is_comparable(ty) })
+        .filter(|ty| {
+            if orders {
+                is_orderable(ty)
+            } else {
+                is_comparable(ty)
+            }
+        })
         .ok_or_else(|| {
             type_mismatch(format!(
                 "Cannot apply operator: {} {operator} {}",
@@ -79,7 +92,9 @@ pub(crate) fn compare(
             boolean(binary_expr(key(left)?, operator, key(right)?))
         }
         (_, SqlType::Real | SqlType::Double) => floats::compare(operator, left, right),
-        (_, SqlType::Unknown | SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_)) => by_kernel(operator, left, right),
+        (_, SqlType::Unknown | SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_)) => {
+            by_kernel(operator, left, right)
+        }
         _ => plain(operator, left, right),
     })
 }

@@ -14,9 +14,7 @@ use crate::semantics::casts::{self, cast};
 use crate::semantics::coercion::{coerce_to_common, common_type};
 use crate::semantics::collections::{chain, gather, null_test};
 use crate::semantics::comparison::{Outcome, Purpose, comparator, is_comparable};
-use crate::semantics::expression::{
-    exactly, is_leaf, is_repeatable, type_mismatch, when,
-};
+use crate::semantics::expression::{exactly, is_leaf, is_repeatable, type_mismatch, when};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::lambda::{Closure, Lambda};
 use crate::semantics::signature::Function;
@@ -35,13 +33,23 @@ pub(super) const FUNCTIONS: &[Function] = &[
         extreme(LEAST, args, session)
     })
     .variadic(),
-    Function::kernel(&["fail"], &[Varchar], |_| SqlType::Unknown, Kernel::new("$fail", fail)).returning("unknown"),
+    Function::kernel(
+        &["fail"],
+        &[Varchar],
+        |_| SqlType::Unknown,
+        Kernel::new("$fail", fail),
+    )
+    .returning("unknown"),
 ];
 
 const COALESCE: Kernel = Kernel::seeing_nulls("$coalesce", run_coalesce);
 const NULL_IF: Kernel = Kernel::seeing_nulls("$null_if", run_null_if);
-const GREATEST: Kernel = Kernel::new("$greatest", |args| run_extreme(args, Purpose::Greatest, Ordering::Greater));
-const LEAST: Kernel = Kernel::new("$least", |args| run_extreme(args, Purpose::Order, Ordering::Less));
+const GREATEST: Kernel = Kernel::new("$greatest", |args| {
+    run_extreme(args, Purpose::Greatest, Ordering::Greater)
+});
+const LEAST: Kernel = Kernel::new("$least", |args| {
+    run_extreme(args, Purpose::Order, Ordering::Less)
+});
 const LAZY_COALESCE: Kernel = Kernel::seeing_nulls("$lazy_coalesce", run_lazy_coalesce);
 const TRY: Kernel = Kernel::new("$try", run_try);
 pub(super) const KERNELS: &[Kernel] = &[COALESCE, LAZY_COALESCE, NULL_IF, GREATEST, LEAST, TRY];
@@ -53,12 +61,24 @@ fn coalesce(args: Vec<Typed>, session: &Session) -> Result<Typed> {
         return Ok(COALESCE.call(args, ty));
     }
     if !args.iter().rev().skip(1).all(is_repeatable) {
-        let later = args.iter().skip(1).map(|arg| Lambda::delaying(arg.clone()).close());
-        return Ok(match args.first().cloned().map(Ok).into_iter().chain(later).collect() {
-            Ok(args) => LAZY_COALESCE.call(args, ty),
-            // One is nested too deeply for a closure.
-            Err(_) => COALESCE.call(args, ty),
-        });
+        let later = args
+            .iter()
+            .skip(1)
+            .map(|arg| Lambda::delaying(arg.clone()).close());
+        return Ok(
+            match args
+                .first()
+                .cloned()
+                .map(Ok)
+                .into_iter()
+                .chain(later)
+                .collect()
+            {
+                Ok(args) => LAZY_COALESCE.call(args, ty),
+                // One is nested too deeply for a closure.
+                Err(_) => COALESCE.call(args, ty),
+            },
+        );
     }
     let last = args.pop().map(|arg| Box::new(arg.expr));
     let branches = args
@@ -106,12 +126,14 @@ fn run_lazy_coalesce(args: &Arguments) -> Result<ArrayRef> {
 /// Compares in the common type, and returns the first argument in its own.
 fn null_if(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let [value, other] = exactly(args)?;
-    let common = common_type(&value.ty, &other.ty).filter(is_comparable).ok_or_else(|| {
-        type_mismatch(format!(
-            "Types are not comparable with NULLIF: {} vs {}",
-            value.ty, other.ty
-        ))
-    })?;
+    let common = common_type(&value.ty, &other.ty)
+        .filter(is_comparable)
+        .ok_or_else(|| {
+            type_mismatch(format!(
+                "Types are not comparable with NULLIF: {} vs {}",
+                value.ty, other.ty
+            ))
+        })?;
     let (ty, widening) = (
         value.ty.clone(),
         casts::describe(&value.ty, &common, session)?,

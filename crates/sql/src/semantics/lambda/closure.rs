@@ -51,7 +51,10 @@ impl<'a> Closure<'a> {
         let array = args.array(index)?;
         let parts = array.as_struct_opt().and_then(|closures| {
             let bodies = closures.columns().get(BODY_FIELD)?.as_binary_view_opt()?;
-            Some((bodies.iter().next()??, closures.columns().get(FIRST_CAPTURE..)?))
+            Some((
+                bodies.iter().next()??,
+                closures.columns().get(FIRST_CAPTURE..)?,
+            ))
         });
         let (body, captures) = parts.ok_or_else(|| wrong_layout(array))?;
         Ok(Self {
@@ -65,7 +68,10 @@ impl<'a> Closure<'a> {
     }
 
     pub fn catching(self, caught: fn(&Error) -> bool) -> Self {
-        Self { caught: Some(caught), ..self }
+        Self {
+            caught: Some(caught),
+            ..self
+        }
     }
 
     /// The body's value for each of `owners`, which are the rows whose captures it sees. Each
@@ -76,7 +82,11 @@ impl<'a> Closure<'a> {
         while start < owners.len() {
             // Trying a volatile body again would favour the values for which it fails less.
             let is_single = program.is_volatile && self.caught.is_some();
-            let length = if is_single { 1 } else { self.run_length(&owners[start..]) };
+            let length = if is_single {
+                1
+            } else {
+                self.run_length(&owners[start..])
+            };
             let result = self.run(program, parameters, owners, start..start + length)?;
             total += weight(&result, 0..length);
             check_values(total)?;
@@ -100,7 +110,10 @@ impl<'a> Closure<'a> {
         let mut total = 0;
         let fits = |owner: &&usize| {
             let (before, row) = (total, **owner & self.row_mask);
-            total += copied.iter().map(|capture| weight(capture, row..row + 1)).sum::<usize>();
+            total += copied
+                .iter()
+                .map(|capture| weight(capture, row..row + 1))
+                .sum::<usize>();
             before < RUN_WEIGHT
         };
         owners.iter().take(RUN_LENGTH).take_while(fits).count()
@@ -116,8 +129,13 @@ impl<'a> Closure<'a> {
         span: Range<usize>,
     ) -> Result<ArrayRef> {
         self.work.spend(span.len() + STEPS_PER_EVALUATION)?;
-        let rows: Vec<_> = owners[span.clone()].iter().map(|owner| owner & self.row_mask).collect();
-        let parameters_here = parameters.iter().map(|values| Ok(values.slice(span.start, span.len())));
+        let rows: Vec<_> = owners[span.clone()]
+            .iter()
+            .map(|owner| owner & self.row_mask)
+            .collect();
+        let parameters_here = parameters
+            .iter()
+            .map(|values| Ok(values.slice(span.start, span.len())));
         let captures = self.captures.iter().map(|capture| gather(capture, &rows));
         let batch = RecordBatch::try_new_with_options(
             Arc::clone(&program.input),
@@ -132,8 +150,21 @@ impl<'a> Closure<'a> {
             && error.code != ErrorCode::ExceededFunctionMemoryLimit;
         if span.len() > 1 && is_of_a_value {
             let size = span.len().div_ceil(RETRY_PARTS);
-            let part = |start: usize| self.run(program, parameters, owners, start..span.end.min(start + size));
-            return chain(&span.clone().step_by(size).map(part).collect::<Result<Vec<_>>>()?);
+            let part = |start: usize| {
+                self.run(
+                    program,
+                    parameters,
+                    owners,
+                    start..span.end.min(start + size),
+                )
+            };
+            return chain(
+                &span
+                    .clone()
+                    .step_by(size)
+                    .map(part)
+                    .collect::<Result<Vec<_>>>()?,
+            );
         }
         match self.caught {
             Some(is_caught) if is_caught(&error) => Ok(new_null_array(&program.output, span.len())),
@@ -160,13 +191,23 @@ impl Program {
             };
             columns.iter().enumerate().map(field).collect()
         };
-        let fields = [fields(parameters, parameter_name), fields(captures, capture_name)];
+        let fields = [
+            fields(parameters, parameter_name),
+            fields(captures, capture_name),
+        ];
         let input = Arc::new(Schema::new(fields.concat()));
         let schema = DFSchema::try_from(Arc::clone(&input))?;
-        let body = decode(body)?.rewrite(&mut TypeCoercionRewriter::new(&schema))?.data;
+        let body = decode(body)?
+            .rewrite(&mut TypeCoercionRewriter::new(&schema))?
+            .data;
         let mut properties = ExecutionProps::new();
         properties.config_options = Some(Arc::clone(&OPTIONS));
-        let expr = create_physical_expr(&body, &schema, &properties, &PhysicalPlanningContext::default())?;
+        let expr = create_physical_expr(
+            &body,
+            &schema,
+            &properties,
+            &PhysicalPlanningContext::default(),
+        )?;
         Ok(Self {
             output: expr.data_type(&input)?,
             is_volatile: body.is_volatile(),

@@ -13,8 +13,8 @@ mod work;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use datafusion::common::{Column as Symbol, TableReference};
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column as Symbol, TableReference};
 use datafusion::execution::{FunctionRegistry, SessionStateDefaults, TaskContext};
 use datafusion::functions::{core, math};
 use datafusion::logical_expr::{Expr, lit};
@@ -57,7 +57,8 @@ impl Lambda {
     pub(super) fn returning(self, ty: &SqlType, session: &Session) -> Result<Self> {
         let found = &self.body.ty;
         if found != ty && !matches!((found, ty), (SqlType::Varchar(_), SqlType::Varchar(None))) {
-            let message = format!("Unexpected parameters: the lambda must return {ty}, not {found}");
+            let message =
+                format!("Unexpected parameters: the lambda must return {ty}, not {found}");
             return Err(Error::new(ErrorCode::FunctionNotFound, message));
         }
         Ok(Self {
@@ -90,27 +91,30 @@ fn column(name: String) -> Expr {
 
 fn close(parameters: &[Symbol], body: Expr) -> Result<Expr> {
     let mut captures = Vec::new();
-    let body = body.transform_up(|expr| {
-        let parameter = |symbol| parameters.iter().position(|other| other == symbol);
-        let name = if let Some(index) = expr.try_as_col().and_then(parameter) {
-            parameter_name(index)
-        } else if matches!(expr, Expr::Column(_) | Expr::OuterReferenceColumn(..)) {
-            let known = captures.iter().position(|capture| *capture == expr);
-            capture_name(known.unwrap_or_else(|| {
-                captures.push(expr.clone());
-                captures.len() - 1
-            }))
-        } else {
-            return Ok(Transformed::no(expr));
-        };
-        Ok(Transformed::yes(column(name)))
-    })?.data;
+    let body = body
+        .transform_up(|expr| {
+            let parameter = |symbol| parameters.iter().position(|other| other == symbol);
+            let name = if let Some(index) = expr.try_as_col().and_then(parameter) {
+                parameter_name(index)
+            } else if matches!(expr, Expr::Column(_) | Expr::OuterReferenceColumn(..)) {
+                let known = captures.iter().position(|capture| *capture == expr);
+                capture_name(known.unwrap_or_else(|| {
+                    captures.push(expr.clone());
+                    captures.len() - 1
+                }))
+            } else {
+                return Ok(Transformed::no(expr));
+            };
+            Ok(Transformed::yes(column(name)))
+        })?
+        .data;
     if body.is_volatile() {
         // Tells the optimizer, which cannot look inside.
         captures.push(math::expr_fn::random());
     }
     let bytes = body.to_bytes().map_err(|_| {
-        let message = "The statement is too large: a lambda or TRY holds more than about 45 levels of calls";
+        let message =
+            "The statement is too large: a lambda or TRY holds more than about 45 levels of calls";
         Error::new(ErrorCode::QueryTextTooLarge, message)
     })?;
     let text = body.to_string().chars().take(SHOWN_CHARACTERS).collect();
@@ -145,22 +149,36 @@ pub(crate) fn rewrite_lambda(
         return Ok(None);
     };
     // No SQL type has this layout.
-    let Some(Expr::Literal(ScalarValue::BinaryView(Some(body)), _)) = call.args.get(BODY_FIELD) else {
+    let Some(Expr::Literal(ScalarValue::BinaryView(Some(body)), _)) = call.args.get(BODY_FIELD)
+    else {
         return Ok(None);
     };
     // A qualifier keeps them apart from the user's columns and from those of an enclosing lambda.
     let qualifier = format!("lambda of {} bytes", body.len());
     let parameters: Vec<_> = (0..MOST_PARAMETERS)
-        .map(|index| Symbol::new(Some(TableReference::bare(qualifier.as_str())), parameter_name(index)))
+        .map(|index| {
+            Symbol::new(
+                Some(TableReference::bare(qualifier.as_str())),
+                parameter_name(index),
+            )
+        })
         .collect();
     let captures = call.args.iter().skip(FIRST_CAPTURE).enumerate();
     let meanings: HashMap<_, _> = captures
         .map(|(index, capture)| (capture_name(index), capture.clone()))
-        .chain(parameters.iter().map(|symbol| (symbol.name.clone(), Expr::Column(symbol.clone()))))
+        .chain(
+            parameters
+                .iter()
+                .map(|symbol| (symbol.name.clone(), Expr::Column(symbol.clone()))),
+        )
         .collect();
     let open = decode(body)?.transform_up(|expr| {
-        let meaning = expr.try_as_col().and_then(|symbol| meanings.get(&symbol.name));
-        Ok(meaning.cloned().map_or(Transformed::no(expr), Transformed::yes))
+        let meaning = expr
+            .try_as_col()
+            .and_then(|symbol| meanings.get(&symbol.name));
+        Ok(meaning
+            .cloned()
+            .map_or(Transformed::no(expr), Transformed::yes))
     })?;
     close(&parameters, rewrite(open.data)?).map(Some)
 }

@@ -30,7 +30,9 @@ pub(in crate::semantics) struct Zones<'a>(Option<Interpreted<'a, Zone>>);
 impl<'a> Zones<'a> {
     pub fn new(args: &'a Arguments, index: usize) -> Result<Self> {
         let names = args.optional(index, Arguments::texts)?;
-        Ok(Self(names.map(|names| Interpreted::new(names, Zone::named))))
+        Ok(Self(
+            names.map(|names| Interpreted::new(names, Zone::named)),
+        ))
     }
 
     #[inline]
@@ -88,7 +90,10 @@ pub(in crate::semantics) fn zone_of(value: &Typed, session: &Session) -> Result<
 }
 
 /// The argument that [`Zones`] reads, which only a zoned value needs.
-pub(in crate::semantics) fn zone_argument(value: &Typed, session: &Session) -> Result<Option<Typed>> {
+pub(in crate::semantics) fn zone_argument(
+    value: &Typed,
+    session: &Session,
+) -> Result<Option<Typed>> {
     value.ty.zone().map(|_| zone_of(value, session)).transpose()
 }
 
@@ -144,11 +149,17 @@ fn run_local(args: &Arguments) -> Result<ArrayRef> {
     let is_time = matches!(args.result_type(), DataType::Time64(_));
     args.map_numbers(|row| {
         let local = local_time(zones.at(row)?, values.at(row));
-        Ok(if is_time { local.rem_euclid(MICROS_PER_DAY) } else { local })
+        Ok(if is_time {
+            local.rem_euclid(MICROS_PER_DAY)
+        } else {
+            local
+        })
     })
 }
 
 fn run_offset(args: &Arguments) -> Result<ArrayRef> {
     let (instants, mut zones) = (args.integers(0)?, Zones::new(args, 1)?);
-    map_zones(args, |row| Ok(Some(zones.at(row)?.fixed_at(instants.at(row)))))
+    map_zones(args, |row| {
+        Ok(Some(zones.at(row)?.fixed_at(instants.at(row))))
+    })
 }

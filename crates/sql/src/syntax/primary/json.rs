@@ -70,7 +70,10 @@ impl Reader<'_, '_> {
         let chosen = choices
             .iter()
             .find(|choice| self.phrase(&format!("{choice} {ending}")));
-        text_literal(chosen.or(choices.first()).copied().unwrap_or_default(), self.span)
+        text_literal(
+            chosen.or(choices.first()).copied().unwrap_or_default(),
+            self.span,
+        )
     }
 
     fn input_and_path(&mut self) -> Parsed<Vec<Expr>> {
@@ -101,7 +104,10 @@ impl Reader<'_, '_> {
         let data_type = if self.phrase("returning") {
             parse_type(self.parser)?
         } else {
-            DataType::Custom(ObjectName::from(vec![Ident::with_span(self.span, "varchar")]), Vec::new())
+            DataType::Custom(
+                ObjectName::from(vec![Ident::with_span(self.span, "varchar")]),
+                Vec::new(),
+            )
         };
         args.push(Expr::Cast {
             kind: CastKind::Cast,
@@ -148,7 +154,10 @@ impl Reader<'_, '_> {
         if quotes.is_some() {
             self.phrase("on scalar string");
         }
-        args.push(text_literal(wrapper.map_or("WITHOUT", |(_, kind)| kind), self.span));
+        args.push(text_literal(
+            wrapper.map_or("WITHOUT", |(_, kind)| kind),
+            self.span,
+        ));
         args.push(text_literal(quotes.unwrap_or_default(), self.span));
         for event in ["on empty", "on error"] {
             args.push(self.choice(&["NULL", "ERROR", "EMPTY ARRAY", "EMPTY OBJECT"], event));

@@ -5,8 +5,9 @@
 mod json;
 
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, DateTimeField, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, Interval, LambdaFunction, LambdaFunctionParameter, LambdaSyntax, ObjectName, OneOrManyWithParens, TypedString, Value,
+    CastKind, DataType, DateTimeField, DuplicateTreatment, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Interval, LambdaFunction,
+    LambdaFunctionParameter, LambdaSyntax, ObjectName, OneOrManyWithParens, TypedString, Value,
 };
 use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::Parser;
@@ -133,7 +134,10 @@ fn at_lambda(parser: &Parser) -> bool {
 
 fn lambda(parser: &mut Parser) -> Parsed<Expr> {
     let parameter = |parser: &mut Parser| {
-        identifier(parser).map(|name| LambdaFunctionParameter { name, data_type: None })
+        identifier(parser).map(|name| LambdaFunctionParameter {
+            name,
+            data_type: None,
+        })
     };
     let params = if parser.peek_token_ref().token == Token::LParen {
         OneOrManyWithParens::Many(parenthesized(parser, |parser| {

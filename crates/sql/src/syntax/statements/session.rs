@@ -36,7 +36,8 @@ impl Reader<'_, '_> {
         } else if self.words("start") {
             self.expect("transaction")?;
             Kind::StartTransaction(self.transaction_modes()?)
-        } else if self.words("begin work") || self.words("begin transaction") || self.words("begin") {
+        } else if self.words("begin work") || self.words("begin transaction") || self.words("begin")
+        {
             Kind::StartTransaction(self.transaction_modes()?)
         } else if self.words("commit work") || self.words("commit") {
             Kind::EndTransaction("COMMIT")
@@ -63,7 +64,10 @@ impl Reader<'_, '_> {
         while more {
             let at = location(self.parser.peek_token_ref().span);
             let repeated = if self.words("isolation level") {
-                let Some(level) = Isolation::ALL.into_iter().find(|level| self.words(level.name())) else {
+                let Some(level) = Isolation::ALL
+                    .into_iter()
+                    .find(|level| self.words(level.name()))
+                else {
                     return Ok(expected(self.parser, "an isolation level")?);
                 };
                 isolation.replace(level).map(|_| "isolation levels")
@@ -78,7 +82,8 @@ impl Reader<'_, '_> {
                 let error = syntax_error(format!("Multiple transaction {what} specified"));
                 return Err(Failure::Refused(error.at(at)));
             }
-            more = self.parser.consume_token(&Token::Comma) || self.parser.peek_token_ref().token != Token::EOF;
+            more = self.parser.consume_token(&Token::Comma)
+                || self.parser.peek_token_ref().token != Token::EOF;
         }
         Ok(Transaction {
             read_only: read_only.unwrap_or_default(),
@@ -90,7 +95,10 @@ impl Reader<'_, '_> {
         let name = identifier(self.parser)?.value;
         self.expect("from")?;
         let start = location(self.parser.peek_token_ref().span);
-        if let Some(word) = ["PREPARE", "EXECUTE", "DEALLOCATE"].into_iter().find(|word| self.words(word)) {
+        if let Some(word) = ["PREPARE", "EXECUTE", "DEALLOCATE"]
+            .into_iter()
+            .find(|word| self.words(word))
+        {
             let message = format!("Invalid statement type for prepared statement: {word}");
             return Err(Failure::Refused(Error::not_supported(message).at(start)));
         }
@@ -100,7 +108,10 @@ impl Reader<'_, '_> {
 
     fn execute(&mut self) -> Parsed<Kind> {
         let [_, second] = self.parser.peek_tokens_ref();
-        let (is_string, at) = (matches!(second.token, Token::SingleQuotedString(_)), location(second.span));
+        let (is_string, at) = (
+            matches!(second.token, Token::SingleQuotedString(_)),
+            location(second.span),
+        );
         let statement = if is_string && self.words("immediate") {
             Executable::Text(string(self.parser)?, at)
         } else {
@@ -111,13 +122,18 @@ impl Reader<'_, '_> {
         } else {
             Vec::new()
         };
-        Ok(Kind::Execute { statement, arguments })
+        Ok(Kind::Execute {
+            statement,
+            arguments,
+        })
     }
 
     fn call(&mut self) -> Parsed<Kind> {
         let name = self.name()?;
         self.parser.expect_token(&Token::LParen)?;
-        let arguments = self.parser.parse_comma_separated0(argument, Token::RParen)?;
+        let arguments = self
+            .parser
+            .parse_comma_separated0(argument, Token::RParen)?;
         self.parser.expect_token(&Token::RParen)?;
         Ok(Kind::Call { name, arguments })
     }

@@ -72,7 +72,9 @@ fn adapt(previous: &Token, token: &mut TokenWithSpan, next: &TokenWithSpan) -> R
             let is_keyword = match word.keyword {
                 ANY | SOME | FILTER | LATERAL => next.token == Token::LParen,
                 TABLESAMPLE => matches!(keyword_of(next), BERNOULLI | SYSTEM),
-                BERNOULLI | SYSTEM => matches!(previous, Token::Word(word) if word.keyword == TABLESAMPLE),
+                BERNOULLI | SYSTEM => {
+                    matches!(previous, Token::Word(word) if word.keyword == TABLESAMPLE)
+                }
                 keyword => is_reserved(keyword) || is_contextual(keyword),
             };
             if *previous == Token::Period || !is_keyword {
@@ -104,7 +106,10 @@ fn adapt(previous: &Token, token: &mut TokenWithSpan, next: &TokenWithSpan) -> R
 }
 
 fn is_parameter(text: &str) -> bool {
-    text == "?" || text.strip_prefix('$').is_some_and(|number| number.parse::<usize>().is_ok())
+    text == "?"
+        || text
+            .strip_prefix('$')
+            .is_some_and(|number| number.parse::<usize>().is_ok())
 }
 
 fn refuse_clauses(tokens: &[TokenWithSpan]) -> Result<()> {

@@ -19,7 +19,11 @@ pub(super) fn respell(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     while let [token, after @ ..] = rest {
         match replacement(&result, keyword_of(token), after) {
             Some(words) => {
-                result.extend(words.into_iter().map(|word| TokenWithSpan::new(word, token.span)));
+                result.extend(
+                    words
+                        .into_iter()
+                        .map(|word| TokenWithSpan::new(word, token.span)),
+                );
             }
             None => result.push(token.clone()),
         }
@@ -35,7 +39,8 @@ fn replacement(
 ) -> Option<Vec<Token>> {
     let word = Token::make_keyword;
     let next = after.first()?;
-    let opens_group_by = || matches!(before, [.., group, by] if keyword_of(group) == GROUP && keyword_of(by) == BY);
+    let opens_group_by =
+        || matches!(before, [.., group, by] if keyword_of(group) == GROUP && keyword_of(by) == BY);
     match (keyword, before) {
         (TABLE, _) if !before.last().is_some_and(takes_table) && is_whole_query(after) => {
             Some(vec![word("SELECT"), Token::Mul, word("FROM")])
@@ -44,7 +49,9 @@ fn replacement(
         (ALL, _) if opens_group_by() && starts_group_key(next) => Some(Vec::new()),
         (ALL, _) if opens_group_by() => Some(vec![Token::make_word("all", Some('"'))]),
         (AS, [.., period, star])
-            if period.token == Token::Period && star.token == Token::Mul && next.token == Token::LParen =>
+            if period.token == Token::Period
+                && star.token == Token::Mul
+                && next.token == Token::LParen =>
         {
             Some(vec![Token::Comma, word("$aliases")])
         }

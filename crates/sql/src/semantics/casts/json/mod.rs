@@ -24,7 +24,9 @@ use crate::typed::Typed;
 pub(super) fn is_nested_cast(from: &SqlType, to: &SqlType) -> bool {
     use SqlType::*;
     match (from, to) {
-        (Array(_) | Map(..) | Row(_), Json) => has_json_form(from, |ty| matches!(ty, Unknown | Date | Timestamp(_))),
+        (Array(_) | Map(..) | Row(_), Json) => {
+            has_json_form(from, |ty| matches!(ty, Unknown | Date | Timestamp(_)))
+        }
         (Json, Array(_) | Map(..) | Row(_)) => has_json_form(to, |_| false),
         _ => false,
     }
@@ -36,9 +38,12 @@ fn has_json_form(ty: &SqlType, is_further_leaf: fn(&SqlType) -> bool) -> bool {
     match ty {
         Array(element) => has_json_form(element, is_further_leaf),
         Map(key, value) => {
-            (is_plain(key) || (**key == Unknown && is_further_leaf(key))) && has_json_form(value, is_further_leaf)
+            (is_plain(key) || (**key == Unknown && is_further_leaf(key)))
+                && has_json_form(value, is_further_leaf)
         }
-        Row(fields) => fields.iter().all(|field| has_json_form(&field.ty, is_further_leaf)),
+        Row(fields) => fields
+            .iter()
+            .all(|field| has_json_form(&field.ty, is_further_leaf)),
         _ => is_plain(ty) || *ty == Json || is_further_leaf(ty),
     }
 }
@@ -47,14 +52,20 @@ fn has_json_form(ty: &SqlType, is_further_leaf: fn(&SqlType) -> bool) -> bool {
 /// shows: decimals keep all their digits, and a key that comes twice is an error.
 pub(super) fn without_parse(value: Typed, to: &SqlType, try_cast: bool) -> Typed {
     match parsed_text(&value.expr) {
-        Some(text) if !try_cast && is_nested_cast(&value.ty, to) => Typed { expr: text.clone(), ty: SqlType::Json },
+        Some(text) if !try_cast && is_nested_cast(&value.ty, to) => Typed {
+            expr: text.clone(),
+            ty: SqlType::Json,
+        },
         _ => value,
     }
 }
 
 /// JSON's `null` becomes NULL whatever it is cast to.
 pub(super) fn without_json_nulls(values: &ArrayRef) -> Result<ArrayRef> {
-    Ok(nullif(values, &eq(values, &StringViewArray::new_scalar("null"))?)?)
+    Ok(nullif(
+        values,
+        &eq(values, &StringViewArray::new_scalar("null"))?,
+    )?)
 }
 
 pub(super) enum Scalar<'a> {
@@ -86,8 +97,14 @@ impl<'a> Scalar<'a> {
     pub fn source(&self) -> Source<'_> {
         match self {
             Self::Boolean(value) => Source::Boolean(*value),
-            Self::Integer(digits) => Source::Exact { digits: (*digits).into(), scale: 0 },
-            Self::Float(value) => Source::Float { value: *value, real: false },
+            Self::Integer(digits) => Source::Exact {
+                digits: (*digits).into(),
+                scale: 0,
+            },
+            Self::Float(value) => Source::Float {
+                value: *value,
+                real: false,
+            },
             Self::Text(text) => Source::Text(text),
         }
     }

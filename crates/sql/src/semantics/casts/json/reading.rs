@@ -17,8 +17,13 @@ use crate::semantics::functions::json::{Fault, Node, Read, Reader, Style, Token,
 type Column<'a> = [Option<&'a str>];
 
 /// Fails for the whole column even if the cast is lenient.
-pub(in crate::semantics::casts) fn to_nested(cast: Conversion<'_>, values: &ArrayRef) -> Result<ArrayRef> {
-    let texts = values.as_string_view_opt().ok_or_else(|| wrong_layout(values))?;
+pub(in crate::semantics::casts) fn to_nested(
+    cast: Conversion<'_>,
+    values: &ArrayRef,
+) -> Result<ArrayRef> {
+    let texts = values
+        .as_string_view_opt()
+        .ok_or_else(|| wrong_layout(values))?;
     convert(cast, &texts.iter().collect::<Vec<_>>(), cast.to).map_err(|error| match error.code {
         ErrorCode::InvalidCastArgument | ErrorCode::NumericValueOutOfRange => {
             invalid_cast(format!("Cannot cast to {}. {}", cast.to, error.message))
@@ -33,17 +38,28 @@ fn convert(cast: Conversion<'_>, texts: &Column<'_>, to: &SqlType) -> Result<Arr
         SqlType::Array(element) => to_arrays(cast, texts, element),
         SqlType::Map(key, value) => to_maps(cast, texts, to, [key, value]),
         SqlType::Row(fields) => to_rows(cast, texts, to, fields),
-        SqlType::Json => Arguments::new(vec![column()], texts.len(), to.arrow_type()).map_texts(|row, out| {
-            let text = texts[row].unwrap_or_default();
-            let node = Fault::forgive(Node::read(&mut Reader::new(text)))?;
-            node.map(|node| node.write(out, Style::Plain)).ok_or_else(|| misfit(text))
-        }),
-        _ => Conversion { to, lenient: false, ..cast }.apply(&column()),
+        SqlType::Json => {
+            Arguments::new(vec![column()], texts.len(), to.arrow_type()).map_texts(|row, out| {
+                let text = texts[row].unwrap_or_default();
+                let node = Fault::forgive(Node::read(&mut Reader::new(text)))?;
+                node.map(|node| node.write(out, Style::Plain))
+                    .ok_or_else(|| misfit(text))
+            })
+        }
+        _ => Conversion {
+            to,
+            lenient: false,
+            ..cast
+        }
+        .apply(&column()),
     }
 }
 
 fn misfit(text: &str) -> Error {
-    invalid_cast(format!("This JSON is malformed or has another shape: {}", excerpt(text)))
+    invalid_cast(format!(
+        "This JSON is malformed or has another shape: {}",
+        excerpt(text)
+    ))
 }
 
 /// Calls `cut` with the row and first token of each value that is not NULL, and gives the NULLs.
@@ -84,7 +100,12 @@ fn to_arrays(cast: Conversion<'_>, texts: &Column<'_>, element: &SqlType) -> Res
     lists(lengths, nulls, convert(cast, &elements, element)?)
 }
 
-fn to_maps(cast: Conversion<'_>, texts: &Column<'_>, to: &SqlType, [key, value]: [&SqlType; 2]) -> Result<ArrayRef> {
+fn to_maps(
+    cast: Conversion<'_>,
+    texts: &Column<'_>,
+    to: &SqlType,
+    [key, value]: [&SqlType; 2],
+) -> Result<ArrayRef> {
     let (mut lengths, mut keys, mut values) = (vec![0; texts.len()], Vec::new(), Vec::new());
     let nulls = cut_each(texts, |row, token, reader| {
         require(matches!(token, Token::Object))?;
@@ -98,11 +119,17 @@ fn to_maps(cast: Conversion<'_>, texts: &Column<'_>, to: &SqlType, [key, value]:
     let keys = convert(cast, &keys, key)?;
     check_keys(&keys, lengths.iter().copied()).map_err(|error| invalid_cast(error.message))?;
     let values = convert(cast, &values, value)?;
-    Arguments::new(Vec::new(), texts.len(), to.arrow_type()).finish_maps(lengths, nulls, keys, values)
+    Arguments::new(Vec::new(), texts.len(), to.arrow_type())
+        .finish_maps(lengths, nulls, keys, values)
 }
 
 /// An array gives the fields in their order. An object gives them by name, with its keys in lower case.
-fn to_rows(cast: Conversion<'_>, texts: &Column<'_>, to: &SqlType, fields: &[RowField]) -> Result<ArrayRef> {
+fn to_rows(
+    cast: Conversion<'_>,
+    texts: &Column<'_>,
+    to: &SqlType,
+    fields: &[RowField],
+) -> Result<ArrayRef> {
     let DataType::Struct(layout) = to.arrow_type() else {
         return Err(cast.missing());
     };
@@ -118,12 +145,23 @@ fn to_rows(cast: Conversion<'_>, texts: &Column<'_>, to: &SqlType, fields: &[Row
         require(matches!(token, Token::Object) && fields.iter().all(|field| field.name.is_some()))?;
         while let Some(key) = reader.next_key()? {
             let (name, text) = (Some(key.plain().to_lowercase()), reader.value_text()?);
-            if let Some((column, _)) = columns.iter_mut().zip(fields).find(|(_, field)| field.name == name) {
+            if let Some((column, _)) = columns
+                .iter_mut()
+                .zip(fields)
+                .find(|(_, field)| field.name == name)
+            {
                 require(column[row].replace(text).is_none())?;
             }
         }
         Ok(())
     })?;
-    let columns = columns.iter().zip(fields).map(|(column, field)| convert(cast, column, &field.ty));
-    Ok(Arc::new(StructArray::try_new(layout, columns.collect::<Result<_>>()?, nulls)?))
+    let columns = columns
+        .iter()
+        .zip(fields)
+        .map(|(column, field)| convert(cast, column, &field.ty));
+    Ok(Arc::new(StructArray::try_new(
+        layout,
+        columns.collect::<Result<_>>()?,
+        nulls,
+    )?))
 }

@@ -6,10 +6,15 @@ use tributary_spi::{Result, RowField, SqlType};
 use crate::semantics::arguments::{Arguments, wrong_layout};
 use crate::semantics::casts::{Conversion, strings};
 use crate::semantics::collections::Collections;
-use crate::semantics::functions::json::{check_encoded_size, compare_utf16, write_float, write_java_decimal, write_string};
+use crate::semantics::functions::json::{
+    check_encoded_size, compare_utf16, write_float, write_java_decimal, write_string,
+};
 use crate::semantics::number::precision_and_scale;
 
-pub(in crate::semantics::casts) fn to_json(cast: Conversion<'_>, args: &Arguments) -> Result<ArrayRef> {
+pub(in crate::semantics::casts) fn to_json(
+    cast: Conversion<'_>,
+    args: &Arguments,
+) -> Result<ArrayRef> {
     if let Some((_, scale)) = precision_and_scale(cast.from) {
         let values = args.exact(0)?;
         return args.map_texts(|row, out| {
@@ -41,9 +46,23 @@ pub(in crate::semantics::casts) fn to_json(cast: Conversion<'_>, args: &Argument
     }
 }
 
-fn texts(cast: Conversion<'_>, values: &ArrayRef, from: &SqlType, to: &SqlType) -> Result<StringViewArray> {
-    let texts = Conversion { from, to, lenient: false, ..cast }.apply(values)?;
-    texts.as_string_view_opt().cloned().ok_or_else(|| wrong_layout(&texts))
+fn texts(
+    cast: Conversion<'_>,
+    values: &ArrayRef,
+    from: &SqlType,
+    to: &SqlType,
+) -> Result<StringViewArray> {
+    let texts = Conversion {
+        from,
+        to,
+        lenient: false,
+        ..cast
+    }
+    .apply(values)?;
+    texts
+        .as_string_view_opt()
+        .cloned()
+        .ok_or_else(|| wrong_layout(&texts))
 }
 
 /// Writes the items of one array or object: each an optional key, and a place in a column of JSON.
@@ -59,7 +78,11 @@ fn write_items<'a>(
             write_string(out, key);
             out.push(':');
         }
-        out.push_str(if values.is_valid(place) { values.value(place) } else { "null" });
+        out.push_str(if values.is_valid(place) {
+            values.value(place)
+        } else {
+            "null"
+        });
         check_encoded_size(out.len())?;
     }
     out.push(closing);
@@ -69,31 +92,76 @@ fn write_items<'a>(
 fn from_arrays(cast: Conversion<'_>, args: &Arguments, element: &SqlType) -> Result<ArrayRef> {
     let arrays = Collections::new(args, 0)?;
     let elements = texts(cast, &arrays.elements, element, &SqlType::Json)?;
-    args.map_texts(|row, out| write_items(out, ['[', ']'], arrays.at(row).map(|place| (None, &elements, place))))
+    args.map_texts(|row, out| {
+        write_items(
+            out,
+            ['[', ']'],
+            arrays.at(row).map(|place| (None, &elements, place)),
+        )
+    })
 }
 
-fn from_maps(cast: Conversion<'_>, args: &Arguments, key: &SqlType, value: &SqlType) -> Result<ArrayRef> {
+fn from_maps(
+    cast: Conversion<'_>,
+    args: &Arguments,
+    key: &SqlType,
+    value: &SqlType,
+) -> Result<ArrayRef> {
     let maps = Collections::new(args, 0)?;
     // A float is spelled as in JSON, where NaN and the infinities have quotes already.
-    let spelling = if key.is_float() { SqlType::Json } else { SqlType::VARCHAR };
+    let spelling = if key.is_float() {
+        SqlType::Json
+    } else {
+        SqlType::VARCHAR
+    };
     let keys = texts(cast, maps.map_keys()?, key, &spelling)?;
-    let key_at = |place: usize| if key.is_float() { keys.value(place).trim_matches('"') } else { keys.value(place) };
+    let key_at = |place: usize| {
+        if key.is_float() {
+            keys.value(place).trim_matches('"')
+        } else {
+            keys.value(place)
+        }
+    };
     let values = texts(cast, &maps.elements, value, &SqlType::Json)?;
     let mut places = Vec::new();
     args.map_texts(|row, out| {
         places.clear();
         places.extend(maps.at(row));
         places.sort_unstable_by(|&left, &right| compare_utf16(key_at(left), key_at(right)));
-        write_items(out, ['{', '}'], places.iter().map(|&place| (Some(key_at(place)), &values, place)))
+        write_items(
+            out,
+            ['{', '}'],
+            places
+                .iter()
+                .map(|&place| (Some(key_at(place)), &values, place)),
+        )
     })
 }
 
 /// A field with no name has the empty key.
 fn from_rows(cast: Conversion<'_>, args: &Arguments, fields: &[RowField]) -> Result<ArrayRef> {
     let rows = args.array(0)?;
-    let columns = rows.as_struct_opt().ok_or_else(|| wrong_layout(rows))?.columns().iter().zip(fields);
+    let columns = rows
+        .as_struct_opt()
+        .ok_or_else(|| wrong_layout(rows))?
+        .columns()
+        .iter()
+        .zip(fields);
     let columns = columns
-        .map(|(column, field)| Ok((field.name.as_deref().unwrap_or_default(), texts(cast, column, &field.ty, &SqlType::Json)?)))
+        .map(|(column, field)| {
+            Ok((
+                field.name.as_deref().unwrap_or_default(),
+                texts(cast, column, &field.ty, &SqlType::Json)?,
+            ))
+        })
         .collect::<Result<Vec<_>>>()?;
-    args.map_texts(|row, out| write_items(out, ['{', '}'], columns.iter().map(|(name, values)| (Some(*name), values, row))))
+    args.map_texts(|row, out| {
+        write_items(
+            out,
+            ['{', '}'],
+            columns
+                .iter()
+                .map(|(name, values)| (Some(*name), values, row)),
+        )
+    })
 }

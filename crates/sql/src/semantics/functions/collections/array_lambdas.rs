@@ -43,7 +43,8 @@ const ANY_MATCH: Kernel = Kernel::new("$any_match", |args| run_match(args, true,
 const ALL_MATCH: Kernel = Kernel::new("$all_match", |args| run_match(args, false, false));
 const NONE_MATCH: Kernel = Kernel::new("$none_match", |args| run_match(args, true, false));
 const REDUCE: Kernel = Kernel::seeing_nulls("$reduce", run_reduce);
-pub(super) const KERNELS: &[Kernel] = &[TRANSFORM, FILTER, ANY_MATCH, ALL_MATCH, NONE_MATCH, REDUCE];
+pub(super) const KERNELS: &[Kernel] =
+    &[TRANSFORM, FILTER, ANY_MATCH, ALL_MATCH, NONE_MATCH, REDUCE];
 
 /// Of one array or of two.
 fn transform(mut args: Vec<Typed>, lambdas: &mut dyn Lambdas, _: &Session) -> Result<Typed> {
@@ -75,7 +76,10 @@ fn test_elements(
 
 fn answers(test: &Closure<'_>, parameters: &[ArrayRef], owners: &[usize]) -> Result<BooleanArray> {
     let answers = test.apply(parameters, owners)?;
-    Ok(answers.as_boolean_opt().ok_or_else(|| wrong_layout(&answers))?.clone())
+    Ok(answers
+        .as_boolean_opt()
+        .ok_or_else(|| wrong_layout(&answers))?
+        .clone())
 }
 
 /// Of arrays or of maps.
@@ -83,11 +87,17 @@ fn run_filter(args: &Arguments) -> Result<ArrayRef> {
     let (collections, test) = (Collections::new(args, 0)?, Closure::new(args, 1)?);
     let all = collections.places(args)?;
     let columns = collections.keys.iter().chain([&collections.elements]);
-    let columns = columns.map(|column| all.take(column)).collect::<Result<Vec<_>>>()?;
+    let columns = columns
+        .map(|column| all.take(column))
+        .collect::<Result<Vec<_>>>()?;
     let answers = answers(&test, &columns, &all.owners())?;
     let mut answers = answers.iter();
     let chosen = args.choose(|row, places| {
-        places.extend(collections.at(row).filter(|_| answers.next() == Some(Some(true))));
+        places.extend(
+            collections
+                .at(row)
+                .filter(|_| answers.next() == Some(Some(true))),
+        );
         Ok(())
     })?;
     collections.keep(args, chosen)
@@ -117,7 +127,10 @@ fn run_match(args: &Arguments, decisive: bool, decided: bool) -> Result<ArrayRef
         if rows.is_empty() {
             break;
         }
-        let places: Vec<_> = rows.iter().map(|&row| arrays.at(row).start + index).collect();
+        let places: Vec<_> = rows
+            .iter()
+            .map(|&row| arrays.at(row).start + index)
+            .collect();
         let answers = answers(&test, &[gather(&arrays.elements, &places)?], &rows)?;
         for (&row, answer) in rows.iter().zip(&answers) {
             note(&mut results[row], answer);
@@ -155,7 +168,9 @@ fn run_reduce(args: &Arguments) -> Result<ArrayRef> {
     let (step, output) = (Closure::new(args, 2)?, Closure::new(args, 3)?);
     let (is_null, mask) = (null_test(args.array(0)?), row_mask(args.array(0)?));
     // With the longest arrays first, the rows that go on are always the first ones.
-    let mut rows: Vec<_> = (0..args.rows()).filter(|row| !is_null(row & mask)).collect();
+    let mut rows: Vec<_> = (0..args.rows())
+        .filter(|row| !is_null(row & mask))
+        .collect();
     rows.sort_by_key(|&row| Reverse(arrays.at(row).len()));
     let starts: Vec<_> = rows.iter().map(|row| row & row_mask(initial)).collect();
     let mut states = gather(initial, &starts)?;
@@ -170,7 +185,10 @@ fn run_reduce(args: &Arguments) -> Result<ArrayRef> {
             break;
         }
         let rows = &rows[..going_on];
-        let places: Vec<_> = rows.iter().map(|&row| arrays.at(row).start + index).collect();
+        let places: Vec<_> = rows
+            .iter()
+            .map(|&row| arrays.at(row).start + index)
+            .collect();
         let elements = gather(&arrays.elements, &places)?;
         states = step.apply(&[states.slice(0, going_on), elements], rows)?;
     }

@@ -76,7 +76,10 @@ fn add(args: &Arguments, array: usize, element: usize) -> Result<ArrayRef> {
 
 fn flatten(args: &Arguments) -> Result<ArrayRef> {
     let outer = Collections::new(args, 0)?;
-    let (inner, is_null) = (Collections::of(&outer.elements)?, null_test(&outer.elements));
+    let (inner, is_null) = (
+        Collections::of(&outer.elements)?,
+        null_test(&outer.elements),
+    );
     let chosen = args.choose(|row, places| {
         let present = outer.at(row).filter(|&place| !is_null(place));
         places.extend(present.flat_map(|place| inner.at(place)));
@@ -88,9 +91,13 @@ fn flatten(args: &Arguments) -> Result<ArrayRef> {
 fn repeat(args: &Arguments) -> Result<ArrayRef> {
     let (values, counts) = (args.array(0)?, args.integers(1)?);
     let chosen = args.only(1)?.choose(|row, places| {
-        let count = usize::try_from(counts.at(row)).ok().filter(|&count| count <= MAX_REPEATS);
+        let count = usize::try_from(counts.at(row))
+            .ok()
+            .filter(|&count| count <= MAX_REPEATS);
         let count = count.ok_or_else(|| {
-            invalid_argument(format!("count argument of repeat function must be from 0 to {MAX_REPEATS}"))
+            invalid_argument(format!(
+                "count argument of repeat function must be from 0 to {MAX_REPEATS}"
+            ))
         })?;
         let place = row & row_mask(values);
         let size = match (values.as_string_view_opt(), values.as_binary_opt::<i32>()) {
@@ -130,7 +137,11 @@ fn shuffle(args: &Arguments) -> Result<ArrayRef> {
 }
 
 fn slice(args: &Arguments) -> Result<ArrayRef> {
-    let (arrays, starts, lengths) = (Collections::new(args, 0)?, args.integers(1)?, args.integers(2)?);
+    let (arrays, starts, lengths) = (
+        Collections::new(args, 0)?,
+        args.integers(1)?,
+        args.integers(2)?,
+    );
     let chosen = args.choose(|row, places| {
         let length = usize::try_from(lengths.at(row))
             .map_err(|_| invalid_argument("length must be greater than or equal to 0"))?;
@@ -150,9 +161,14 @@ fn trim(args: &Arguments) -> Result<ArrayRef> {
     let (arrays, sizes) = (Collections::new(args, 0)?, args.integers(1)?);
     let chosen = args.choose(|row, places| {
         let (all, size) = (arrays.at(row), sizes.at(row));
-        let kept = usize::try_from(size).ok().and_then(|size| all.len().checked_sub(size));
+        let kept = usize::try_from(size)
+            .ok()
+            .and_then(|size| all.len().checked_sub(size));
         let kept = kept.ok_or_else(|| {
-            invalid_argument(format!("size must be from 0 to the array's cardinality {}: {size}", all.len()))
+            invalid_argument(format!(
+                "size must be from 0 to the array's cardinality {}: {size}",
+                all.len()
+            ))
         })?;
         places.extend(all.take(kept));
         Ok(())
@@ -181,9 +197,14 @@ fn nest(
 fn combinations(args: &Arguments) -> Result<ArrayRef> {
     let (arrays, sizes) = (Collections::new(args, 0)?, args.integers(1)?);
     nest(args, &arrays, |row, places| {
-        let size = usize::try_from(sizes.at(row)).ok().filter(|&size| size <= MAX_COMBINATION_SIZE);
+        let size = usize::try_from(sizes.at(row))
+            .ok()
+            .filter(|&size| size <= MAX_COMBINATION_SIZE);
         let size = size.ok_or_else(|| {
-            invalid_argument(format!("combination size must be from 0 to {MAX_COMBINATION_SIZE}: {}", sizes.at(row)))
+            invalid_argument(format!(
+                "combination size must be from 0 to {MAX_COMBINATION_SIZE}: {}",
+                sizes.at(row)
+            ))
         })?;
         let (start, mut count) = (places.len(), 0);
         // Trino's order, in which the first element changes fastest, is the mirror of the usual one.
@@ -209,7 +230,11 @@ fn ngrams(args: &Arguments) -> Result<ArrayRef> {
         let size = all.len().min(sizes.at(row) as usize);
         let count = all.len() - size + 1;
         check_values(count * size)?;
-        places.extend((all.start..).take(count).flat_map(|start| start..start + size));
+        places.extend(
+            (all.start..)
+                .take(count)
+                .flat_map(|start| start..start + size),
+        );
         Ok((count, size))
     })
 }
@@ -244,9 +269,13 @@ fn zip(args: &Arguments) -> Result<ArrayRef> {
 
 fn join(mut args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let element = element_type(&args);
-    let texts = cast(args.remove(0), &array_of(SqlType::VARCHAR), false, session).map_err(|_| {
-        Error::new(ErrorCode::OperatorNotFound, format!("Cannot cast {element} to varchar"))
-    })?;
+    let texts =
+        cast(args.remove(0), &array_of(SqlType::VARCHAR), false, session).map_err(|_| {
+            Error::new(
+                ErrorCode::OperatorNotFound,
+                format!("Cannot cast {element} to varchar"),
+            )
+        })?;
     args.insert(0, texts);
     Ok(JOIN.call(args, SqlType::VARCHAR))
 }
@@ -254,12 +283,19 @@ fn join(mut args: Vec<Typed>, session: &Session) -> Result<Typed> {
 fn run_join(args: &Arguments) -> Result<ArrayRef> {
     let arrays = Collections::new(args, 0)?;
     let (separators, for_nulls) = (args.texts(1)?, args.optional(2, Arguments::texts)?);
-    let texts = arrays.elements.as_string_view_opt().ok_or_else(|| wrong_layout(&arrays.elements))?;
+    let texts = arrays
+        .elements
+        .as_string_view_opt()
+        .ok_or_else(|| wrong_layout(&arrays.elements))?;
     let mut bytes = 0;
     args.map_texts(|row, out| {
         let for_null = for_nulls.as_ref().map(|texts| texts.at(row));
         let parts = arrays.at(row).filter_map(|place| {
-            if texts.is_null(place) { for_null } else { Some(texts.value(place)) }
+            if texts.is_null(place) {
+                for_null
+            } else {
+                Some(texts.value(place))
+            }
         });
         for part in Itertools::intersperse(parts, separators.at(row)) {
             bytes += part.len();

@@ -13,7 +13,9 @@ use super::{array_of, element_of, element_type, key_of, map_of, row_of};
 use crate::semantics::arguments::{Arguments, row_mask, wrong_layout};
 use crate::semantics::casts::cast;
 use crate::semantics::coercion::{can_coerce, coerce_to_common, common_type};
-use crate::semantics::collections::{Collections, NOWHERE, chain, check_keys, check_values, gather, rows};
+use crate::semantics::collections::{
+    Collections, NOWHERE, chain, check_keys, check_values, gather, rows,
+};
 use crate::semantics::comparison::{Outcome, Purpose, comparator};
 use crate::semantics::expression::{
     as_bigint, bigint_literal, exactly, invalid_argument, type_mismatch,
@@ -90,7 +92,10 @@ fn build_arrays(args: &Arguments) -> Result<ArrayRef> {
 
 fn build_rows(args: &Arguments) -> Result<ArrayRef> {
     let columns = (0..args.arrays().len()).map(|index| args.expanded(index));
-    Ok(Arc::new(rows(args.result_type(), columns.collect::<Result<_>>()?)?))
+    Ok(Arc::new(rows(
+        args.result_type(),
+        columns.collect::<Result<_>>()?,
+    )?))
 }
 
 fn map(args: Vec<Typed>, _: &Session) -> Result<Typed> {
@@ -103,7 +108,9 @@ fn build_maps(args: &Arguments) -> Result<ArrayRef> {
     let (keys, values) = (Collections::new(args, 0)?, Collections::new(args, 1)?);
     let (key_places, value_places) = (keys.places(args)?, values.places(args)?);
     if key_places.lengths != value_places.lengths {
-        return Err(invalid_argument("Key and value arrays must be the same length"));
+        return Err(invalid_argument(
+            "Key and value arrays must be the same length",
+        ));
     }
     let keys = key_places.take(&keys.elements)?;
     let same_key = comparator(&keys, &keys, Purpose::Equality)?;
@@ -125,7 +132,9 @@ fn subscript(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let is_position = can_coerce(&index.ty, &SqlType::Bigint);
     match &base.ty {
         SqlType::Unknown => Ok(base),
-        SqlType::Map(..) if common_key(&base, &index).is_some() => look_up(SUBSCRIPT, vec![base, index], session),
+        SqlType::Map(..) if common_key(&base, &index).is_some() => {
+            look_up(SUBSCRIPT, vec![base, index], session)
+        }
         SqlType::Array(_) if is_position => {
             let ty = element_of(&base.ty);
             Ok(SUBSCRIPT.call(
@@ -178,9 +187,15 @@ fn element(args: &Arguments, must_exist: bool) -> Result<ArrayRef> {
     let mut places = vec![NOWHERE; args.rows()];
     if let Some(keys) = &collections.keys {
         let wanted = args.array(1)?;
-        let (compare, mask) = (comparator(keys, wanted, Purpose::Equality)?, row_mask(wanted));
+        let (compare, mask) = (
+            comparator(keys, wanted, Purpose::Equality)?,
+            row_mask(wanted),
+        );
         args.map_rows(|row| {
-            match collections.at(row).find(|&key| compare(key, row & mask) == Outcome::Equal) {
+            match collections
+                .at(row)
+                .find(|&key| compare(key, row & mask) == Outcome::Equal)
+            {
                 None if must_exist => Err(invalid_argument(format!(
                     "Key not present in map: {}",
                     array_value_to_string(wanted, row & mask)?

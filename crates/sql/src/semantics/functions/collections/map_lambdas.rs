@@ -74,7 +74,10 @@ fn zip_with(args: Vec<Typed>, lambdas: &mut dyn Lambdas, session: &Session) -> R
     let Some(key) = common_type(&key_of(&left.ty), &key_of(&right.ty)) else {
         return Err(no_such_form("map_zip_with", &[left, right], 1));
     };
-    let lambda = lambdas.bind(0, &[key.clone(), element_of(&left.ty), element_of(&right.ty)])?;
+    let lambda = lambdas.bind(
+        0,
+        &[key.clone(), element_of(&left.ty), element_of(&right.ty)],
+    )?;
     let with_key = |map: Typed| {
         let ty = map_of(key.clone(), element_of(&map.ty));
         coerce(map, &ty, session)
@@ -109,7 +112,11 @@ fn run_zip_with(args: &Arguments) -> Result<ArrayRef> {
         Ok(())
     })?;
     let keys = chosen.take(&chain(&[left_keys.clone(), right_keys.clone()])?)?;
-    let parameters = [keys.clone(), gather(&left.elements, &lefts)?, gather(&right.elements, &rights)?];
+    let parameters = [
+        keys.clone(),
+        gather(&left.elements, &lefts)?,
+        gather(&right.elements, &rights)?,
+    ];
     let values = Closure::new(args, 2)?.apply(&parameters, &chosen.owners())?;
     args.finish_maps(chosen.lengths, chosen.nulls, keys, values)
 }

@@ -39,7 +39,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn entry_field(args: &[Typed], index: usize) -> SqlType {
     match element_type(args) {
-        SqlType::Row(fields) => fields.into_iter().nth(index).map_or(SqlType::Unknown, |field| field.ty),
+        SqlType::Row(fields) => fields
+            .into_iter()
+            .nth(index)
+            .map_or(SqlType::Unknown, |field| field.ty),
         _ => SqlType::Unknown,
     }
 }
@@ -111,7 +114,9 @@ fn multimap(args: &Arguments) -> Result<ArrayRef> {
     let chosen = args.choose(|row, places| {
         known.clear();
         for place in spans[row].clone() {
-            let group = *known.entry(identities.key(0, place)).or_insert(groups.len());
+            let group = *known
+                .entry(identities.key(0, place))
+                .or_insert(groups.len());
             if group == groups.len() {
                 places.push(place);
                 groups.push(Vec::new());

@@ -48,7 +48,12 @@ fn map_of(key: SqlType, value: SqlType) -> SqlType {
 }
 
 fn row_of(fields: impl IntoIterator<Item = SqlType>) -> SqlType {
-    SqlType::Row(fields.into_iter().map(|ty| RowField { name: None, ty }).collect())
+    SqlType::Row(
+        fields
+            .into_iter()
+            .map(|ty| RowField { name: None, ty })
+            .collect(),
+    )
 }
 
 /// The type of an array's elements, or of a map's values.

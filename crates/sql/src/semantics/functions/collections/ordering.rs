@@ -30,8 +30,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::kernel(&["arrays_overlap"], &[ORDERABLE, ORDERABLE], BOOLEAN, Kernel::new("$arrays_overlap", overlap)).unified(),
 ];
 
-const MAX: Kernel = Kernel::new("$array_max", |args| extreme(args, Purpose::Greatest, Ordering::Greater));
-const MIN: Kernel = Kernel::new("$array_min", |args| extreme(args, Purpose::Order, Ordering::Less));
+const MAX: Kernel = Kernel::new("$array_max", |args| {
+    extreme(args, Purpose::Greatest, Ordering::Greater)
+});
+const MIN: Kernel = Kernel::new("$array_min", |args| {
+    extreme(args, Purpose::Order, Ordering::Less)
+});
 const SORT_BY: Kernel = Kernel::new("$array_sort_by", run_sort_by);
 pub(super) const KERNELS: &[Kernel] = &[SORT_BY];
 
@@ -99,7 +103,11 @@ fn overlap(args: &Arguments) -> Result<ArrayRef> {
             return Ok(Some(false));
         }
         places.clear();
-        places.extend(left.clone().chain(right.clone()).filter(|&place| !is_null(place)));
+        places.extend(
+            left.clone()
+                .chain(right.clone())
+                .filter(|&place| !is_null(place)),
+        );
         sort(&mut places)?;
         let found = places.windows(2).any(|pair| {
             left.contains(&pair[0])
@@ -131,7 +139,10 @@ struct Merge {
 fn run_sort_by(args: &Arguments) -> Result<ArrayRef> {
     let (arrays, comparator) = (Collections::new(args, 0)?, Closure::new(args, 1)?);
     let mut chosen = arrays.places(args)?;
-    let (spans, longest) = (chosen.spans(), chosen.lengths.iter().copied().max().unwrap_or(0));
+    let (spans, longest) = (
+        chosen.spans(),
+        chosen.lengths.iter().copied().max().unwrap_or(0),
+    );
     let mut width = 1;
     while width < longest {
         let unmerged = chosen.places.clone();
@@ -139,7 +150,12 @@ fn run_sort_by(args: &Arguments) -> Result<ArrayRef> {
         for (row, span) in spans.iter().enumerate() {
             for middle in (span.start + width..span.end).step_by(2 * width) {
                 let (left, right) = (middle - width..middle, middle..span.end.min(middle + width));
-                merges.push(Merge { row, next: left.start, left, right });
+                merges.push(Merge {
+                    row,
+                    next: left.start,
+                    left,
+                    right,
+                });
             }
         }
         while !merges.is_empty() {
@@ -148,21 +164,31 @@ fn run_sort_by(args: &Arguments) -> Result<ArrayRef> {
                 gather(&arrays.elements, &places)
             };
             // The later element comes first, which matters to a lambda that never answers 0.
-            let pairs = [heads(|merge| merge.right.start)?, heads(|merge| merge.left.start)?];
+            let pairs = [
+                heads(|merge| merge.right.start)?,
+                heads(|merge| merge.left.start)?,
+            ];
             let rows: Vec<_> = merges.iter().map(|merge| merge.row).collect();
             let answers = comparator.apply(&pairs, &rows)?;
-            let answers = answers.as_primitive_opt::<Int32Type>().ok_or_else(|| wrong_layout(&answers))?;
+            let answers = answers
+                .as_primitive_opt::<Int32Type>()
+                .ok_or_else(|| wrong_layout(&answers))?;
             for (merge, answer) in merges.iter_mut().zip(answers) {
                 let side = match answer {
                     Some(-1) => &mut merge.right,
                     Some(0 | 1) => &mut merge.left,
-                    _ => return Err(invalid_argument("Lambda comparator must return either -1, 0, or 1")),
+                    _ => {
+                        return Err(invalid_argument(
+                            "Lambda comparator must return either -1, 0, or 1",
+                        ));
+                    }
                 };
                 chosen.places[merge.next] = unmerged[side.start];
                 side.start += 1;
                 merge.next += 1;
                 if merge.right.is_empty() {
-                    chosen.places[merge.next..merge.right.end].copy_from_slice(&unmerged[merge.left.clone()]);
+                    chosen.places[merge.next..merge.right.end]
+                        .copy_from_slice(&unmerged[merge.left.clone()]);
                 }
             }
             // When the left runs out, the rest of the right is already in its place.

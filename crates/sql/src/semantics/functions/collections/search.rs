@@ -29,13 +29,15 @@ fn matcher(
     let wanted = args.array(1)?;
     let compare = comparator(&arrays.elements, wanted, Purpose::Equality)?;
     let (is_null, mask) = (null_test(&arrays.elements), row_mask(wanted));
-    Ok(move |place: usize, row: usize| match compare(place, row & mask) {
-        Outcome::Unknown if is_null(place) => Ok(None),
-        Outcome::Unknown => Err(Error::not_supported(
-            "Searching an array is not supported where a NULL within an element decides",
-        )),
-        outcome => Ok(Some(outcome == Outcome::Equal)),
-    })
+    Ok(
+        move |place: usize, row: usize| match compare(place, row & mask) {
+            Outcome::Unknown if is_null(place) => Ok(None),
+            Outcome::Unknown => Err(Error::not_supported(
+                "Searching an array is not supported where a NULL within an element decides",
+            )),
+            outcome => Ok(Some(outcome == Outcome::Equal)),
+        },
+    )
 }
 
 fn contains(args: &Arguments) -> Result<ArrayRef> {
@@ -86,7 +88,10 @@ fn contains_sequence(args: &Arguments) -> Result<ArrayRef> {
     let (arrays, sequences) = (Collections::new(args, 0)?, Collections::new(args, 1)?);
     let identities = Identities::of(&[&arrays.elements, &sequences.elements])?;
     args.map_booleans(|row| {
-        let wanted: Vec<_> = sequences.at(row).map(|place| identities.key(1, place)).collect();
+        let wanted: Vec<_> = sequences
+            .at(row)
+            .map(|place| identities.key(1, place))
+            .collect();
         // How many of `wanted` are matched after one more element, when `matched` were before it.
         let advance = |fallbacks: &[usize], mut matched: usize, element: &[u8]| {
             while matched > 0 && wanted[matched] != element {
@@ -100,9 +105,12 @@ fn contains_sequence(args: &Arguments) -> Result<ArrayRef> {
             fallbacks.push(matched);
         }
         matched = 0;
-        Ok(Some(wanted.is_empty() || arrays.at(row).any(|place| {
-            matched = advance(&fallbacks, matched, identities.key(0, place));
-            matched == wanted.len()
-        })))
+        Ok(Some(
+            wanted.is_empty()
+                || arrays.at(row).any(|place| {
+                    matched = advance(&fallbacks, matched, identities.key(0, place));
+                    matched == wanted.len()
+                }),
+        ))
     })
 }

@@ -12,7 +12,9 @@ use crate::semantics::collections::check_values;
 use crate::semantics::expression::{bigint_literal, exactly, invalid_argument};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::number::power_of_ten;
-use crate::semantics::signature::Parameter::{self, Bigint, Custom, Date, DayToSecond, YearToMonth};
+use crate::semantics::signature::Parameter::{
+    self, Bigint, Custom, Date, DayToSecond, YearToMonth,
+};
 use crate::semantics::signature::returns::FIRST;
 use crate::semantics::signature::{Function, Returns};
 use crate::semantics::time::{Day, MICROS_PER_DAY, MILLIS_PER_DAY, add_months_to_timestamp};
@@ -46,21 +48,36 @@ fn of_timestamps(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     };
     let ty = SqlType::Timestamp(digits);
     let tick = power_of_ten(SqlType::MAX_TIME_PRECISION.saturating_sub(digits)) as i64;
-    let (start, stop) = (cast(start, &ty, false, session)?, cast(stop, &ty, false, session)?);
+    let (start, stop) = (
+        cast(start, &ty, false, session)?,
+        cast(stop, &ty, false, session)?,
+    );
     Ok(SEQUENCE.call(vec![start, stop, step, bigint_literal(tick)], array_of(ty)))
 }
 
 fn sequence(args: &Arguments) -> Result<ArrayRef> {
     let (starts, stops) = (args.integers(0)?, args.integers(1)?);
-    let (steps, ticks) = (args.optional(2, Arguments::integers)?, args.optional(3, Arguments::integers)?);
+    let (steps, ticks) = (
+        args.optional(2, Arguments::integers)?,
+        args.optional(3, Arguments::integers)?,
+    );
     let layout = args.array(0)?.data_type();
     let of_dates = *layout == DataType::Date32;
-    let in_months = args.arrays().get(2).is_some_and(|steps| matches!(steps.data_type(), DataType::Interval(_)));
+    let in_months = args
+        .arrays()
+        .get(2)
+        .is_some_and(|steps| matches!(steps.data_type(), DataType::Interval(_)));
     let mut values = Vec::<i64>::new();
     let (lengths, nulls) = args.map_rows(|row| {
         let (start, stop) = (starts.at(row), stops.at(row));
         let step: i128 = match (steps.as_ref().map(|steps| steps.at(row)), &ticks) {
-            (None, _) => if stop < start { -1 } else { 1 },
+            (None, _) => {
+                if stop < start {
+                    -1
+                } else {
+                    1
+                }
+            }
             (Some(months), _) if in_months => months.into(),
             (Some(millis), _) if of_dates => in_days(millis)?.into(),
             (Some(millis), Some(ticks)) => in_micros(millis, ticks.at(row))?,
@@ -70,10 +87,16 @@ fn sequence(args: &Arguments) -> Result<ArrayRef> {
             return Err(invalid_argument("step must not be zero"));
         }
         if stop != start && (stop > start) != (step > 0) {
-            return Err(invalid_argument("The step of a sequence must lead from its start towards its stop"));
+            return Err(invalid_argument(
+                "The step of a sequence must lead from its start towards its stop",
+            ));
         }
         let distance = if in_months {
-            months_apart(start.min(stop), start.max(stop), if of_dates { 1 } else { MICROS_PER_DAY })
+            months_apart(
+                start.min(stop),
+                start.max(stop),
+                if of_dates { 1 } else { MICROS_PER_DAY },
+            )
         } else {
             start.abs_diff(stop)
         };
@@ -104,7 +127,9 @@ fn sequence(args: &Arguments) -> Result<ArrayRef> {
 
 fn in_days(millis: i64) -> Result<i64> {
     if millis % MILLIS_PER_DAY != 0 {
-        return Err(invalid_argument("sequence step must be a day interval if start and end values are dates"));
+        return Err(invalid_argument(
+            "sequence step must be a day interval if start and end values are dates",
+        ));
     }
     Ok(millis / MILLIS_PER_DAY)
 }
@@ -121,7 +146,12 @@ fn in_micros(millis: i64, tick: i64) -> Result<i128> {
 
 /// The whole months between two dates or timestamps, judged to the millisecond as Trino does.
 fn months_apart(earlier: i64, later: i64, units_per_day: i64) -> u64 {
-    let split = |value: i64| (value.div_euclid(units_per_day), value.rem_euclid(units_per_day) / 1000);
+    let split = |value: i64| {
+        (
+            value.div_euclid(units_per_day),
+            value.rem_euclid(units_per_day) / 1000,
+        )
+    };
     let (earlier, later) = (split(earlier), split(later));
     let (from, to) = (Day::new(earlier.0), Day::new(later.0));
     let months = (to.year() - from.year()) * 12 + to.month() - from.month();

@@ -48,7 +48,11 @@ fn intersect(args: &Arguments) -> Result<ArrayRef> {
     let mut wanted = HashSet::new();
     let chosen = args.choose(|row, places| {
         let (left, right) = (all[0].at(row), all[1].at(row));
-        let (longer, shorter) = if left.len() < right.len() { (right, left) } else { (left, right) };
+        let (longer, shorter) = if left.len() < right.len() {
+            (right, left)
+        } else {
+            (left, right)
+        };
         wanted.clear();
         wanted.extend(shorter.map(|place| identities.key(0, place)));
         places.extend(longer.filter(|&place| wanted.remove(&identities.key(0, place))));
@@ -66,7 +70,11 @@ fn except(args: &Arguments) -> Result<ArrayRef> {
         seen.clear();
         seen.extend(others.at(row).map(|place| identities.key(1, place)));
         let keeps_all = seen.is_empty();
-        places.extend(arrays.at(row).filter(|&place| keeps_all || seen.insert(identities.key(0, place))));
+        places.extend(
+            arrays
+                .at(row)
+                .filter(|&place| keeps_all || seen.insert(identities.key(0, place))),
+        );
         Ok(())
     })?;
     arrays.keep(args, chosen)
@@ -74,12 +82,17 @@ fn except(args: &Arguments) -> Result<ArrayRef> {
 
 fn histogram(args: &Arguments) -> Result<ArrayRef> {
     let arrays = Collections::new(args, 0)?;
-    let (identities, is_null) = (Identities::of(&[&arrays.elements])?, null_test(&arrays.elements));
+    let (identities, is_null) = (
+        Identities::of(&[&arrays.elements])?,
+        null_test(&arrays.elements),
+    );
     let (mut entries, mut counts) = (HashMap::new(), Vec::<i64>::new());
     let chosen = args.choose(|row, places| {
         entries.clear();
         for place in arrays.at(row).filter(|&place| !is_null(place)) {
-            let entry = *entries.entry(identities.key(0, place)).or_insert(counts.len());
+            let entry = *entries
+                .entry(identities.key(0, place))
+                .or_insert(counts.len());
             if entry == counts.len() {
                 places.push(place);
                 counts.push(0);
@@ -89,5 +102,10 @@ fn histogram(args: &Arguments) -> Result<ArrayRef> {
         Ok(())
     })?;
     let keys = chosen.take(&arrays.elements)?;
-    args.finish_maps(chosen.lengths, chosen.nulls, keys, Arc::new(Int64Array::from(counts)))
+    args.finish_maps(
+        chosen.lengths,
+        chosen.nulls,
+        keys,
+        Arc::new(Int64Array::from(counts)),
+    )
 }

@@ -16,16 +16,49 @@ use crate::semantics::signature::returns::{BIGINT, BOOLEAN, JSON};
 const CONTAINS: &[&str] = &["json_array_contains"];
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::kernel(&["json_array_length"], &[DOCUMENT], BIGINT, Kernel::new("$json_array_length", length)),
-    Function::kernel(&["json_array_get"], &[DOCUMENT, Bigint], JSON, Kernel::new("$json_array_get", get)),
-    Function::kernel(CONTAINS, &[DOCUMENT, Boolean], BOOLEAN, Kernel::new("$json_has_boolean", has_boolean)),
-    Function::kernel(CONTAINS, &[DOCUMENT, Bigint], BOOLEAN, Kernel::new("$json_has_integer", has_integer)),
-    Function::kernel(CONTAINS, &[DOCUMENT, Double], BOOLEAN, Kernel::new("$json_has_float", has_float)),
-    Function::kernel(CONTAINS, &[DOCUMENT, Varchar], BOOLEAN, Kernel::new("$json_has_text", has_text)),
+    Function::kernel(
+        &["json_array_length"],
+        &[DOCUMENT],
+        BIGINT,
+        Kernel::new("$json_array_length", length),
+    ),
+    Function::kernel(
+        &["json_array_get"],
+        &[DOCUMENT, Bigint],
+        JSON,
+        Kernel::new("$json_array_get", get),
+    ),
+    Function::kernel(
+        CONTAINS,
+        &[DOCUMENT, Boolean],
+        BOOLEAN,
+        Kernel::new("$json_has_boolean", has_boolean),
+    ),
+    Function::kernel(
+        CONTAINS,
+        &[DOCUMENT, Bigint],
+        BOOLEAN,
+        Kernel::new("$json_has_integer", has_integer),
+    ),
+    Function::kernel(
+        CONTAINS,
+        &[DOCUMENT, Double],
+        BOOLEAN,
+        Kernel::new("$json_has_float", has_float),
+    ),
+    Function::kernel(
+        CONTAINS,
+        &[DOCUMENT, Varchar],
+        BOOLEAN,
+        Kernel::new("$json_has_text", has_text),
+    ),
 ];
 
 /// `read` is given a reader that has just opened the array.
-fn in_array<'a, T>(document: &'a str, read: impl FnOnce(&mut Reader<'a>) -> Read<T>) -> Result<Option<T>> {
+fn in_array<'a, T>(
+    document: &'a str,
+    read: impl FnOnce(&mut Reader<'a>) -> Read<T>,
+) -> Result<Option<T>> {
     let mut reader = Reader::new(document);
     match reader.token() {
         Ok(Token::Array) => Fault::forgive(read(&mut reader)),
@@ -87,7 +120,10 @@ fn contains(document: &str, is_sought: impl Fn(Token<'_>) -> bool) -> Result<Opt
 fn has_boolean(args: &Arguments) -> Result<ArrayRef> {
     let (documents, sought) = (args.texts(0)?, args.booleans(1)?);
     args.map_booleans(|row| {
-        contains(documents.at(row), |token| matches!(token, Token::Boolean(value) if value == sought.at(row)))
+        contains(
+            documents.at(row),
+            |token| matches!(token, Token::Boolean(value) if value == sought.at(row)),
+        )
     })
 }
 
@@ -115,6 +151,9 @@ fn has_float(args: &Arguments) -> Result<ArrayRef> {
 fn has_text(args: &Arguments) -> Result<ArrayRef> {
     let (documents, sought) = (args.texts(0)?, args.texts(1)?);
     args.map_booleans(|row| {
-        contains(documents.at(row), |token| matches!(token, Token::Text(text) if text.equals(sought.at(row))))
+        contains(
+            documents.at(row),
+            |token| matches!(token, Token::Text(text) if text.equals(sought.at(row))),
+        )
     })
 }

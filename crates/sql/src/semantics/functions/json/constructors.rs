@@ -40,15 +40,20 @@ fn as_json(value: Typed, is_json: &Typed, session: &Session) -> Result<Typed> {
     let plain = if is_number(&ty) || ty == SqlType::Boolean {
         value
     } else {
-        cast(value, &SqlType::VARCHAR, false, session)
-            .map_err(|_| Error::not_supported(format!("A value of type {ty} cannot be put into JSON this way")))?
+        cast(value, &SqlType::VARCHAR, false, session).map_err(|_| {
+            Error::not_supported(format!(
+                "A value of type {ty} cannot be put into JSON this way"
+            ))
+        })?
     };
     cast(plain, &SqlType::Json, false, session)
 }
 
 fn rewrite(args: &Arguments) -> Result<ArrayRef> {
     let texts = args.texts(0)?;
-    args.map_texts(|row, out| read_document(texts.at(row)).map(|root| root.write(out, Style::Escaped)))
+    args.map_texts(|row, out| {
+        read_document(texts.at(row)).map(|root| root.write(out, Style::Escaped))
+    })
 }
 
 fn plan_array(args: Vec<Typed>, session: &Session) -> Result<Typed> {
@@ -65,7 +70,10 @@ fn plan_object(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let mut planned: Vec<_> = args.by_ref().take(2).collect();
     for (key, value, is_json) in args.tuples() {
         if !key.ty.is_text() {
-            return Err(invalid_argument(format!("Invalid type of JSON object key: {}", key.ty)));
+            return Err(invalid_argument(format!(
+                "Invalid type of JSON object key: {}",
+                key.ty
+            )));
         }
         planned.push(cast(key, &SqlType::VARCHAR, false, session)?);
         planned.push(as_json(value, &is_json, session)?);
@@ -78,7 +86,11 @@ fn array(args: &Arguments) -> Result<ArrayRef> {
     let null = (args.texts(0)?.at(0) == "NULL").then_some("null");
     rows.map_texts(|row, out| {
         out.push('[');
-        for (index, value) in columns.iter().filter_map(|column| column.at(row).or(null)).enumerate() {
+        for (index, value) in columns
+            .iter()
+            .filter_map(|column| column.at(row).or(null))
+            .enumerate()
+        {
             out.extend([if index > 0 { "," } else { "" }, value]);
             check_encoded_size(out.len())?;
         }
@@ -96,12 +108,22 @@ fn object(args: &Arguments) -> Result<ArrayRef> {
         members.clear();
         seen.clear();
         for (keys, values) in columns.iter().tuples() {
-            let key = keys.at(row).ok_or_else(|| invalid_argument("A key of JSON_OBJECT is NULL"))?;
+            let key = keys
+                .at(row)
+                .ok_or_else(|| invalid_argument("A key of JSON_OBJECT is NULL"))?;
             match values.at(row).or(null) {
                 None => {}
                 Some(value) if seen.insert(key) => members.push((key, value)),
-                Some(_) if unique => return Err(invalid_argument("duplicate key passed to JSON_OBJECT function")),
-                Some(_) => return Err(Error::not_supported("cannot construct a JSON object with duplicate key")),
+                Some(_) if unique => {
+                    return Err(invalid_argument(
+                        "duplicate key passed to JSON_OBJECT function",
+                    ));
+                }
+                Some(_) => {
+                    return Err(Error::not_supported(
+                        "cannot construct a JSON object with duplicate key",
+                    ));
+                }
             }
         }
         let count = members.len();
@@ -120,7 +142,9 @@ fn object(args: &Arguments) -> Result<ArrayRef> {
 
 /// The key's place in a Java `HashMap` of that many, in whose order Trino writes the members.
 fn java_bucket(key: &str, count: usize) -> usize {
-    let hash = key.encode_utf16().fold(0_u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    let hash = key.encode_utf16().fold(0_u32, |hash, unit| {
+        hash.wrapping_mul(31).wrapping_add(unit.into())
+    });
     let buckets = (count * 4).div_ceil(3).next_power_of_two().max(16);
     (hash ^ (hash >> 16)) as usize % buckets
 }

@@ -28,9 +28,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::kernel(&["json_parse"], &[Varchar], JSON, Kernel::new(PARSE, parse)),
     Function::scalar(&["json_format"], &[Json], |args, _| {
         let [json] = exactly(args)?;
-        Ok(Typed { expr: json.expr, ty: SqlType::VARCHAR })
+        Ok(Typed {
+            expr: json.expr,
+            ty: SqlType::VARCHAR,
+        })
     }),
-    Function::kernel(&["is_json_scalar"], &[DOCUMENT], BOOLEAN, Kernel::new("$is_json_scalar", is_scalar)),
+    Function::kernel(
+        &["is_json_scalar"],
+        &[DOCUMENT],
+        BOOLEAN,
+        Kernel::new("$is_json_scalar", is_scalar),
+    ),
 ];
 
 /// JSON text with its keys sorted and no blanks, so that equal values have equal text.
@@ -57,8 +65,9 @@ fn parse(args: &Arguments) -> Result<ArrayRef> {
     let texts = args.texts(0)?;
     args.map_texts(|row, out| {
         let text = texts.at(row);
-        Fault::forgive(write_canonical(out, text))?
-            .ok_or_else(|| invalid_argument(format!("Cannot convert value to JSON: '{}'", excerpt(text))))
+        Fault::forgive(write_canonical(out, text))?.ok_or_else(|| {
+            invalid_argument(format!("Cannot convert value to JSON: '{}'", excerpt(text)))
+        })
     })
 }
 

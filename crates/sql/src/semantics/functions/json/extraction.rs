@@ -17,14 +17,24 @@ use crate::semantics::signature::returns::{BIGINT, FIRST, JSON};
 use crate::typed::Typed;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::kernel(&["json_extract"], &[DOCUMENT, Varchar], JSON, Kernel::new("$json_extract", extract)),
+    Function::kernel(
+        &["json_extract"],
+        &[DOCUMENT, Varchar],
+        JSON,
+        Kernel::new("$json_extract", extract),
+    ),
     Function::kernel(
         &["json_extract_scalar"],
         &[DOCUMENT, Varchar],
         scalar_type,
         Kernel::new("$json_extract_scalar", extract_scalar),
     ),
-    Function::kernel(&["json_size"], &[DOCUMENT, Varchar], BIGINT, Kernel::new("$json_size", size)),
+    Function::kernel(
+        &["json_size"],
+        &[DOCUMENT, Varchar],
+        BIGINT,
+        Kernel::new("$json_size", size),
+    ),
 ];
 
 /// A step names an object's key and, if it is a number, an array's index too.
@@ -49,14 +59,20 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
             };
             (key, rest.strip_prefix(']')?)
         };
-        let index = key.parse::<i32>().ok().and_then(|index| index.try_into().ok());
+        let index = key
+            .parse::<i32>()
+            .ok()
+            .and_then(|index| index.try_into().ok());
         steps.push(Step { key, index });
     }
     Some(steps)
 }
 
 fn bare_key(text: &str, allowed: impl Fn(char) -> bool) -> Option<(String, &str)> {
-    let (key, rest) = text.split_at(text.find(|character| !allowed(character)).unwrap_or(text.len()));
+    let (key, rest) = text.split_at(
+        text.find(|character| !allowed(character))
+            .unwrap_or(text.len()),
+    );
     (!key.is_empty()).then(|| (key.to_owned(), rest))
 }
 
@@ -66,7 +82,9 @@ fn quoted_key(text: &str) -> Option<(String, &str)> {
     loop {
         key.push(match characters.next()? {
             '"' => return Some((key, characters.as_str())),
-            '\\' => characters.next().filter(|next| matches!(next, '"' | '\\'))?,
+            '\\' => characters
+                .next()
+                .filter(|next| matches!(next, '"' | '\\'))?,
             character => character,
         });
     }
@@ -109,12 +127,20 @@ struct Extractor<'a> {
 
 impl<'a> Extractor<'a> {
     fn new(args: &'a Arguments) -> Result<Self> {
-        Ok(Self { documents: args.texts(0)?, paths: args.texts(1)?, steps: Compiled::new() })
+        Ok(Self {
+            documents: args.texts(0)?,
+            paths: args.texts(1)?,
+            steps: Compiled::new(),
+        })
     }
 
     /// `read` is given a reader that stands before the value at the row's path.
     #[inline]
-    fn read<T>(&mut self, row: usize, read: impl FnOnce(&mut Reader<'a>) -> Read<Option<T>>) -> Result<Option<T>> {
+    fn read<T>(
+        &mut self,
+        row: usize,
+        read: impl FnOnce(&mut Reader<'a>) -> Read<Option<T>>,
+    ) -> Result<Option<T>> {
         let steps = self.steps.get(self.paths.at(row), |path| {
             parse_path(path).ok_or_else(|| invalid_argument(format!("Invalid JSON path: '{path}'")))
         })?;
@@ -130,7 +156,9 @@ impl<'a> Extractor<'a> {
 
 fn extract(args: &Arguments) -> Result<ArrayRef> {
     let mut extractor = Extractor::new(args)?;
-    args.map_optional_texts(&mut |row, out| extractor.read(row, |reader| copy_value(reader, out).map(Some)))
+    args.map_optional_texts(&mut |row, out| {
+        extractor.read(row, |reader| copy_value(reader, out).map(Some))
+    })
 }
 
 fn scalar_type(args: &[Typed]) -> SqlType {
@@ -142,7 +170,9 @@ fn scalar_type(args: &[Typed]) -> SqlType {
 
 fn extract_scalar(args: &Arguments) -> Result<ArrayRef> {
     let mut extractor = Extractor::new(args)?;
-    args.map_optional_texts(&mut |row, out| extractor.read(row, |reader| Ok(reader.token()?.write_plain(out))))
+    args.map_optional_texts(&mut |row, out| {
+        extractor.read(row, |reader| Ok(reader.token()?.write_plain(out)))
+    })
 }
 
 fn size(args: &Arguments) -> Result<ArrayRef> {

@@ -12,11 +12,11 @@ mod tree;
 
 use super::Family;
 
+pub(in crate::semantics) use self::documents::{canonical_json, parsed_text};
 pub(in crate::semantics) use self::reader::{Fault, Read, Reader, Token};
 pub(in crate::semantics) use self::strings::{compare_utf16, write_string};
 pub(in crate::semantics) use self::tree::{Node, Style, write_float, write_java_decimal};
 pub(in crate::semantics) use super::text::limits::{check_encoded_size, excerpt};
-pub(in crate::semantics) use self::documents::{canonical_json, parsed_text};
 
 pub(super) const FAMILY: Family = Family {
     tables: &[

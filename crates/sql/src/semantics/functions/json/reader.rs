@@ -70,7 +70,12 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0, just_opened: false }
+        Self {
+            text,
+            at: 0,
+            depth: 0,
+            just_opened: false,
+        }
     }
 
     /// Reads the start of a value. After a bracket, go on with [`Self::next_element`],
@@ -142,7 +147,8 @@ impl<'a> Reader<'a> {
 
     /// Checks that only blanks are left.
     pub fn end(&mut self) -> Read<()> {
-        self.peek_past_blanks().map_or(Ok(()), |_| Err(Fault::Malformed))
+        self.peek_past_blanks()
+            .map_or(Ok(()), |_| Err(Fault::Malformed))
     }
 
     #[inline]
@@ -168,7 +174,11 @@ impl<'a> Reader<'a> {
     #[inline]
     fn expect(&mut self, byte: u8) -> Read<()> {
         self.peek_past_blanks();
-        if self.take(byte) { Ok(()) } else { Err(Fault::Malformed) }
+        if self.take(byte) {
+            Ok(())
+        } else {
+            Err(Fault::Malformed)
+        }
     }
 
     #[inline]
@@ -185,7 +195,11 @@ impl<'a> Reader<'a> {
         self.at += 1;
         self.depth += 1;
         self.just_opened = true;
-        if self.depth > MAX_DEPTH { Err(Fault::TooDeep) } else { Ok(token) }
+        if self.depth > MAX_DEPTH {
+            Err(Fault::TooDeep)
+        } else {
+            Ok(token)
+        }
     }
 
     #[inline]
@@ -196,12 +210,22 @@ impl<'a> Reader<'a> {
             self.depth = self.depth.saturating_sub(1);
             return Ok(false);
         }
-        if first || self.take(b',') { Ok(true) } else { Err(Fault::Malformed) }
+        if first || self.take(b',') {
+            Ok(true)
+        } else {
+            Err(Fault::Malformed)
+        }
     }
 
     fn word(&mut self, word: &str, token: Token<'a>) -> Read<Token<'a>> {
-        let rest = self.rest().strip_prefix(word.as_bytes()).ok_or(Fault::Malformed)?;
-        if rest.first().is_some_and(|&next| next.is_ascii_alphanumeric() || next == b'_' || !next.is_ascii()) {
+        let rest = self
+            .rest()
+            .strip_prefix(word.as_bytes())
+            .ok_or(Fault::Malformed)?;
+        if rest
+            .first()
+            .is_some_and(|&next| next.is_ascii_alphanumeric() || next == b'_' || !next.is_ascii())
+        {
             return Err(Fault::Malformed);
         }
         self.at += word.len();
@@ -210,9 +234,17 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn digits(&mut self) -> Read<usize> {
-        let count = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = self
+            .rest()
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
         self.at += count;
-        if count > 0 { Ok(count) } else { Err(Fault::Malformed) }
+        if count > 0 {
+            Ok(count)
+        } else {
+            Err(Fault::Malformed)
+        }
     }
 
     #[inline]
@@ -235,7 +267,11 @@ impl<'a> Reader<'a> {
             return Err(Fault::Malformed);
         }
         let number = self.since(start)?;
-        Ok(if self.at == whole_end { Token::Integer(number) } else { Token::Float(number) })
+        Ok(if self.at == whole_end {
+            Token::Integer(number)
+        } else {
+            Token::Float(number)
+        })
     }
 
     #[inline]
@@ -250,8 +286,16 @@ impl<'a> Reader<'a> {
             }
             escaped = true;
             self.at += match self.rest() {
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()) => 6,
+                [
+                    b'\\',
+                    b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
+                    ..,
+                ] => 2,
+                [b'\\', b'u', a, b, c, d, ..]
+                    if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()) =>
+                {
+                    6
+                }
                 _ => return Err(Fault::Malformed),
             };
         }

@@ -32,12 +32,17 @@ struct Parser<'a>(&'a str);
 
 impl<'a> Parser<'a> {
     fn take(&mut self, symbol: &str) -> bool {
-        self.0.trim_start().strip_prefix(symbol).map(|rest| self.0 = rest).is_some()
+        self.0
+            .trim_start()
+            .strip_prefix(symbol)
+            .map(|rest| self.0 = rest)
+            .is_some()
     }
 
     fn word(&mut self) -> &'a str {
         let text = self.0.trim_start();
-        let end = text.find(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+        let end =
+            text.find(|character: char| !character.is_ascii_alphanumeric() && character != '_');
         let (word, rest) = text.split_at(end.unwrap_or(text.len()));
         self.0 = rest;
         word
@@ -47,7 +52,11 @@ impl<'a> Parser<'a> {
         self.take("$").then_some(())?;
         let mut steps = Vec::new();
         while !self.0.trim_start().is_empty() {
-            steps.push(if self.take(".") { self.member()? } else { self.subscripts()? });
+            steps.push(if self.take(".") {
+                self.member()?
+            } else {
+                self.subscripts()?
+            });
         }
         Some(steps)
     }
@@ -81,7 +90,14 @@ impl<'a> Parser<'a> {
         let mut ranges = Vec::new();
         loop {
             let from = self.index()?;
-            ranges.push((from, if self.take("to ") { self.index()? } else { from }));
+            ranges.push((
+                from,
+                if self.take("to ") {
+                    self.index()?
+                } else {
+                    from
+                },
+            ));
             if !self.take(",") {
                 return self.take("]").then_some(Step::Elements(ranges));
             }
@@ -125,7 +141,9 @@ impl Path {
                 match step {
                     Step::Member(name) => self.members(item, Some(name), &mut items)?,
                     Step::AnyMember => self.members(item, None, &mut items)?,
-                    Step::Elements(ranges) => self.ranges(self.elements(item)?, ranges, &mut items)?,
+                    Step::Elements(ranges) => {
+                        self.ranges(self.elements(item)?, ranges, &mut items)?
+                    }
                     Step::AnyElement => items.extend(self.elements(item)?),
                 }
                 check_count(items.len())?;
@@ -142,7 +160,12 @@ impl Path {
         Ok(())
     }
 
-    fn members<'t, 'a>(&self, item: &'t Node<'a>, name: Option<&str>, found: &mut Vec<&'t Node<'a>>) -> Result<()> {
+    fn members<'t, 'a>(
+        &self,
+        item: &'t Node<'a>,
+        name: Option<&str>,
+        found: &mut Vec<&'t Node<'a>>,
+    ) -> Result<()> {
         let objects = match item {
             Node::Array(elements) if !self.strict => elements.as_slice(),
             _ => std::slice::from_ref(item),
@@ -153,7 +176,9 @@ impl Path {
                 continue;
             };
             let count = found.len();
-            let named = members.iter().filter(|member| name.is_none_or(|name| member.key.equals(name)));
+            let named = members
+                .iter()
+                .filter(|member| name.is_none_or(|name| member.key.equals(name)));
             found.extend(named.map(|member| &member.value));
             if name.is_some() && found.len() == count {
                 self.mismatch("the object has no such member")?;
@@ -165,7 +190,9 @@ impl Path {
     fn elements<'t, 'a>(&self, item: &'t Node<'a>) -> Result<&'t [Node<'a>]> {
         match item {
             Node::Array(elements) => Ok(elements.as_slice()),
-            _ => self.mismatch("only an array has elements").map(|()| std::slice::from_ref(item)),
+            _ => self
+                .mismatch("only an array has elements")
+                .map(|()| std::slice::from_ref(item)),
         }
     }
 
@@ -185,7 +212,9 @@ impl Path {
             if from < 0 || to > last || from > to {
                 self.mismatch("the subscript is outside the array")?;
             }
-            found.extend((from.max(0)..=to.min(last)).filter_map(|place| elements.get(place as usize)));
+            found.extend(
+                (from.max(0)..=to.min(last)).filter_map(|place| elements.get(place as usize)),
+            );
             check_count(found.len())?;
         }
         Ok(())

@@ -26,7 +26,9 @@ impl<'a> Quoted<'a> {
 
     #[inline]
     fn inner(self) -> &'a str {
-        self.source.get(1..self.source.len().saturating_sub(1)).unwrap_or_default()
+        self.source
+            .get(1..self.source.len().saturating_sub(1))
+            .unwrap_or_default()
     }
 
     /// Escapes name UTF-16 units, and may name half of a pair.
@@ -53,7 +55,11 @@ impl<'a> Quoted<'a> {
 
     #[inline]
     pub fn equals(self, text: &str) -> bool {
-        if self.escaped { self.units().eq(text.encode_utf16()) } else { self.inner() == text }
+        if self.escaped {
+            self.units().eq(text.encode_utf16())
+        } else {
+            self.inner() == text
+        }
     }
 
     pub fn compare(self, other: Self) -> Ordering {

@@ -52,7 +52,11 @@ impl<'a> Node<'a> {
                 let mut members = Vec::new();
                 while let Some(key) = reader.next_key()? {
                     let value = Self::read_in_order(reader, sorted)?;
-                    members.push(Member { key, value, place: members.len() });
+                    members.push(Member {
+                        key,
+                        value,
+                        place: members.len(),
+                    });
                 }
                 arrange(&mut members, sorted);
                 Self::Object(members)

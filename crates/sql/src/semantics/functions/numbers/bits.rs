@@ -43,7 +43,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         &["bitwise_left_shift"],
         &[Whole, Integer],
         FIRST,
-        Kernel::new("$left_shift", |args| shift(args, |value, _, by| value << by)),
+        Kernel::new("$left_shift", |args| {
+            shift(args, |value, _, by| value << by)
+        }),
     ),
     Function::kernel(
         &["bitwise_right_shift"],

@@ -12,9 +12,9 @@ use crate::semantics::kernel::Kernel;
 use crate::semantics::number::{
     divide_half_up, exact_range, power_of_ten, precision_and_scale, scale_of,
 };
-use crate::semantics::signature::{Function, Parameter};
 use crate::semantics::signature::Parameter::{Decimal, Float, Integer, Whole};
 use crate::semantics::signature::returns::FIRST;
+use crate::semantics::signature::{Function, Parameter};
 use crate::typed::Typed;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -77,9 +77,8 @@ const CEIL: Kernel = Kernel::new("$ceil", |args| {
     drop_fraction(args, |digits, one| -(-digits).div_euclid(one))
 });
 const TRUNCATE: Kernel = Kernel::new("$truncate", |args| drop_fraction(args, i128::div));
-const ROUND_TO_PLACES: Kernel = Kernel::new("$round_to_places", |args| {
-    to_places(args, divide_half_up)
-});
+const ROUND_TO_PLACES: Kernel =
+    Kernel::new("$round_to_places", |args| to_places(args, divide_half_up));
 const TRUNCATE_TO_PLACES: Kernel =
     Kernel::new("$truncate_to_places", |args| to_places(args, i128::div));
 

@@ -9,26 +9,60 @@ use crate::semantics::arguments::Arguments;
 use crate::semantics::coercion::can_coerce;
 use crate::semantics::expression::invalid_argument;
 use crate::semantics::kernel::{Kernel, Run};
+use crate::semantics::signature::Function;
 use crate::semantics::signature::Parameter::{self, Bigint, Custom, Double, Integer, Varbinary};
 use crate::semantics::signature::returns::{BIGINT, DOUBLE, INTEGER, REAL, VARBINARY};
-use crate::semantics::signature::Function;
 
-const AS_REAL: Parameter = Custom("real", |ty| can_coerce(ty, &SqlType::Real).then_some(SqlType::Real));
+const AS_REAL: Parameter = Custom("real", |ty| {
+    can_coerce(ty, &SqlType::Real).then_some(SqlType::Real)
+});
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    to_bytes(&["concat"], &[Varbinary, Varbinary], "$concat_bytes", concat).variadic(),
-    to_bytes(&["substr"], &[Varbinary, Bigint, Bigint], "$substring_bytes", substring).optional(1),
+    to_bytes(
+        &["concat"],
+        &[Varbinary, Varbinary],
+        "$concat_bytes",
+        concat,
+    )
+    .variadic(),
+    to_bytes(
+        &["substr"],
+        &[Varbinary, Bigint, Bigint],
+        "$substring_bytes",
+        substring,
+    )
+    .optional(1),
     to_bytes(&["reverse"], &[Varbinary], "$reverse_bytes", reverse),
-    to_bytes(&["lpad"], &[Varbinary, Bigint, Varbinary], "$lpad_bytes", |args| pad(args, true)),
-    to_bytes(&["rpad"], &[Varbinary, Bigint, Varbinary], "$rpad_bytes", |args| pad(args, false)),
-    to_bytes(&["to_big_endian_32"], &[Integer], "$to_big_endian_32", |args| {
-        let values = args.numbers::<i32>(0)?;
-        map_fixed(args, |row| values.at(row).to_be_bytes())
-    }),
-    to_bytes(&["to_big_endian_64"], &[Bigint], "$to_big_endian_64", |args| {
-        let values = args.numbers::<i64>(0)?;
-        map_fixed(args, |row| values.at(row).to_be_bytes())
-    }),
+    to_bytes(
+        &["lpad"],
+        &[Varbinary, Bigint, Varbinary],
+        "$lpad_bytes",
+        |args| pad(args, true),
+    ),
+    to_bytes(
+        &["rpad"],
+        &[Varbinary, Bigint, Varbinary],
+        "$rpad_bytes",
+        |args| pad(args, false),
+    ),
+    to_bytes(
+        &["to_big_endian_32"],
+        &[Integer],
+        "$to_big_endian_32",
+        |args| {
+            let values = args.numbers::<i32>(0)?;
+            map_fixed(args, |row| values.at(row).to_be_bytes())
+        },
+    ),
+    to_bytes(
+        &["to_big_endian_64"],
+        &[Bigint],
+        "$to_big_endian_64",
+        |args| {
+            let values = args.numbers::<i64>(0)?;
+            map_fixed(args, |row| values.at(row).to_be_bytes())
+        },
+    ),
     to_bytes(&["to_ieee754_32"], &[AS_REAL], "$to_ieee754_32", |args| {
         let values = args.numbers::<f32>(0)?;
         map_fixed(args, |row| values.at(row).to_be_bytes())
@@ -37,26 +71,51 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let values = args.numbers::<f64>(0)?;
         map_fixed(args, |row| values.at(row).to_be_bytes())
     }),
-    Function::kernel(&["length"], &[Varbinary], BIGINT, Kernel::new("$byte_length", |args| {
-        let bytes = args.bytes(0)?;
-        args.map_numbers(|row| Ok(bytes.at(row).len() as i64))
-    })),
-    Function::kernel(&["from_big_endian_32"], &[Varbinary], INTEGER, Kernel::new("$from_big_endian_32", |args| {
-        let bytes = args.bytes(0)?;
-        args.map_numbers(|row| fixed(bytes.at(row)).map(i32::from_be_bytes))
-    })),
-    Function::kernel(&["from_big_endian_64"], &[Varbinary], BIGINT, Kernel::new("$from_big_endian_64", |args| {
-        let bytes = args.bytes(0)?;
-        args.map_numbers(|row| fixed(bytes.at(row)).map(i64::from_be_bytes))
-    })),
-    Function::kernel(&["from_ieee754_32"], &[Varbinary], REAL, Kernel::new("$from_ieee754_32", |args| {
-        let bytes = args.bytes(0)?;
-        args.map_floats(|row| Ok(f32::from_be_bytes(fixed(bytes.at(row))?).into()))
-    })),
-    Function::kernel(&["from_ieee754_64"], &[Varbinary], DOUBLE, Kernel::new("$from_ieee754_64", |args| {
-        let bytes = args.bytes(0)?;
-        args.map_floats(|row| fixed(bytes.at(row)).map(f64::from_be_bytes))
-    })),
+    Function::kernel(
+        &["length"],
+        &[Varbinary],
+        BIGINT,
+        Kernel::new("$byte_length", |args| {
+            let bytes = args.bytes(0)?;
+            args.map_numbers(|row| Ok(bytes.at(row).len() as i64))
+        }),
+    ),
+    Function::kernel(
+        &["from_big_endian_32"],
+        &[Varbinary],
+        INTEGER,
+        Kernel::new("$from_big_endian_32", |args| {
+            let bytes = args.bytes(0)?;
+            args.map_numbers(|row| fixed(bytes.at(row)).map(i32::from_be_bytes))
+        }),
+    ),
+    Function::kernel(
+        &["from_big_endian_64"],
+        &[Varbinary],
+        BIGINT,
+        Kernel::new("$from_big_endian_64", |args| {
+            let bytes = args.bytes(0)?;
+            args.map_numbers(|row| fixed(bytes.at(row)).map(i64::from_be_bytes))
+        }),
+    ),
+    Function::kernel(
+        &["from_ieee754_32"],
+        &[Varbinary],
+        REAL,
+        Kernel::new("$from_ieee754_32", |args| {
+            let bytes = args.bytes(0)?;
+            args.map_floats(|row| Ok(f32::from_be_bytes(fixed(bytes.at(row))?).into()))
+        }),
+    ),
+    Function::kernel(
+        &["from_ieee754_64"],
+        &[Varbinary],
+        DOUBLE,
+        Kernel::new("$from_ieee754_64", |args| {
+            let bytes = args.bytes(0)?;
+            args.map_floats(|row| fixed(bytes.at(row)).map(f64::from_be_bytes))
+        }),
+    ),
 ];
 
 /// A function whose result is a `varbinary`.
@@ -70,7 +129,10 @@ pub(super) const fn to_bytes(
 }
 
 /// For a result that cannot fail.
-pub(super) fn map_fixed<B: AsRef<[u8]>>(args: &Arguments, compute: impl Fn(usize) -> B) -> Result<ArrayRef> {
+pub(super) fn map_fixed<B: AsRef<[u8]>>(
+    args: &Arguments,
+    compute: impl Fn(usize) -> B,
+) -> Result<ArrayRef> {
     args.map_bytes(|row, out| {
         out.extend_from_slice(compute(row).as_ref());
         Ok(())
@@ -78,11 +140,18 @@ pub(super) fn map_fixed<B: AsRef<[u8]>>(args: &Arguments, compute: impl Fn(usize
 }
 
 fn fixed<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
-    bytes.try_into().map_err(|_| invalid_argument(format!("The input must be {N} bytes long, not {}", bytes.len())))
+    bytes.try_into().map_err(|_| {
+        invalid_argument(format!(
+            "The input must be {N} bytes long, not {}",
+            bytes.len()
+        ))
+    })
 }
 
 fn concat(args: &Arguments) -> Result<ArrayRef> {
-    let parts = (0..args.arrays().len()).map(|index| args.bytes(index)).collect::<Result<Vec<_>>>()?;
+    let parts = (0..args.arrays().len())
+        .map(|index| args.bytes(index))
+        .collect::<Result<Vec<_>>>()?;
     args.map_bytes(|row, out| {
         parts.iter().try_for_each(|part| {
             out.extend_from_slice(part.at(row));
@@ -92,12 +161,25 @@ fn concat(args: &Arguments) -> Result<ArrayRef> {
 }
 
 fn substring(args: &Arguments) -> Result<ArrayRef> {
-    let (values, starts, lengths) = (args.bytes(0)?, args.integers(1)?, args.optional(2, Arguments::integers)?);
+    let (values, starts, lengths) = (
+        args.bytes(0)?,
+        args.integers(1)?,
+        args.optional(2, Arguments::integers)?,
+    );
     args.map_bytes(|row, out| {
         let (bytes, start) = (values.at(row), starts.at(row));
-        let start = if start > 0 { start - 1 } else { start + bytes.len() as i64 };
-        let rest = usize::try_from(start).ok().and_then(|start| bytes.get(start..)).unwrap_or_default();
-        let length = lengths.as_ref().map_or(rest.len(), |lengths| lengths.at(row).max(0) as usize);
+        let start = if start > 0 {
+            start - 1
+        } else {
+            start + bytes.len() as i64
+        };
+        let rest = usize::try_from(start)
+            .ok()
+            .and_then(|start| bytes.get(start..))
+            .unwrap_or_default();
+        let length = lengths
+            .as_ref()
+            .map_or(rest.len(), |lengths| lengths.at(row).max(0) as usize);
         out.extend_from_slice(rest.get(..length).unwrap_or(rest));
         Ok(())
     })

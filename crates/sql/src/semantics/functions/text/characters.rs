@@ -17,16 +17,50 @@ use crate::semantics::signature::Parameter::{self, Bigint, Custom, Varbinary, Va
 use crate::semantics::signature::returns::{INTEGER, VARCHAR};
 
 const ONE_CHARACTER: SqlType = SqlType::Varchar(Some(1));
-const CHARACTER: Parameter = Custom("varchar(1)", |ty| can_coerce(ty, &ONE_CHARACTER).then_some(ONE_CHARACTER));
+const CHARACTER: Parameter = Custom("varchar(1)", |ty| {
+    can_coerce(ty, &ONE_CHARACTER).then_some(ONE_CHARACTER)
+});
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::kernel(&["chr"], &[Bigint], |_| ONE_CHARACTER, Kernel::new("$chr", chr)),
-    Function::kernel(&["codepoint"], &[CHARACTER], INTEGER, Kernel::new("$codepoint", codepoint)),
-    Function::kernel(&["translate"], &[Varchar, Varchar, Varchar], VARCHAR, Kernel::new("$translate", translate)),
-    Function::kernel(&["normalize"], &[Varchar, Varchar], VARCHAR, Kernel::new("$normalize", normalize)).optional(1),
+    Function::kernel(
+        &["chr"],
+        &[Bigint],
+        |_| ONE_CHARACTER,
+        Kernel::new("$chr", chr),
+    ),
+    Function::kernel(
+        &["codepoint"],
+        &[CHARACTER],
+        INTEGER,
+        Kernel::new("$codepoint", codepoint),
+    ),
+    Function::kernel(
+        &["translate"],
+        &[Varchar, Varchar, Varchar],
+        VARCHAR,
+        Kernel::new("$translate", translate),
+    ),
+    Function::kernel(
+        &["normalize"],
+        &[Varchar, Varchar],
+        VARCHAR,
+        Kernel::new("$normalize", normalize),
+    )
+    .optional(1),
     to_bytes(&["to_utf8"], &[Varchar], "$to_utf8", to_utf8),
-    Function::kernel(&["from_utf8"], &[Varbinary, Varchar], VARCHAR, Kernel::new("$from_utf8", from_utf8)).optional(1),
-    Function::kernel(&["from_utf8"], &[Varbinary, Bigint], VARCHAR, Kernel::new("$from_utf8_with_code", from_utf8_with_code)),
+    Function::kernel(
+        &["from_utf8"],
+        &[Varbinary, Varchar],
+        VARCHAR,
+        Kernel::new("$from_utf8", from_utf8),
+    )
+    .optional(1),
+    Function::kernel(
+        &["from_utf8"],
+        &[Varbinary, Bigint],
+        VARCHAR,
+        Kernel::new("$from_utf8_with_code", from_utf8_with_code),
+    ),
 ];
 
 fn character_of(code: i64) -> Result<char> {
@@ -43,7 +77,9 @@ fn codepoint(args: &Arguments) -> Result<ArrayRef> {
     let texts = args.texts(0)?;
     args.map_numbers(|row| match texts.at(row).parse::<char>() {
         Ok(character) => Ok(character as i32),
-        Err(_) => Err(invalid_argument("Input string must be a single character string")),
+        Err(_) => Err(invalid_argument(
+            "Input string must be a single character string",
+        )),
     })
 }
 
@@ -58,7 +94,12 @@ fn translate(args: &Arguments) -> Result<ArrayRef> {
             }
             Ok(table)
         })?;
-        out.extend(texts.at(row).chars().filter_map(|character| table.get(&character).copied().unwrap_or(Some(character))));
+        out.extend(
+            texts
+                .at(row)
+                .chars()
+                .filter_map(|character| table.get(&character).copied().unwrap_or(Some(character))),
+        );
         Ok(())
     })
 }
@@ -72,7 +113,11 @@ fn normalize(args: &Arguments) -> Result<ArrayRef> {
             "NFKC" => ComposingNormalizer::new_nfkc().normalize(text),
             "NFD" => DecomposingNormalizer::new_nfd().normalize(text),
             "NFKD" => DecomposingNormalizer::new_nfkd().normalize(text),
-            _ => return Err(invalid_argument("Normalization form must be one of [NFD, NFC, NFKD, NFKC]")),
+            _ => {
+                return Err(invalid_argument(
+                    "Normalization form must be one of [NFD, NFC, NFKD, NFKC]",
+                ));
+            }
         };
         out.push_str(&normal);
         Ok(())
@@ -99,7 +144,9 @@ pub(super) fn write_repaired(
         }
         out.extend(replacement);
         let faulty = bytes.get(chunk.valid().len()..).unwrap_or_default();
-        bytes = faulty.get(fault_length(faulty, chunk.invalid().len())..).unwrap_or_default();
+        bytes = faulty
+            .get(fault_length(faulty, chunk.invalid().len())..)
+            .unwrap_or_default();
     }
 }
 
@@ -109,23 +156,40 @@ pub(super) fn announced_length(bytes: &[u8]) -> usize {
         length @ 2..=6 => length as usize - 1,
         _ => 0,
     };
-    1 + bytes.iter().skip(1).take(announced).take_while(|byte| byte.leading_ones() == 1).count()
+    1 + bytes
+        .iter()
+        .skip(1)
+        .take(announced)
+        .take_while(|byte| byte.leading_ones() == 1)
+        .count()
 }
 
-fn decode_utf8(args: &Arguments, replacement: impl Fn(usize) -> Result<Option<char>>) -> Result<ArrayRef> {
+fn decode_utf8(
+    args: &Arguments,
+    replacement: impl Fn(usize) -> Result<Option<char>>,
+) -> Result<ArrayRef> {
     let values = args.bytes(0)?;
     args.map_texts(|row, out| {
-        write_repaired(out, values.at(row), replacement(row)?, |faulty, _| announced_length(faulty));
+        write_repaired(out, values.at(row), replacement(row)?, |faulty, _| {
+            announced_length(faulty)
+        });
         Ok(())
     })
 }
 
 fn from_utf8(args: &Arguments) -> Result<ArrayRef> {
     let replacements = args.optional(1, Arguments::texts)?;
-    decode_utf8(args, |row| match replacements.as_ref().map(|replacements| replacements.at(row)) {
-        None => Ok(Some(char::REPLACEMENT_CHARACTER)),
-        Some("") => Ok(None),
-        Some(text) => text.parse::<char>().map(Some).map_err(|_| invalid_argument("The replacement must be empty or a single character")),
+    decode_utf8(args, |row| {
+        match replacements
+            .as_ref()
+            .map(|replacements| replacements.at(row))
+        {
+            None => Ok(Some(char::REPLACEMENT_CHARACTER)),
+            Some("") => Ok(None),
+            Some(text) => text.parse::<char>().map(Some).map_err(|_| {
+                invalid_argument("The replacement must be empty or a single character")
+            }),
+        }
     })
 }
 

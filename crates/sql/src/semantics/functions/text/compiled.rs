@@ -10,7 +10,11 @@ impl<Source: Copy + PartialEq, T> Compiled<Source, T> {
     }
 
     #[inline]
-    pub fn get(&mut self, source: Source, compile: impl FnOnce(Source) -> Result<T>) -> Result<&mut T> {
+    pub fn get(
+        &mut self,
+        source: Source,
+        compile: impl FnOnce(Source) -> Result<T>,
+    ) -> Result<&mut T> {
         self.0.take_if(|(last, _)| *last != source);
         let (_, compiled) = match &mut self.0 {
             Some(entry) => entry,

@@ -23,21 +23,47 @@ const ENCODED: Parameter = Custom("varchar or varbinary", |ty| match ty {
 });
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::kernel(&["to_hex"], &[Varbinary], VARCHAR, Kernel::new("$to_hex", |args| encode(args, write_hex))),
-    Function::kernel(&["to_base32"], &[Varbinary], VARCHAR, Kernel::new("$to_base32", |args| encode(args, write_base32))),
-    Function::kernel(&["to_base64"], &[Varbinary], VARCHAR, Kernel::new("$to_base64", |args| {
-        encode(args, |bytes, out| BASE64.encode_string(bytes, out))
-    })),
-    Function::kernel(&["to_base64url"], &[Varbinary], VARCHAR, Kernel::new("$to_base64url", |args| {
-        encode(args, |bytes, out| BASE64_URL.encode_string(bytes, out))
-    })),
-    to_bytes(&["from_hex"], &[ENCODED], "$from_hex", |args| decode(args, "hexadecimal", read_hex)),
-    to_bytes(&["from_base32"], &[ENCODED], "$from_base32", |args| decode(args, "Base32", read_base32)),
+    Function::kernel(
+        &["to_hex"],
+        &[Varbinary],
+        VARCHAR,
+        Kernel::new("$to_hex", |args| encode(args, write_hex)),
+    ),
+    Function::kernel(
+        &["to_base32"],
+        &[Varbinary],
+        VARCHAR,
+        Kernel::new("$to_base32", |args| encode(args, write_base32)),
+    ),
+    Function::kernel(
+        &["to_base64"],
+        &[Varbinary],
+        VARCHAR,
+        Kernel::new("$to_base64", |args| {
+            encode(args, |bytes, out| BASE64.encode_string(bytes, out))
+        }),
+    ),
+    Function::kernel(
+        &["to_base64url"],
+        &[Varbinary],
+        VARCHAR,
+        Kernel::new("$to_base64url", |args| {
+            encode(args, |bytes, out| BASE64_URL.encode_string(bytes, out))
+        }),
+    ),
+    to_bytes(&["from_hex"], &[ENCODED], "$from_hex", |args| {
+        decode(args, "hexadecimal", read_hex)
+    }),
+    to_bytes(&["from_base32"], &[ENCODED], "$from_base32", |args| {
+        decode(args, "Base32", read_base32)
+    }),
     to_bytes(&["from_base64"], &[ENCODED], "$from_base64", |args| {
         decode(args, "Base64", |text, out| read_base64(&BASE64, text, out))
     }),
     to_bytes(&["from_base64url"], &[ENCODED], "$from_base64url", |args| {
-        decode(args, "Base64 for URLs", |text, out| read_base64(&BASE64_URL, text, out))
+        decode(args, "Base64 for URLs", |text, out| {
+            read_base64(&BASE64_URL, text, out)
+        })
     }),
 ];
 
@@ -46,7 +72,9 @@ static BASE64: GeneralPurpose = base64_engine(&alphabet::STANDARD);
 static BASE64_URL: GeneralPurpose = base64_engine(&alphabet::URL_SAFE);
 
 const fn base64_engine(alphabet: &alphabet::Alphabet) -> GeneralPurpose {
-    let config = PAD.with_decode_allow_trailing_bits(true).with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    let config = PAD
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent);
     GeneralPurpose::new(alphabet, config)
 }
 
@@ -58,9 +86,14 @@ fn encode(args: &Arguments, write: fn(&[u8], &mut String)) -> Result<ArrayRef> {
     })
 }
 
-fn decode(args: &Arguments, encoding: &str, read: fn(&[u8], &mut Vec<u8>) -> Option<()>) -> Result<ArrayRef> {
+fn decode(
+    args: &Arguments,
+    encoding: &str,
+    read: fn(&[u8], &mut Vec<u8>) -> Option<()>,
+) -> Result<ArrayRef> {
     let read = |text: &[u8], out: &mut Vec<u8>| {
-        read(text, out).ok_or_else(|| invalid_argument(format!("The input is not valid {encoding}")))
+        read(text, out)
+            .ok_or_else(|| invalid_argument(format!("The input is not valid {encoding}")))
     };
     if *args.array(0)?.data_type() == DataType::Binary {
         let values = args.bytes(0)?;
@@ -90,15 +123,25 @@ fn read_base64(engine: &GeneralPurpose, text: &[u8], out: &mut Vec<u8>) -> Optio
 
 fn write_base32(bytes: &[u8], out: &mut String) {
     for group in bytes.chunks(5) {
-        let bits = group.iter().fold(0_u64, |bits, &byte| (bits << 8) | u64::from(byte)) << (8 * (5 - group.len()));
+        let bits = group
+            .iter()
+            .fold(0_u64, |bits, &byte| (bits << 8) | u64::from(byte))
+            << (8 * (5 - group.len()));
         let used = (group.len() * 8).div_ceil(5);
         let digits = (0..used).map(|place| BASE32_DIGITS[(bits >> (35 - 5 * place)) as usize % 32]);
-        out.extend(digits.map(char::from).chain(std::iter::repeat_n('=', 8 - used)));
+        out.extend(
+            digits
+                .map(char::from)
+                .chain(std::iter::repeat_n('=', 8 - used)),
+        );
     }
 }
 
 fn read_base32(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    let length = text.iter().rposition(|&byte| byte != b'=').map_or(0, |last| last + 1);
+    let length = text
+        .iter()
+        .rposition(|&byte| byte != b'=')
+        .map_or(0, |last| last + 1);
     let (mut bits, mut held) = (0_usize, 0);
     for digit in text.iter().take(length) {
         bits = (bits << 5) | BASE32_DIGITS.iter().position(|known| known == digit)?;

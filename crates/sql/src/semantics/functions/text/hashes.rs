@@ -24,12 +24,42 @@ pub(super) const FUNCTIONS: &[Function] = &[
     to_bytes(&["sha512"], &[Varbinary], "$sha512", digest::<Sha512>),
     to_bytes(&["xxhash64"], &[Varbinary], "$xxhash64", xxhash64),
     to_bytes(&["murmur3"], &[Varbinary], "$murmur3", murmur3),
-    to_bytes(&["hmac_md5"], &[Varbinary, Varbinary], "$hmac_md5", sign::<Md5>),
-    to_bytes(&["hmac_sha1"], &[Varbinary, Varbinary], "$hmac_sha1", sign::<Sha1>),
-    to_bytes(&["hmac_sha256"], &[Varbinary, Varbinary], "$hmac_sha256", sign::<Sha256>),
-    to_bytes(&["hmac_sha512"], &[Varbinary, Varbinary], "$hmac_sha512", sign::<Sha512>),
-    Function::kernel(&["crc32"], &[Varbinary], BIGINT, Kernel::new("$crc32", crc32)),
-    Function::kernel(&["uuid"], &[], |_| SqlType::Uuid, Kernel::new("$uuid", random_uuid).volatile()),
+    to_bytes(
+        &["hmac_md5"],
+        &[Varbinary, Varbinary],
+        "$hmac_md5",
+        sign::<Md5>,
+    ),
+    to_bytes(
+        &["hmac_sha1"],
+        &[Varbinary, Varbinary],
+        "$hmac_sha1",
+        sign::<Sha1>,
+    ),
+    to_bytes(
+        &["hmac_sha256"],
+        &[Varbinary, Varbinary],
+        "$hmac_sha256",
+        sign::<Sha256>,
+    ),
+    to_bytes(
+        &["hmac_sha512"],
+        &[Varbinary, Varbinary],
+        "$hmac_sha512",
+        sign::<Sha512>,
+    ),
+    Function::kernel(
+        &["crc32"],
+        &[Varbinary],
+        BIGINT,
+        Kernel::new("$crc32", crc32),
+    ),
+    Function::kernel(
+        &["uuid"],
+        &[],
+        |_| SqlType::Uuid,
+        Kernel::new("$uuid", random_uuid).volatile(),
+    ),
 ];
 
 fn digest<D: Digest>(args: &Arguments) -> Result<ArrayRef> {
@@ -39,12 +69,18 @@ fn digest<D: Digest>(args: &Arguments) -> Result<ArrayRef> {
 
 fn xxhash64(args: &Arguments) -> Result<ArrayRef> {
     let values = args.bytes(0)?;
-    map_fixed(args, |row| XxHash64::oneshot(0, values.at(row)).to_be_bytes())
+    map_fixed(args, |row| {
+        XxHash64::oneshot(0, values.at(row)).to_be_bytes()
+    })
 }
 
 fn murmur3(args: &Arguments) -> Result<ArrayRef> {
     let values = args.bytes(0)?;
-    map_fixed(args, |row| aggregates::murmur3(values.at(row)).map(u64::to_le_bytes).concat())
+    map_fixed(args, |row| {
+        aggregates::murmur3(values.at(row))
+            .map(u64::to_le_bytes)
+            .concat()
+    })
 }
 
 fn sign<D: EagerHash>(args: &Arguments) -> Result<ArrayRef> {

@@ -18,7 +18,9 @@ pub fn check_encoded_size(bytes: usize) -> Result<()> {
 
 fn check(bytes: usize, megabytes: usize) -> Result<()> {
     if bytes > megabytes * MEGABYTE {
-        return Err(invalid_argument(format!("The resulting string is larger than {megabytes} MB")));
+        return Err(invalid_argument(format!(
+            "The resulting string is larger than {megabytes} MB"
+        )));
     }
     Ok(())
 }

@@ -12,14 +12,21 @@ pub(in crate::semantics) struct NullableTexts<'a> {
 
 impl<'a> NullableTexts<'a> {
     pub fn new(args: &'a Arguments, index: usize) -> Result<Self> {
-        Ok(Self { array: args.array(index)?, texts: args.texts(index)? })
+        Ok(Self {
+            array: args.array(index)?,
+            texts: args.texts(index)?,
+        })
     }
 
     pub fn all_from(args: &'a Arguments, first: usize) -> Result<Vec<Self>> {
-        (first..args.arrays().len()).map(|index| Self::new(args, index)).collect()
+        (first..args.arrays().len())
+            .map(|index| Self::new(args, index))
+            .collect()
     }
 
     pub fn at(&self, row: usize) -> Option<&'a str> {
-        self.array.is_valid(row & row_mask(self.array)).then(|| self.texts.at(row))
+        self.array
+            .is_valid(row & row_mask(self.array))
+            .then(|| self.texts.at(row))
     }
 }

@@ -17,8 +17,19 @@ use crate::semantics::signature::returns::FIRST;
 use crate::typed::Typed;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::kernel(&["split"], &[Varchar, Varchar, Bigint], parts_type, Kernel::new("$split", split)).optional(1),
-    Function::kernel(&["split_part"], &[Varchar, Varchar, Bigint], FIRST, Kernel::new("$split_part", split_part)),
+    Function::kernel(
+        &["split"],
+        &[Varchar, Varchar, Bigint],
+        parts_type,
+        Kernel::new("$split", split),
+    )
+    .optional(1),
+    Function::kernel(
+        &["split_part"],
+        &[Varchar, Varchar, Bigint],
+        FIRST,
+        Kernel::new("$split_part", split_part),
+    ),
     Function::kernel(
         &["split_to_map"],
         &[Varchar, Varchar, Varchar],
@@ -59,7 +70,11 @@ pub(super) fn map_parts<'a>(
 }
 
 fn split(args: &Arguments) -> Result<ArrayRef> {
-    let (texts, delimiters, limits) = (args.texts(0)?, args.texts(1)?, args.optional(2, Arguments::integers)?);
+    let (texts, delimiters, limits) = (
+        args.texts(0)?,
+        args.texts(1)?,
+        args.optional(2, Arguments::integers)?,
+    );
     map_parts(args, |row, parts| {
         let limit = match limits.as_ref().map(|limits| limits.at(row)) {
             None => usize::MAX,
@@ -67,7 +82,9 @@ fn split(args: &Arguments) -> Result<ArrayRef> {
             Some(_) => return Err(invalid_argument("Limit must be from 1 to 2147483647")),
         };
         if delimiters.at(row).is_empty() {
-            return Err(invalid_argument("The delimiter may not be the empty string"));
+            return Err(invalid_argument(
+                "The delimiter may not be the empty string",
+            ));
         }
         parts.extend(texts.at(row).splitn(limit, delimiters.at(row)).map(Some));
         Ok(())
@@ -83,7 +100,10 @@ fn split_part(args: &Arguments) -> Result<ArrayRef> {
         let (text, index) = (texts.at(row), indexes.at(row) as usize - 1);
         Ok(match delimiters.at(row) {
             "" => text.chars().nth(index).map(|character| out.push(character)),
-            delimiter => text.split(delimiter).nth(index).map(|part| out.push_str(part)),
+            delimiter => text
+                .split(delimiter)
+                .nth(index)
+                .map(|part| out.push_str(part)),
         })
     })
 }
@@ -91,11 +111,15 @@ fn split_part(args: &Arguments) -> Result<ArrayRef> {
 /// The keys in the order in which they first come, each with all its values.
 fn entries<'a>(text: &'a str, between: &str, within: &str) -> Result<Vec<(&'a str, Vec<&'a str>)>> {
     if between.is_empty() || within.is_empty() || between == within {
-        return Err(invalid_argument("The two delimiters must differ, and neither may be empty"));
+        return Err(invalid_argument(
+            "The two delimiters must differ, and neither may be empty",
+        ));
     }
     let (mut entries, mut places) = (Vec::<(_, Vec<_>)>::new(), HashMap::new());
     for entry in text.split_terminator(between) {
-        let pair = entry.split_once(within).filter(|(_, value)| !value.contains(within));
+        let pair = entry
+            .split_once(within)
+            .filter(|(_, value)| !value.contains(within));
         let (key, value) = pair.ok_or_else(|| bad_entry(entry))?;
         let place = *places.entry(key).or_insert(entries.len());
         match entries.get_mut(place) {
@@ -119,7 +143,10 @@ fn split_to_map(args: &Arguments) -> Result<ArrayRef> {
     let (lengths, nulls) = args.map_rows(|row| {
         let entries = entries(texts.at(row), between.at(row), within.at(row))?;
         if let Some((key, _)) = entries.iter().find(|(_, values)| values.len() > 1) {
-            return Err(invalid_argument(format!("Duplicate keys ({}) are not allowed", excerpt(key))));
+            return Err(invalid_argument(format!(
+                "Duplicate keys ({}) are not allowed",
+                excerpt(key)
+            )));
         }
         for (key, values) in &entries {
             keys.append_value(key);
@@ -127,12 +154,20 @@ fn split_to_map(args: &Arguments) -> Result<ArrayRef> {
         }
         Ok(Some(entries.len()))
     })?;
-    args.finish_maps(lengths, nulls, Arc::new(keys.finish()), Arc::new(items.finish()))
+    args.finish_maps(
+        lengths,
+        nulls,
+        Arc::new(keys.finish()),
+        Arc::new(items.finish()),
+    )
 }
 
 fn split_to_multimap(args: &Arguments) -> Result<ArrayRef> {
     let (texts, between, within) = (args.texts(0)?, args.texts(1)?, args.texts(2)?);
-    let (mut keys, mut items) = (StringViewBuilder::new(), ListBuilder::new(StringViewBuilder::new()));
+    let (mut keys, mut items) = (
+        StringViewBuilder::new(),
+        ListBuilder::new(StringViewBuilder::new()),
+    );
     let (lengths, nulls) = args.map_rows(|row| {
         let entries = entries(texts.at(row), between.at(row), within.at(row))?;
         for (key, values) in &entries {
@@ -141,5 +176,10 @@ fn split_to_multimap(args: &Arguments) -> Result<ArrayRef> {
         }
         Ok(Some(entries.len()))
     })?;
-    args.finish_maps(lengths, nulls, Arc::new(keys.finish()), Arc::new(items.finish()))
+    args.finish_maps(
+        lengths,
+        nulls,
+        Arc::new(keys.finish()),
+        Arc::new(items.finish()),
+    )
 }

@@ -21,8 +21,19 @@ use crate::typed::Typed;
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::kernel(&["concat"], &[Varchar, Varchar], VARCHAR, CONCAT).variadic(),
     Function::scalar(&["concat"], &[Char, Char], concat_chars),
-    Function::kernel(&["concat_ws"], &[Varchar, Varchar], VARCHAR, Kernel::seeing_nulls("$concat_ws", join_arguments)).variadic(),
-    Function::kernel(&["concat_ws"], &[Varchar, ArrayOf(&Varchar)], VARCHAR, Kernel::new("$concat_ws_array", join_elements)),
+    Function::kernel(
+        &["concat_ws"],
+        &[Varchar, Varchar],
+        VARCHAR,
+        Kernel::seeing_nulls("$concat_ws", join_arguments),
+    )
+    .variadic(),
+    Function::kernel(
+        &["concat_ws"],
+        &[Varchar, ArrayOf(&Varchar)],
+        VARCHAR,
+        Kernel::new("$concat_ws_array", join_elements),
+    ),
     Function::kernel(&["length"], &[Varchar], BIGINT, LENGTH),
     Function::scalar(&["length"], &[Char], |args, session| {
         Ok(LENGTH.call(padded(args, session)?, SqlType::Bigint))
@@ -46,7 +57,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         &[Varchar, Varchar, Bigint],
         BIGINT,
         Kernel::new("$strpos", position),
-    ).optional(1),
+    )
+    .optional(1),
     Function::kernel(
         &["starts_with"],
         &[Varchar, Varchar],
@@ -130,7 +142,11 @@ fn concat_chars(args: Vec<Typed>, session: &Session) -> Result<Typed> {
 }
 
 /// Leaves out the NULLs.
-fn join<'a>(out: &mut String, separator: &str, parts: impl Iterator<Item = Option<&'a str>>) -> Result<()> {
+fn join<'a>(
+    out: &mut String,
+    separator: &str,
+    parts: impl Iterator<Item = Option<&'a str>>,
+) -> Result<()> {
     parts.flatten().enumerate().try_for_each(|(index, part)| {
         out.extend([if index > 0 { separator } else { "" }, part]);
         check_size(out.len())
@@ -139,14 +155,25 @@ fn join<'a>(out: &mut String, separator: &str, parts: impl Iterator<Item = Optio
 
 fn join_arguments(args: &Arguments) -> Result<ArrayRef> {
     let (separators, parts) = (args.texts(0)?, NullableTexts::all_from(args, 1)?);
-    args.only(0)?.map_texts(|row, out| join(out, separators.at(row), parts.iter().map(|part| part.at(row))))
+    args.only(0)?.map_texts(|row, out| {
+        join(
+            out,
+            separators.at(row),
+            parts.iter().map(|part| part.at(row)),
+        )
+    })
 }
 
 fn join_elements(args: &Arguments) -> Result<ArrayRef> {
     let (separators, arrays) = (args.texts(0)?, Collections::new(args, 1)?);
-    let elements = arrays.elements.as_string_view_opt().ok_or_else(|| wrong_layout(&arrays.elements))?;
+    let elements = arrays
+        .elements
+        .as_string_view_opt()
+        .ok_or_else(|| wrong_layout(&arrays.elements))?;
     args.map_texts(|row, out| {
-        let parts = arrays.at(row).map(|place| elements.is_valid(place).then(|| elements.value(place)));
+        let parts = arrays
+            .at(row)
+            .map(|place| elements.is_valid(place).then(|| elements.value(place)));
         join(out, separators.at(row), parts)
     })
 }
@@ -198,7 +225,10 @@ fn run_substring(args: &Arguments) -> Result<ArrayRef> {
 }
 
 /// A `varchar` whose length follows from those of a call's arguments.
-pub(super) fn varchar_of<const N: usize>(args: [&Typed; N], longest: fn([u128; N]) -> u128) -> SqlType {
+pub(super) fn varchar_of<const N: usize>(
+    args: [&Typed; N],
+    longest: fn([u128; N]) -> u128,
+) -> SqlType {
     const UNBOUNDED: u32 = i32::MAX as u32;
     let longest = longest(args.map(|arg| greatest_length(&arg.ty).unwrap_or(UNBOUNDED).into()));
     SqlType::Varchar((longest < u128::from(UNBOUNDED)).then_some(longest as u32))
@@ -207,7 +237,9 @@ pub(super) fn varchar_of<const N: usize>(args: [&Typed; N], longest: fn([u128; N
 /// At worst, the replacement stands before every character and after the last.
 fn replaced_type(args: &[Typed]) -> SqlType {
     match args {
-        [text, _, replacement] => varchar_of([text, replacement], |[text, replacement]| text + replacement * (text + 1)),
+        [text, _, replacement] => varchar_of([text, replacement], |[text, replacement]| {
+            text + replacement * (text + 1)
+        }),
         _ => FIRST(args),
     }
 }
@@ -254,13 +286,23 @@ fn find_instance(text: &[u8], target: &[u8], instance: i64) -> Option<usize> {
 }
 
 fn position(args: &Arguments) -> Result<ArrayRef> {
-    let (texts, targets, instances) = (args.texts(0)?, args.texts(1)?, args.optional(2, Arguments::integers)?);
+    let (texts, targets, instances) = (
+        args.texts(0)?,
+        args.texts(1)?,
+        args.optional(2, Arguments::integers)?,
+    );
     args.map_numbers(|row| {
-        let (text, instance) = (texts.at(row), instances.as_ref().map_or(1, |instances| instances.at(row)));
+        let (text, instance) = (
+            texts.at(row),
+            instances.as_ref().map_or(1, |instances| instances.at(row)),
+        );
         if instance == 0 {
-            return Err(invalid_argument("'instance' must be a positive or negative number."));
+            return Err(invalid_argument(
+                "'instance' must be a positive or negative number.",
+            ));
         }
-        let before = find_instance(text.as_bytes(), targets.at(row).as_bytes(), instance).and_then(|start| text.get(..start));
+        let before = find_instance(text.as_bytes(), targets.at(row).as_bytes(), instance)
+            .and_then(|start| text.get(..start));
         Ok(before.map_or(0, |before| before.chars().count() as i64 + 1))
     })
 }
@@ -271,7 +313,8 @@ fn starts_with(args: &Arguments) -> Result<ArrayRef> {
 }
 
 pub(super) fn padded_length(length: i64, padding: &[u8]) -> Result<usize> {
-    let length = usize::try_from(length).map_err(|_| invalid_argument("Target length must be in the range [0..2147483647]"))?;
+    let length = usize::try_from(length)
+        .map_err(|_| invalid_argument("Target length must be in the range [0..2147483647]"))?;
     check_size(length)?;
     if padding.is_empty() {
         return Err(invalid_argument("Padding must not be empty"));

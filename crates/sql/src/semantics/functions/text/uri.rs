@@ -23,9 +23,16 @@ const IN_USER: &str = ";:&=+$,";
 impl<'a> Uri<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let (mut rest, fragment) = text.split_once('#').unwrap_or((text, ""));
-        let mut uri = Self { fragment: checked(fragment, IN_QUERY)?, ..Self::default() };
-        if let Some((scheme, after)) = rest.split_once(':').filter(|(scheme, _)| !scheme.contains(['/', '?'])) {
-            let is_scheme = scheme.starts_with(|first: char| first.is_ascii_alphabetic()) && is_made_of(scheme, "+-.");
+        let mut uri = Self {
+            fragment: checked(fragment, IN_QUERY)?,
+            ..Self::default()
+        };
+        if let Some((scheme, after)) = rest
+            .split_once(':')
+            .filter(|(scheme, _)| !scheme.contains(['/', '?']))
+        {
+            let is_scheme = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+                && is_made_of(scheme, "+-.");
             if !is_scheme || after.is_empty() {
                 return None;
             }
@@ -43,7 +50,9 @@ impl<'a> Uri<'a> {
             (authority, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
             match server(authority) {
                 Some((host, port)) => (uri.host, uri.port) = (host, port),
-                None if after.is_empty() && uri.query.is_none() && !text.contains('#') => return None,
+                None if after.is_empty() && uri.query.is_none() && !text.contains('#') => {
+                    return None;
+                }
                 // An authority that names no server, such as one with an underscore, has no host.
                 None => _ = checked(authority, IN_REGISTRY_NAME)?,
             }
@@ -54,16 +63,26 @@ impl<'a> Uri<'a> {
 }
 
 fn is_made_of(text: &str, symbols: &str) -> bool {
-    text.chars().all(|character| character.is_ascii_alphanumeric() || symbols.contains(character))
+    text.chars()
+        .all(|character| character.is_ascii_alphanumeric() || symbols.contains(character))
 }
 
 fn checked<'a>(part: &'a str, symbols: &str) -> Option<&'a str> {
     let mut characters = part.chars();
     while let Some(character) = characters.next() {
         let allowed = match character {
-            '%' => characters.by_ref().take(2).filter(char::is_ascii_hexdigit).count() == 2,
+            '%' => {
+                characters
+                    .by_ref()
+                    .take(2)
+                    .filter(char::is_ascii_hexdigit)
+                    .count()
+                    == 2
+            }
             '_' | '-' | '!' | '.' | '~' | '\'' | '(' | ')' | '*' => true,
-            _ if character.is_ascii() => character.is_ascii_alphanumeric() || symbols.contains(character),
+            _ if character.is_ascii() => {
+                character.is_ascii_alphanumeric() || symbols.contains(character)
+            }
             _ => !character.is_whitespace() && !character.is_control(),
         };
         if !allowed {
@@ -76,11 +95,20 @@ fn checked<'a>(part: &'a str, symbols: &str) -> Option<&'a str> {
 fn server(authority: &str) -> Option<(&str, Option<i32>)> {
     let (user, address) = authority.split_once('@').unwrap_or(("", authority));
     checked(user, IN_USER)?;
-    let end = if address.starts_with('[') { address.find(']')? + 1 } else { address.find(':').unwrap_or(address.len()) };
+    let end = if address.starts_with('[') {
+        address.find(']')? + 1
+    } else {
+        address.find(':').unwrap_or(address.len())
+    };
     let (host, port) = address.split_at(end);
     let port = match port {
         "" | ":" => None,
-        _ => Some(port.strip_prefix(':').filter(|digits| is_digits(digits))?.parse().ok()?),
+        _ => Some(
+            port.strip_prefix(':')
+                .filter(|digits| is_digits(digits))?
+                .parse()
+                .ok()?,
+        ),
     };
     (is_name(host) || is_ipv4(host) || is_ipv6(host)).then_some((host, port))
 }
@@ -91,18 +119,30 @@ fn is_digits(text: &str) -> bool {
 
 fn is_name(host: &str) -> bool {
     let host = host.strip_suffix('.').unwrap_or(host);
-    let is_label = |label: &str| !label.is_empty() && !label.starts_with('-') && !label.ends_with('-') && is_made_of(label, "-");
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && is_made_of(label, "-")
+    };
     host.split('.').all(is_label)
-        && host.rsplit_once('.').is_none_or(|(_, last)| last.starts_with(|first: char| first.is_ascii_alphabetic()))
+        && host
+            .rsplit_once('.')
+            .is_none_or(|(_, last)| last.starts_with(|first: char| first.is_ascii_alphabetic()))
 }
 
 fn is_ipv4(host: &str) -> bool {
-    host.split('.').count() == 4 && host.split('.').all(|part| is_digits(part) && part.parse::<u8>().is_ok())
+    host.split('.').count() == 4
+        && host
+            .split('.')
+            .all(|part| is_digits(part) && part.parse::<u8>().is_ok())
 }
 
 fn is_ipv6(host: &str) -> bool {
-    host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).is_some_and(|inner| {
-        let (address, scope) = inner.split_once('%').unwrap_or((inner, "0"));
-        address.parse::<Ipv6Addr>().is_ok() && !scope.is_empty() && is_made_of(scope, "_.")
-    })
+    host.strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'))
+        .is_some_and(|inner| {
+            let (address, scope) = inner.split_once('%').unwrap_or((inner, "0"));
+            address.parse::<Ipv6Addr>().is_ok() && !scope.is_empty() && is_made_of(scope, "_.")
+        })
 }

@@ -16,25 +16,63 @@ use crate::semantics::signature::Parameter::Varchar;
 use crate::semantics::signature::returns::{BIGINT, FIRST};
 use crate::typed::Typed;
 
-const ESCAPED_IN_FORMS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'*');
+const ESCAPED_IN_FORMS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'*');
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    part(&["url_extract_protocol"], "$url_protocol", |args| extract(args, |uri| uri.scheme, false)),
-    part(&["url_extract_host"], "$url_host", |args| extract(args, |uri| uri.host, false)),
-    part(&["url_extract_path"], "$url_path", |args| extract(args, |uri| uri.path, true)),
-    part(&["url_extract_query"], "$url_query", |args| extract(args, |uri| uri.query.unwrap_or_default(), true)),
-    part(&["url_extract_fragment"], "$url_fragment", |args| extract(args, |uri| uri.fragment, true)),
-    Function::kernel(&["url_extract_port"], &[Varchar], BIGINT, Kernel::new("$url_port", port)),
-    Function::kernel(&["url_extract_parameter"], &[Varchar, Varchar], FIRST, Kernel::new("$url_parameter", parameter)),
-    Function::kernel(&["url_encode"], &[Varchar], encoded_type, Kernel::new("$url_encode", encode)),
-    Function::kernel(&["url_decode"], &[Varchar], FIRST, Kernel::new("$url_decode", decode)),
+    part(&["url_extract_protocol"], "$url_protocol", |args| {
+        extract(args, |uri| uri.scheme, false)
+    }),
+    part(&["url_extract_host"], "$url_host", |args| {
+        extract(args, |uri| uri.host, false)
+    }),
+    part(&["url_extract_path"], "$url_path", |args| {
+        extract(args, |uri| uri.path, true)
+    }),
+    part(&["url_extract_query"], "$url_query", |args| {
+        extract(args, |uri| uri.query.unwrap_or_default(), true)
+    }),
+    part(&["url_extract_fragment"], "$url_fragment", |args| {
+        extract(args, |uri| uri.fragment, true)
+    }),
+    Function::kernel(
+        &["url_extract_port"],
+        &[Varchar],
+        BIGINT,
+        Kernel::new("$url_port", port),
+    ),
+    Function::kernel(
+        &["url_extract_parameter"],
+        &[Varchar, Varchar],
+        FIRST,
+        Kernel::new("$url_parameter", parameter),
+    ),
+    Function::kernel(
+        &["url_encode"],
+        &[Varchar],
+        encoded_type,
+        Kernel::new("$url_encode", encode),
+    ),
+    Function::kernel(
+        &["url_decode"],
+        &[Varchar],
+        FIRST,
+        Kernel::new("$url_decode", decode),
+    ),
 ];
 
 const fn part(names: &'static [&'static str], kernel: &'static str, run: Run) -> Function {
     Function::kernel(names, &[Varchar], FIRST, Kernel::new(kernel, run))
 }
 
-fn extract(args: &Arguments, part: for<'a> fn(Uri<'a>) -> &'a str, escaped: bool) -> Result<ArrayRef> {
+fn extract(
+    args: &Arguments,
+    part: for<'a> fn(Uri<'a>) -> &'a str,
+    escaped: bool,
+) -> Result<ArrayRef> {
     let urls = args.texts(0)?;
     args.map_optional_texts(&mut |row, out| {
         let Some(text) = Uri::parse(urls.at(row)).map(part) else {
@@ -51,7 +89,11 @@ fn extract(args: &Arguments, part: for<'a> fn(Uri<'a>) -> &'a str, escaped: bool
 
 fn port(args: &Arguments) -> Result<ArrayRef> {
     let urls = args.texts(0)?;
-    let (ports, nulls) = args.map_rows(|row| Ok(Uri::parse(urls.at(row)).and_then(|uri| uri.port).map(i64::from)))?;
+    let (ports, nulls) = args.map_rows(|row| {
+        Ok(Uri::parse(urls.at(row))
+            .and_then(|uri| uri.port)
+            .map(i64::from))
+    })?;
     args.finish(ports, nulls)
 }
 
@@ -60,14 +102,20 @@ fn parameter(args: &Arguments) -> Result<ArrayRef> {
     args.map_optional_texts(&mut |row, out| {
         let query = Uri::parse(urls.at(row)).and_then(|uri| uri.query);
         let pairs = query.into_iter().flat_map(|query| query.split('&'));
-        let found = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, ""))).find(|(name, _)| *name == names.at(row));
-        found.map(|(_, value)| write_unescaped(out, value, b' ')).transpose()
+        let found = pairs
+            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+            .find(|(name, _)| *name == names.at(row));
+        found
+            .map(|(_, value)| write_unescaped(out, value, b' '))
+            .transpose()
     })
 }
 
 /// A character has up to four bytes, and each takes three characters.
 fn encoded_type(args: &[Typed]) -> SqlType {
-    args.first().map_or(SqlType::VARCHAR, |text| varchar_of([text], |[length]| length * 12))
+    args.first().map_or(SqlType::VARCHAR, |text| {
+        varchar_of([text], |[length]| length * 12)
+    })
 }
 
 fn encode(args: &Arguments) -> Result<ArrayRef> {
@@ -97,16 +145,28 @@ fn write_unescaped(out: &mut String, text: &str, plus: u8) -> Result<()> {
             b'+' => plus,
             b'%' => {
                 source.nth(1);
-                let code = text.get(place + 1..place + 3).and_then(|digits| u8::from_str_radix(digits, 16).ok());
-                code.ok_or_else(|| invalid_argument(format!("A '%' must be followed by two hexadecimal digits: {}", excerpt(text))))?
+                let code = text
+                    .get(place + 1..place + 3)
+                    .and_then(|digits| u8::from_str_radix(digits, 16).ok());
+                code.ok_or_else(|| {
+                    invalid_argument(format!(
+                        "A '%' must be followed by two hexadecimal digits: {}",
+                        excerpt(text)
+                    ))
+                })?
             }
             _ => byte,
         });
     }
     // Java gives one replacement for an encoded surrogate, and Rust three.
-    write_repaired(out, &bytes, Some(char::REPLACEMENT_CHARACTER), |faulty, length| match faulty {
-        [0xED, ..] => announced_length(faulty),
-        _ => length,
-    });
+    write_repaired(
+        out,
+        &bytes,
+        Some(char::REPLACEMENT_CHARACTER),
+        |faulty, length| match faulty {
+            [0xED, ..] => announced_length(faulty),
+            _ => length,
+        },
+    );
     Ok(())
 }

@@ -31,12 +31,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
     field(&["month"], &[LOCAL_CALENDAR], "$month", |args| {
         of_day(args, Day::month)
     }),
-    field(&["week", "week_of_year"], &[LOCAL_CALENDAR], "$week", |args| {
-        of_day(args, Day::week)
-    }),
-    field(&["day", "day_of_month"], &[LOCAL_CALENDAR], "$day", |args| {
-        of_day(args, Day::day)
-    }),
+    field(
+        &["week", "week_of_year"],
+        &[LOCAL_CALENDAR],
+        "$week",
+        |args| of_day(args, Day::week),
+    ),
+    field(
+        &["day", "day_of_month"],
+        &[LOCAL_CALENDAR],
+        "$day",
+        |args| of_day(args, Day::day),
+    ),
     field(
         &["day_of_week", "dow"],
         &[LOCAL_CALENDAR],

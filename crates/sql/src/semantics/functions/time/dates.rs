@@ -66,7 +66,9 @@ const UNITS: [(&str, Unit); 9] = [
 ];
 
 fn find_unit(name: &str, units: &[(&str, Unit)], kind: &str) -> Result<Unit> {
-    let unit = units.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    let unit = units
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name));
     unit.map(|(_, unit)| *unit)
         .ok_or_else(|| invalid_argument(format!("'{name}' is not a valid {kind} field")))
 }
@@ -147,7 +149,10 @@ fn last_day_of_month(args: &Arguments) -> Result<ArrayRef> {
 
 fn truncate(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let [unit, point] = exactly(args)?;
-    let (zone, row_zones) = (zones::zone_argument(&point, session)?, zones::row_zones(&point));
+    let (zone, row_zones) = (
+        zones::zone_argument(&point, session)?,
+        zones::row_zones(&point),
+    );
     let ty = point.ty.clone();
     let args = [unit, point].into_iter().chain(zone).collect();
     Ok(zones::noting(TRUNCATE.call(args, ty), row_zones))
@@ -160,7 +165,9 @@ fn run_truncate(args: &Arguments) -> Result<ArrayRef> {
         let (micros, zone) = (points.at(row)?, zones.at(row)?);
         let start = match *units.at(row)? {
             Unit::Micros(unit) => micros.saturating_sub(local_time(zone, micros).rem_euclid(unit)),
-            Unit::Days(1) => on_calendar(zone, micros, |local| Ok(floor_micros(local, MICROS_PER_DAY)))?,
+            Unit::Days(1) => on_calendar(zone, micros, |local| {
+                Ok(floor_micros(local, MICROS_PER_DAY))
+            })?,
             Unit::Days(_) => on_calendar(zone, micros, |local| {
                 let day = Day::of_timestamp(local);
                 timestamp_at(day.days() - day.day_of_week() + 1, 0)
@@ -178,7 +185,10 @@ fn run_truncate(args: &Arguments) -> Result<ArrayRef> {
 /// Milliseconds are added exactly, and the sum is rounded to the argument's precision.
 fn add(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let [unit, count, point] = exactly(args)?;
-    let (zone, row_zones) = (calendar_zone(&unit, &point, session)?, zones::row_zones(&point));
+    let (zone, row_zones) = (
+        calendar_zone(&unit, &point, session)?,
+        zones::row_zones(&point),
+    );
     let ty = point.ty.clone();
     let args = [unit, count, point].into_iter().chain(zone).collect();
     let sum = cast(ADD.call(args, with_milliseconds(&ty)), &ty, false, session)?;
@@ -194,9 +204,13 @@ fn run_add(args: &Arguments) -> Result<ArrayRef> {
             timestamp_from_micros(i128::from(start) + i128::from(count) * i128::from(unit))
         };
         let sum = match *units.at(row)? {
-            Unit::Micros(unit) if points.is_time() => Ok(micros + count % (MICROS_PER_DAY / unit) * unit),
+            Unit::Micros(unit) if points.is_time() => {
+                Ok(micros + count % (MICROS_PER_DAY / unit) * unit)
+            }
             Unit::Micros(unit) => plus(micros, unit),
-            Unit::Days(days) => on_calendar(zone, micros, |local| plus(local, days * MICROS_PER_DAY)),
+            Unit::Days(days) => {
+                on_calendar(zone, micros, |local| plus(local, days * MICROS_PER_DAY))
+            }
             Unit::Months(months) => on_calendar(zone, micros, |local| {
                 // This many months already leave the range of timestamps.
                 let count = count.clamp(i32::MIN.into(), i32::MAX.into());
@@ -213,7 +227,10 @@ fn difference(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let ty = common_type_of([&start, &end].into_iter(), "Both arguments of date_diff")
         .map_err(|error| Error::new(ErrorCode::FunctionNotFound, error.message))?
         .without_zones();
-    let (start, end) = (cast(start, &ty, false, session)?, cast(end, &ty, false, session)?);
+    let (start, end) = (
+        cast(start, &ty, false, session)?,
+        cast(end, &ty, false, session)?,
+    );
     let zone = calendar_zone(&unit, &start, session)?;
     let args = [unit, start, end].into_iter().chain(zone).collect();
     Ok(DIFFERENCE.call(args, SqlType::Bigint))

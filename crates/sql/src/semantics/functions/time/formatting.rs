@@ -35,7 +35,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         &["format_datetime"],
         &[TIMESTAMP, Varchar],
         VARCHAR,
-        Kernel::new("$format_local_datetime", |args| run_format(args, joda_without_zone)),
+        Kernel::new("$format_local_datetime", |args| {
+            run_format(args, joda_without_zone)
+        }),
     ),
     Function::scalar(&["format_datetime"], &[INSTANT, Varchar], format_datetime),
     Function::scalar(&["parse_datetime"], &[Varchar, Varchar], parse),
@@ -133,7 +135,9 @@ fn to_iso8601(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     };
     let ty = SqlType::Varchar(Some(length + u32::from(digits + digits.min(1))));
     let zone = zones::zone_argument(&value, session)?;
-    let args = [value, bigint_literal(digits.into())].into_iter().chain(zone);
+    let args = [value, bigint_literal(digits.into())]
+        .into_iter()
+        .chain(zone);
     Ok(TO_ISO8601.call(args.collect(), ty))
 }
 

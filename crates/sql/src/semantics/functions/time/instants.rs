@@ -39,9 +39,11 @@ const ZONE_OF_INTERVAL: Kernel = Kernel::new("$zone_of_interval", zone_of_interv
 const ZONE_OF_HOURS: Kernel = Kernel::new("$zone_of_hours", zone_of_hours);
 const WITH_TIMEZONE: Kernel = Kernel::new("$with_timezone", run_with_timezone);
 const FROM_UNIXTIME: Kernel = Kernel::new("$from_unixtime", run_from_unixtime);
-const TIMEZONE_HOUR: Kernel = Kernel::new("$timezone_hour", |args| of_offset(args, MICROS_PER_HOUR));
-const TIMEZONE_MINUTE: Kernel =
-    Kernel::new("$timezone_minute", |args| of_offset(args, MICROS_PER_MINUTE));
+const TIMEZONE_HOUR: Kernel =
+    Kernel::new("$timezone_hour", |args| of_offset(args, MICROS_PER_HOUR));
+const TIMEZONE_MINUTE: Kernel = Kernel::new("$timezone_minute", |args| {
+    of_offset(args, MICROS_PER_MINUTE)
+});
 
 pub(super) const KERNELS: &[Kernel] = &[
     ZONE_NAMED,
@@ -55,13 +57,18 @@ pub(super) const KERNELS: &[Kernel] = &[
 
 /// The names of the zones that an argument gives by name or as an interval.
 fn checked_names(zone: Typed) -> Typed {
-    let kernel = if zone.ty.is_text() { ZONE_NAMED } else { ZONE_OF_INTERVAL };
+    let kernel = if zone.ty.is_text() {
+        ZONE_NAMED
+    } else {
+        ZONE_OF_INTERVAL
+    };
     kernel.call(vec![zone], SqlType::VARCHAR)
 }
 
 fn zone_named(args: &Arguments) -> Result<ArrayRef> {
     let mut zones = Interpreted::new(args.texts(0)?, |name| {
-        Zone::named(name).map_err(|_| invalid_argument(format!("'{name}' is not a valid time zone")))
+        Zone::named(name)
+            .map_err(|_| invalid_argument(format!("'{name}' is not a valid time zone")))
     });
     map_zones(args, |row| zones.at(row).copied().map(Some))
 }
@@ -84,7 +91,12 @@ fn zone_of_interval(args: &Arguments) -> Result<ArrayRef> {
 fn zone_of_hours(args: &Arguments) -> Result<ArrayRef> {
     let (hours, minutes) = (args.integers(0)?, args.integers(1)?);
     map_zones(args, |row| {
-        zone_of_minutes(hours.at(row).saturating_mul(60).saturating_add(minutes.at(row)))
+        zone_of_minutes(
+            hours
+                .at(row)
+                .saturating_mul(60)
+                .saturating_add(minutes.at(row)),
+        )
     })
 }
 
@@ -100,9 +112,19 @@ fn at_timezone(args: Vec<Typed>, session: &Session) -> Result<Typed> {
 
 fn with_timezone(args: Vec<Typed>, _: &Session) -> Result<Typed> {
     let [value, zone] = exactly(args)?;
-    let digits = if let SqlType::Timestamp(digits) = value.ty { digits } else { 0 };
-    let (names, ty) = (checked_names(zone), SqlType::TimestampWithZone(digits, Zone::MIXED));
-    Ok(zones::noting(WITH_TIMEZONE.call(vec![value, names.clone()], ty), Some(names)))
+    let digits = if let SqlType::Timestamp(digits) = value.ty {
+        digits
+    } else {
+        0
+    };
+    let (names, ty) = (
+        checked_names(zone),
+        SqlType::TimestampWithZone(digits, Zone::MIXED),
+    );
+    Ok(zones::noting(
+        WITH_TIMEZONE.call(vec![value, names.clone()], ty),
+        Some(names),
+    ))
 }
 
 fn run_with_timezone(args: &Arguments) -> Result<ArrayRef> {
@@ -132,7 +154,10 @@ fn of_offset(args: &Arguments, unit: i64) -> Result<ArrayRef> {
 
 fn from_unixtime(mut args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let zone = args.split_off(1);
-    let instant = FROM_UNIXTIME.call(args, SqlType::TimestampWithZone(3, Zone::of_session(session)?));
+    let instant = FROM_UNIXTIME.call(
+        args,
+        SqlType::TimestampWithZone(3, Zone::of_session(session)?),
+    );
     Ok(match <[Typed; 1]>::try_from(zone) {
         Ok([names]) => zones::in_zone(instant, names),
         Err(none) if none.is_empty() => instant,
@@ -144,10 +169,12 @@ fn run_from_unixtime(args: &Arguments) -> Result<ArrayRef> {
     /// Trino packs an instant's milliseconds into 52 bits.
     const LIMIT: i64 = 1 << 51;
     let seconds = args.floats(0)?;
-    args.map_numbers(|row| match (seconds.at(row) * 1000.0 + 0.5).floor() as i64 {
-        millis if (-LIMIT..LIMIT).contains(&millis) => Ok(millis * 1000),
-        millis => Err(invalid_argument(format!("Millis overflow: {millis}"))),
-    })
+    args.map_numbers(
+        |row| match (seconds.at(row) * 1000.0 + 0.5).floor() as i64 {
+            millis if (-LIMIT..LIMIT).contains(&millis) => Ok(millis * 1000),
+            millis => Err(invalid_argument(format!("Millis overflow: {millis}"))),
+        },
+    )
 }
 
 fn to_unixtime(args: &Arguments) -> Result<ArrayRef> {

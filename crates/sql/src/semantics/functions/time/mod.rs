@@ -20,5 +20,10 @@ pub(super) const FAMILY: Family = Family {
         instants::FUNCTIONS,
         session::FUNCTIONS,
     ],
-    kernels: &[dates::KERNELS, formatting::KERNELS, instants::KERNELS, zones::KERNELS],
+    kernels: &[
+        dates::KERNELS,
+        formatting::KERNELS,
+        instants::KERNELS,
+        zones::KERNELS,
+    ],
 };

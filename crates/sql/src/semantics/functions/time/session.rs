@@ -81,7 +81,10 @@ fn current_time(args: Vec<Typed>, session: &Session) -> Result<Typed> {
     let digits = fraction_digits(&args)?;
     let micros = round_micros(session.start_time, digits).rem_euclid(MICROS_PER_DAY);
     let zone = Zone::of_session(session)?.fixed_at(session.start_time);
-    Ok(literal(ScalarValue::Time64Microsecond(Some(micros)), SqlType::TimeWithZone(digits, zone)))
+    Ok(literal(
+        ScalarValue::Time64Microsecond(Some(micros)),
+        SqlType::TimeWithZone(digits, zone),
+    ))
 }
 
 fn local_timestamp(args: Vec<Typed>, session: &Session) -> Result<Typed> {

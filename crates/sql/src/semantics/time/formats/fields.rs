@@ -151,7 +151,9 @@ impl LocalTime {
                 // The last week of a year holds its 28 December.
                 let end = Day::from_civil(value.try_into().ok()?, 12, 28)?;
                 let weeks = (day.week() - end.week()).min(0);
-                Some(Day::new(end.days() + weeks * 7 + day.day_of_week() - end.day_of_week()))
+                Some(Day::new(
+                    end.days() + weeks * 7 + day.day_of_week() - end.day_of_week(),
+                ))
             }
             Field::Week => Some(moved(change * 7)).filter(|moved| {
                 (moved.year_of_week(), moved.week()) == (day.year_of_week(), value)

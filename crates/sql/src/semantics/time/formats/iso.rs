@@ -36,7 +36,9 @@ fn date(reader: &mut Reader<'_>) -> Option<()> {
         return reader.field(Field::DayOfYear, 3);
     }
     reader.field(larger, 2)?;
-    reader.literal('-').map_or(Some(()), |()| reader.field(smaller, digits))
+    reader
+        .literal('-')
+        .map_or(Some(()), |()| reader.field(smaller, digits))
 }
 
 fn timestamp(reader: &mut Reader<'_>) -> Option<()> {
@@ -50,7 +52,11 @@ fn timestamp(reader: &mut Reader<'_>) -> Option<()> {
     if !has_date || reader.count_digits(1) == 1 {
         time(reader)?;
     }
-    if reader.rest.is_empty() { Some(()) } else { reader.offset() }
+    if reader.rest.is_empty() {
+        Some(())
+    } else {
+        reader.offset()
+    }
 }
 
 /// The last of the hour, the minute and the second that is given may have a fraction.
@@ -63,7 +69,11 @@ fn time(reader: &mut Reader<'_>) -> Option<()> {
     ];
     for (field, unit) in UNITS {
         reader.field(field, 2)?;
-        if reader.literal('.').or_else(|| reader.literal(',')).is_some() {
+        if reader
+            .literal('.')
+            .or_else(|| reader.literal(','))
+            .is_some()
+        {
             let mut millis = reader.fraction(9, unit)?;
             for (smaller, unit) in UNITS.into_iter().filter(|&(other, _)| other > field) {
                 reader.fields.push((smaller, millis / unit));

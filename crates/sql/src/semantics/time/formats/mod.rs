@@ -8,9 +8,9 @@ mod iso;
 mod read;
 mod write;
 
+use self::fields::Field;
 pub(in crate::semantics) use self::iso::{read_iso_date, read_iso_timestamp};
 pub(in crate::semantics) use self::read::Reading;
-use self::fields::Field;
 
 pub(in crate::semantics) struct Format(Vec<Item>);
 
@@ -48,7 +48,10 @@ enum Item {
 impl Format {
     pub fn has_zone(&self) -> bool {
         self.0.iter().any(|item| {
-            matches!(item, Item::Offset { .. } | Item::ZoneName | Item::ZoneAbbreviation)
+            matches!(
+                item,
+                Item::Offset { .. } | Item::ZoneName | Item::ZoneAbbreviation
+            )
         })
     }
 }

@@ -56,7 +56,13 @@ impl Format {
         let is_of_era = |item: &Item| {
             matches!(
                 item,
-                Item::Name { field: Field::Era, .. } | Item::Number { field: Field::Century, .. }
+                Item::Name {
+                    field: Field::Era,
+                    ..
+                } | Item::Number {
+                    field: Field::Century,
+                    ..
+                }
             )
         };
         if self.0.iter().any(is_of_era) {
@@ -83,7 +89,9 @@ impl<'a> Reader<'a> {
         match (is_read, self.rest) {
             (true, "") => {}
             (false, "") => {
-                return Err(invalid_argument(format!("Invalid format: \"{text}\" is too short")));
+                return Err(invalid_argument(format!(
+                    "Invalid format: \"{text}\" is too short"
+                )));
             }
             (_, rest) => {
                 return Err(invalid_argument(format!(
@@ -92,7 +100,9 @@ impl<'a> Reader<'a> {
             }
         }
         let local = LocalTime::from_fields(&mut self.fields).ok_or_else(|| {
-            invalid_argument(format!("Cannot parse \"{text}\": a field is out of its range"))
+            invalid_argument(format!(
+                "Cannot parse \"{text}\": a field is out of its range"
+            ))
         })?;
         Ok(Reading {
             local,
@@ -104,7 +114,11 @@ impl<'a> Reader<'a> {
         match item {
             Item::Literal(character) => self.literal(character),
             Item::Number { field, most, .. } => self.field(field, most),
-            Item::ShortYear { field, first, lenient } => {
+            Item::ShortYear {
+                field,
+                first,
+                lenient,
+            } => {
                 let before = self.rest.len();
                 let (is_signed, year) = if lenient {
                     (self.rest.starts_with(['+', '-']), self.signed(9)?)
@@ -113,7 +127,8 @@ impl<'a> Reader<'a> {
                 };
                 let is_short = !is_signed && before - self.rest.len() == 2;
                 let in_century = first + (year - first).rem_euclid(100);
-                self.fields.push((field, if is_short { in_century } else { year }));
+                self.fields
+                    .push((field, if is_short { in_century } else { year }));
                 Some(())
             }
             Item::Name { field, .. } => self.name(field),
@@ -126,7 +141,10 @@ impl<'a> Reader<'a> {
             Item::ZoneName => self.zone_name(),
             Item::ZoneAbbreviation => {
                 let (rest, name) = ABBREVIATIONS.iter().find_map(|(words, name)| {
-                    Some((words.iter().find_map(|word| self.rest.strip_prefix(word))?, name))
+                    Some((
+                        words.iter().find_map(|word| self.rest.strip_prefix(word))?,
+                        name,
+                    ))
                 })?;
                 (self.rest, self.zone) = (rest, Some(Zone::named(name)));
                 Some(())
@@ -143,7 +161,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn count_digits(&self, most: usize) -> usize {
-        self.rest.bytes().take(most).take_while(u8::is_ascii_digit).count()
+        self.rest
+            .bytes()
+            .take(most)
+            .take_while(u8::is_ascii_digit)
+            .count()
     }
 
     fn digits(&mut self, most: usize) -> Option<i64> {
@@ -190,9 +212,9 @@ impl<'a> Reader<'a> {
                 || found.bytes().all(|letter| letter.is_ascii_uppercase());
             (found == name || (is_one_case && found.eq_ignore_ascii_case(name))).then_some(rest)
         };
-        let (value, rest) = field
-            .names()
-            .find_map(|(value, full, short)| Some((value, after(full).or_else(|| after(short))?)))?;
+        let (value, rest) = field.names().find_map(|(value, full, short)| {
+            Some((value, after(full).or_else(|| after(short))?))
+        })?;
         self.rest = rest;
         self.fields.push((field, value));
         Some(())
@@ -214,7 +236,11 @@ impl<'a> Reader<'a> {
             } else {
                 self.count_digits(1) == 1
             };
-            if is_there { self.exactly(2).filter(|&part| part < 60) } else { Some(0) }
+            if is_there {
+                self.exactly(2).filter(|&part| part < 60)
+            } else {
+                Some(0)
+            }
         };
         let (minutes, seconds) = (part()?, part()?);
         let sign = if start.starts_with('-') { -1 } else { 1 };
@@ -229,11 +255,19 @@ impl<'a> Reader<'a> {
     /// The longest name that a zone has.
     fn zone_name(&mut self) -> Option<()> {
         let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte);
-        let length = self.rest.bytes().take(LONGEST_ZONE_NAME).take_while(is_in_name).count();
+        let length = self
+            .rest
+            .bytes()
+            .take(LONGEST_ZONE_NAME)
+            .take_while(is_in_name)
+            .count();
         let (zone, rest) = (2..=length).rev().find_map(|end| {
             let (name, rest) = self.rest.split_at(end);
             let zone = Zone::named(name).ok();
-            Some((zone.filter(|_| name.starts_with(char::is_alphabetic))?, rest))
+            Some((
+                zone.filter(|_| name.starts_with(char::is_alphabetic))?,
+                rest,
+            ))
         })?;
         (self.rest, self.zone) = (rest, Some(Ok(zone)));
         Some(())

@@ -53,7 +53,12 @@ impl Format {
 fn abbreviation(zone: Zone, instant: i64) -> Result<String> {
     const YEAR_1980: i64 = 3652 * MICROS_PER_DAY;
     const SEASONS_OF_2024: [i64; 2] = [19_737 * MICROS_PER_DAY, 19_919 * MICROS_PER_DAY];
-    const DISPUTED: [&str; 4] = ["Africa/Windhoek", "America/Adak", "America/Atka", "US/Aleutian"];
+    const DISPUTED: [&str; 4] = [
+        "Africa/Windhoek",
+        "America/Adak",
+        "America/Atka",
+        "US/Aleutian",
+    ];
     let is_current = |word: &String| {
         SEASONS_OF_2024
             .iter()

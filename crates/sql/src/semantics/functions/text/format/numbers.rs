@@ -14,20 +14,31 @@ struct Digits {
 
 impl Digits {
     fn of_decimal(digits: i128, scale: u8) -> Self {
-        let digits = itoa::Buffer::new().format(digits.unsigned_abs()).as_bytes().to_vec();
-        Self { exponent: digits.len() as i64 - 1 - i64::from(scale), digits }
+        let digits = itoa::Buffer::new()
+            .format(digits.unsigned_abs())
+            .as_bytes()
+            .to_vec();
+        Self {
+            exponent: digits.len() as i64 - 1 - i64::from(scale),
+            digits,
+        }
     }
 
     /// The shortest that read back as the value.
     fn of_float(value: f64) -> Self {
         let text = format!("{:e}", value.abs());
         let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
-        Self { digits: mantissa.bytes().filter(u8::is_ascii_digit).collect(), exponent: exponent.parse().unwrap_or(0) }
+        Self {
+            digits: mantissa.bytes().filter(u8::is_ascii_digit).collect(),
+            exponent: exponent.parse().unwrap_or(0),
+        }
     }
 
     /// Keeps that many digits, which may be none or fewer.
     fn rounded(mut self, count: i64) -> Self {
-        let first_dropped = usize::try_from(count).ok().and_then(|count| self.digits.get(count));
+        let first_dropped = usize::try_from(count)
+            .ok()
+            .and_then(|count| self.digits.get(count));
         let carry = first_dropped.is_some_and(|&digit| digit >= b'5');
         self.digits.truncate(count.max(0) as usize);
         if carry {
@@ -41,7 +52,9 @@ impl Digits {
     }
 
     fn at_power(&self, power: i64) -> char {
-        let digit = usize::try_from(self.exponent - power).ok().and_then(|place| self.digits.get(place));
+        let digit = usize::try_from(self.exponent - power)
+            .ok()
+            .and_then(|place| self.digits.get(place));
         digit.map_or('0', |&digit| digit.into())
     }
 
@@ -56,7 +69,11 @@ impl Digits {
 
     fn write_scientific(self, out: &mut String, places: i64, specifier: &Specifier<'_>) {
         let Self { digits, exponent } = self.rounded(places + 1);
-        Self { digits, exponent: 0 }.write_plain(out, places, specifier);
+        Self {
+            digits,
+            exponent: 0,
+        }
+        .write_plain(out, places, specifier);
         write_formatted(out, format_args!("e{exponent:+03}"));
     }
 
@@ -98,7 +115,9 @@ fn signs(specifier: &Specifier<'_>, negative: bool) -> (&'static str, &'static s
 /// Puts signs around the digits that `out` holds, and the zeros that fill the width.
 fn surround(out: &mut String, specifier: &Specifier<'_>, (before, after): (&str, &str)) {
     if specifier.has('0') {
-        let missing = specifier.width.saturating_sub(before.len() + out.len() + after.len());
+        let missing = specifier
+            .width
+            .saturating_sub(before.len() + out.len() + after.len());
         out.insert_str(0, &"0".repeat(missing));
     }
     out.insert_str(0, before);
@@ -135,7 +154,11 @@ pub(super) fn write_bits(out: &mut String, specifier: &Specifier<'_>, value: i64
         write_formatted(out, format_args!("{value:x}"));
         "0x"
     };
-    surround(out, specifier, (if specifier.has('#') { prefix } else { "" }, ""));
+    surround(
+        out,
+        specifier,
+        (if specifier.has('#') { prefix } else { "" }, ""),
+    );
     Some(())
 }
 
@@ -153,6 +176,10 @@ pub(super) fn write_abbreviated(out: &mut String, number: i64) {
         value = value.abs().next_up().copysign(value);
     }
     let text = format!("{value:.places$}");
-    let digits = if places > 0 { text.trim_end_matches('0').trim_end_matches('.') } else { &text };
+    let digits = if places > 0 {
+        text.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        &text
+    };
     out.extend([digits, unit]);
 }

@@ -25,7 +25,10 @@ pub(super) struct Specifier<'a> {
 }
 
 pub(super) fn invalid_format(template: &str, problem: &str) -> Error {
-    invalid_argument(format!("Invalid format string: {} ({problem})", excerpt(template)))
+    invalid_argument(format!(
+        "Invalid format string: {} ({problem})",
+        excerpt(template)
+    ))
 }
 
 pub(super) fn parse(template: &str) -> Result<Vec<Piece<'_>>> {
@@ -33,12 +36,19 @@ pub(super) fn parse(template: &str) -> Result<Vec<Piece<'_>>> {
     let (mut in_turn, mut last) = (0.., None);
     while let Some((text, after)) = rest.split_once('%') {
         rest = after;
-        let mut specifier = Specifier::read(&mut rest).ok_or_else(|| invalid_format(template, "a specifier is malformed"))?;
+        let mut specifier = Specifier::read(&mut rest)
+            .ok_or_else(|| invalid_format(template, "a specifier is malformed"))?;
         if matches!(specifier.conversion, 'a' | 'h') {
-            return Err(Error::not_supported(format!("The format specifier %{} is not supported", specifier.conversion)));
+            return Err(Error::not_supported(format!(
+                "The format specifier %{} is not supported",
+                specifier.conversion
+            )));
         }
         if !specifier.is_consistent() {
-            return Err(invalid_format(template, "a conversion is unknown, or does not take its flags, width or precision"));
+            return Err(invalid_format(
+                template,
+                "a conversion is unknown, or does not take its flags, width or precision",
+            ));
         }
         check_size(specifier.width.max(specifier.precision.unwrap_or(0)))?;
         if matches!(specifier.conversion, '%' | 'n') {
@@ -47,7 +57,8 @@ pub(super) fn parse(template: &str) -> Result<Vec<Piece<'_>>> {
             if !specifier.has('<') {
                 last = specifier.argument.or_else(|| in_turn.next());
             }
-            specifier.argument = Some(last.ok_or_else(|| invalid_format(template, "an argument is missing"))?);
+            specifier.argument =
+                Some(last.ok_or_else(|| invalid_format(template, "an argument is missing"))?);
         }
         pieces.extend([Piece::Text(text), Piece::Value(specifier)]);
     }
@@ -82,9 +93,21 @@ impl<'a> Specifier<'a> {
         let mut characters = rest.chars();
         let letter = characters.next()?;
         let conversion = letter.to_ascii_lowercase();
-        let time_field = if conversion == 't' { characters.next()? } else { ' ' };
+        let time_field = if conversion == 't' {
+            characters.next()?
+        } else {
+            ' '
+        };
         *rest = characters.as_str();
-        Some(Self { argument, flags, width, precision, conversion, upper_case: letter != conversion, time_field })
+        Some(Self {
+            argument,
+            flags,
+            width,
+            precision,
+            conversion,
+            upper_case: letter != conversion,
+            time_field,
+        })
     }
 
     pub fn has(&self, flag: char) -> bool {

@@ -47,7 +47,10 @@ impl Translator<'_> {
     /// What follows a backslash outside a class.
     pub fn escape(&mut self, flags: Flags) -> Result<Width> {
         let assertions = [r"\A", r"\z", r"\b", r"\B"];
-        if let Some(assertion) = assertions.into_iter().find(|escape| self.take(escape.trim_start_matches('\\'))) {
+        if let Some(assertion) = assertions
+            .into_iter()
+            .find(|escape| self.take(escape.trim_start_matches('\\')))
+        {
             return Ok(self.assertion(assertion));
         }
         if self.take("Z") {
@@ -62,7 +65,10 @@ impl Translator<'_> {
         if let Some(group) = self.reference()? {
             self.highest_reference = self.highest_reference.max(group);
             self.out.needs_backtracking = true;
-            self.emit(&format!(r"(?{}:\{group})", if flags.ignore_case { "i" } else { "" }));
+            self.emit(&format!(
+                r"(?{}:\{group})",
+                if flags.ignore_case { "i" } else { "" }
+            ));
             return Ok(Width::ANY);
         }
         Ok(match self.escaped_member()? {
@@ -83,7 +89,9 @@ impl Translator<'_> {
             return Err(self.refuse(r"a quantifier after \E"));
         }
         self.emit(if flags.ignore_case { "(?i:" } else { "(?:" });
-        quoted.chars().for_each(|character| self.emit_character(character));
+        quoted
+            .chars()
+            .for_each(|character| self.emit_character(character));
         self.emit(")");
         Ok(Width::exactly(count))
     }
@@ -92,10 +100,15 @@ impl Translator<'_> {
     fn reference(&mut self) -> Result<Option<usize>> {
         if self.take("k<") {
             let name = self.take_until('>')?;
-            return self.out.group_named(name).map(Some).ok_or_else(|| self.invalid("a back-reference has no group"));
+            return self
+                .out
+                .group_named(name)
+                .map(Some)
+                .ok_or_else(|| self.invalid("a back-reference has no group"));
         }
         let groups = self.out.names.len().max(9);
-        let reference = leading_number(self.rest).filter(|&(group, _)| group <= groups && !self.rest.starts_with('0'));
+        let reference = leading_number(self.rest)
+            .filter(|&(group, _)| group <= groups && !self.rest.starts_with('0'));
         Ok(reference.map(|(group, rest)| {
             self.rest = rest;
             group
@@ -116,7 +129,11 @@ impl Translator<'_> {
             'u' => return self.code(16, 4, 0xFFFF),
             'x' if self.take("{") => {
                 let member = self.code(16, 8, char::MAX.into())?;
-                return if self.take("}") { Ok(member) } else { Err(self.invalid("a '{' has no '}'")) };
+                return if self.take("}") {
+                    Ok(member)
+                } else {
+                    Err(self.invalid("a '{' has no '}'"))
+                };
             }
             // From 0x80 on, Joni takes these for single bytes of UTF-8.
             'x' => return self.code(16, 2, 0x7F),
@@ -139,20 +156,37 @@ impl Translator<'_> {
     }
 
     fn code(&mut self, radix: u32, most_digits: usize, highest: u32) -> Result<Member> {
-        let length = self.rest.chars().take(most_digits).take_while(|digit| digit.is_digit(radix)).count();
+        let length = self
+            .rest
+            .chars()
+            .take(most_digits)
+            .take_while(|digit| digit.is_digit(radix))
+            .count();
         let (digits, rest) = self.rest.split_at(length);
         self.rest = rest;
-        let character = u32::from_str_radix(digits, radix).ok().filter(|&code| code <= highest).and_then(char::from_u32);
-        character.map(Member::Character).ok_or_else(|| self.refuse("the code of a byte or of a surrogate"))
+        let character = u32::from_str_radix(digits, radix)
+            .ok()
+            .filter(|&code| code <= highest)
+            .and_then(char::from_u32);
+        character
+            .map(Member::Character)
+            .ok_or_else(|| self.refuse("the code of a byte or of a surrogate"))
     }
 
     fn property(&mut self, negated: bool) -> Result<Member> {
-        let written = if self.take("{") { self.take_until('}')?.to_owned() } else { self.take_character()?.to_string() };
+        let written = if self.take("{") {
+            self.take_until('}')?.to_owned()
+        } else {
+            self.take_character()?.to_string()
+        };
         let name = written.to_lowercase().replace([' ', '_', '-'], "");
         if let Some(members) = posix_members(&name) {
             return Ok(set(members, negated));
         }
-        if name.is_empty() || name.starts_with("is") || !name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        if name.is_empty()
+            || name.starts_with("is")
+            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        {
             return Err(self.invalid("a character property is unknown"));
         }
         Ok(set(&format!(r"\p{{{name}}}"), negated))
@@ -168,7 +202,11 @@ impl Translator<'_> {
         let ends_operand = |rest: &str| rest.starts_with(']') || rest.starts_with("&&");
         // A bracket that comes first is a member, not the end.
         while std::mem::take(&mut first) || !self.take("]") {
-            let joins = before != Before::Nothing && self.rest.strip_prefix('-').is_some_and(|rest| !ends_operand(rest));
+            let joins = before != Before::Nothing
+                && self
+                    .rest
+                    .strip_prefix('-')
+                    .is_some_and(|rest| !ends_operand(rest));
             if joins {
                 self.take("-");
                 (before, last) = self.after_dash(before, last)?;
@@ -204,7 +242,9 @@ impl Translator<'_> {
                 self.emit_character(character);
                 Ok((Before::Member, character))
             }
-            (Member::Set(_), Before::Range) => Err(self.refuse("a '-' between a range and a class")),
+            (Member::Set(_), Before::Range) => {
+                Err(self.refuse("a '-' between a range and a class"))
+            }
             // It makes a range from `last` even if a set stands between them, as in `[\w-.]`.
             (Member::Character(end), _) if last <= end => {
                 self.emit_character(last);
@@ -219,13 +259,18 @@ impl Translator<'_> {
     /// The name in the `[:name:]` that comes next, if one does.
     fn posix_class(&self) -> Option<&str> {
         let rest = self.rest.strip_prefix("[:")?;
-        let (name, rest) = rest.split_at(rest.bytes().take_while(|&byte| byte.is_ascii_lowercase() || byte == b'^').count());
+        let (name, rest) = rest.split_at(
+            rest.bytes()
+                .take_while(|&byte| byte.is_ascii_lowercase() || byte == b'^')
+                .count(),
+        );
         rest.starts_with(":]").then_some(name)
     }
 
     fn member(&mut self) -> Result<Member> {
         if let Some(name) = self.posix_class() {
-            let members = posix_members(name.trim_start_matches('^')).ok_or_else(|| self.invalid("a POSIX class is unknown"))?;
+            let members = posix_members(name.trim_start_matches('^'))
+                .ok_or_else(|| self.invalid("a POSIX class is unknown"))?;
             let member = set(members, name.starts_with('^'));
             self.take_until(']')?;
             return Ok(member);

@@ -42,14 +42,23 @@ pub(super) struct Width {
 impl Width {
     pub const NONE: Self = Self::exactly(0);
     pub const ONE: Self = Self::exactly(1);
-    pub const ANY: Self = Self { least: 0, most: usize::MAX };
+    pub const ANY: Self = Self {
+        least: 0,
+        most: usize::MAX,
+    };
 
     pub const fn exactly(count: usize) -> Self {
-        Self { least: count, most: count }
+        Self {
+            least: count,
+            most: count,
+        }
     }
 
     fn combine(self, other: Self, combine: fn(usize, usize) -> usize) -> Self {
-        Self { least: combine(self.least, other.least), most: combine(self.most, other.most) }
+        Self {
+            least: combine(self.least, other.least),
+            most: combine(self.most, other.most),
+        }
     }
 }
 
@@ -88,12 +97,18 @@ pub(super) fn translate(source: &str, final_newline: bool) -> Result<Translation
 }
 
 pub(super) fn refusal(pattern: &str, what: &str) -> Error {
-    Error::not_supported(format!("Regular expressions with {what} are not supported: {}", excerpt(pattern)))
+    Error::not_supported(format!(
+        "Regular expressions with {what} are not supported: {}",
+        excerpt(pattern)
+    ))
 }
 
 impl<'a> Translator<'a> {
     pub fn invalid(&self, problem: &str) -> Error {
-        invalid_argument(format!("Invalid regular expression, {problem}: {}", excerpt(self.source)))
+        invalid_argument(format!(
+            "Invalid regular expression, {problem}: {}",
+            excerpt(self.source)
+        ))
     }
 
     pub fn refuse(&self, what: &str) -> Error {
@@ -101,19 +116,27 @@ impl<'a> Translator<'a> {
     }
 
     pub fn take(&mut self, start: &str) -> bool {
-        self.rest.strip_prefix(start).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(start)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     pub fn take_character(&mut self) -> Result<char> {
         let mut characters = self.rest.chars();
-        let character = characters.next().ok_or_else(|| self.invalid("it ends too early"))?;
+        let character = characters
+            .next()
+            .ok_or_else(|| self.invalid("it ends too early"))?;
         self.rest = characters.as_str();
         Ok(character)
     }
 
     /// What comes before `end`, which is taken too.
     pub fn take_until(&mut self, end: char) -> Result<&'a str> {
-        let (before, rest) = self.rest.split_once(end).ok_or_else(|| self.invalid("it ends too early"))?;
+        let (before, rest) = self
+            .rest
+            .split_once(end)
+            .ok_or_else(|| self.invalid("it ends too early"))?;
         self.rest = rest;
         Ok(before)
     }
@@ -126,7 +149,10 @@ impl<'a> Translator<'a> {
         if character.is_ascii_alphanumeric() {
             self.out.pattern.push(character);
         } else {
-            write_formatted(&mut self.out.pattern, format_args!(r"\x{{{:X}}}", u32::from(character)));
+            write_formatted(
+                &mut self.out.pattern,
+                format_args!(r"\x{{{:X}}}", u32::from(character)),
+            );
         }
     }
 
@@ -213,7 +239,11 @@ impl<'a> Translator<'a> {
     fn anchor(&mut self, usually: &str, with_final_newline: &str) -> Width {
         self.out.minds_final_newline = true;
         self.out.needs_backtracking |= self.final_newline;
-        self.assertion(if self.final_newline { with_final_newline } else { usually })
+        self.assertion(if self.final_newline {
+            with_final_newline
+        } else {
+            usually
+        })
     }
 
     pub fn end_of_last_line(&mut self) -> Width {
@@ -222,8 +252,14 @@ impl<'a> Translator<'a> {
 
     pub fn literal(&mut self, character: char, flags: Flags) -> Width {
         let start = self.out.pattern.len();
-        let after_ss = self.rest.strip_prefix(['s', 'S']).filter(|rest| matches!(character, 's' | 'S') && quantifier(rest).is_none());
-        let width = if flags.ignore_case && !self.looking_behind && (character == 'ß' || after_ss.is_some()) {
+        let after_ss = self
+            .rest
+            .strip_prefix(['s', 'S'])
+            .filter(|rest| matches!(character, 's' | 'S') && quantifier(rest).is_none());
+        let width = if flags.ignore_case
+            && !self.looking_behind
+            && (character == 'ß' || after_ss.is_some())
+        {
             // To Joni these are one letter in two cases.
             self.rest = after_ss.unwrap_or(self.rest);
             self.emit("ss|ß");
@@ -270,7 +306,9 @@ impl<'a> Translator<'a> {
     }
 
     fn group(&mut self, flags: Flags) -> Result<Width> {
-        let special = ["(?=", "(?!", "(?<=", "(?<!", "(?>"].into_iter().find(|opening| self.take(opening.trim_start_matches('(')));
+        let special = ["(?=", "(?!", "(?<=", "(?<!", "(?>"]
+            .into_iter()
+            .find(|opening| self.take(opening.trim_start_matches('(')));
         if let Some(opening) = special {
             return self.backtracking_group(opening, flags);
         }
@@ -284,8 +322,13 @@ impl<'a> Translator<'a> {
             None
         };
         if let Some(name) = name {
-            let is_word = name.chars().all(|character| character.is_alphanumeric() || character == '_');
-            if !is_word || !name.starts_with(|first: char| !first.is_ascii_digit()) || self.out.group_named(name).is_some() {
+            let is_word = name
+                .chars()
+                .all(|character| character.is_alphanumeric() || character == '_');
+            if !is_word
+                || !name.starts_with(|first: char| !first.is_ascii_digit())
+                || self.out.group_named(name).is_some()
+            {
                 return Err(self.invalid("a group's name is malformed or used twice"));
             }
         }
@@ -302,7 +345,11 @@ impl<'a> Translator<'a> {
         if behind && widths.iter().any(|width| width.least != width.most) {
             return Err(self.invalid("each alternative of a look-behind must have a fixed length"));
         }
-        Ok(if opening == "(?>" { span(&widths) } else { Width::NONE })
+        Ok(if opening == "(?>" {
+            span(&widths)
+        } else {
+            Width::NONE
+        })
     }
 
     fn flagged_group(&mut self, mut flags: Flags) -> Result<Width> {
@@ -343,7 +390,10 @@ impl<'a> Translator<'a> {
 
 impl Translation {
     pub fn group_named(&self, name: &str) -> Option<usize> {
-        self.names.iter().position(|known| known.as_deref() == Some(name)).map(|index| index + 1)
+        self.names
+            .iter()
+            .position(|known| known.as_deref() == Some(name))
+            .map(|index| index + 1)
     }
 }
 

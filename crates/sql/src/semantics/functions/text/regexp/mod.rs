@@ -23,12 +23,45 @@ use crate::semantics::signature::Parameter::{Bigint, Integer, Lambda, Varchar};
 use crate::semantics::signature::returns::{BIGINT, BOOLEAN, FIRST, INTEGER};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::kernel(&["regexp_like"], &[Varchar, Varchar], BOOLEAN, Kernel::new("$regexp_like", like)),
-    Function::kernel(&["regexp_count"], &[Varchar, Varchar], BIGINT, Kernel::new("$regexp_count", count)),
-    Function::kernel(&["regexp_position"], &[Varchar, Varchar, Integer, Integer], INTEGER, Kernel::new("$regexp_position", position)).optional(2),
-    Function::kernel(&["regexp_extract"], &[Varchar, Varchar, Bigint], FIRST, Kernel::new("$regexp_extract", extract)).optional(1),
-    Function::kernel(&["regexp_extract_all"], &[Varchar, Varchar, Bigint], parts_type, Kernel::new("$regexp_extract_all", extract_all)).optional(1),
-    Function::kernel(&["regexp_split"], &[Varchar, Varchar], parts_type, Kernel::new("$regexp_split", split)),
+    Function::kernel(
+        &["regexp_like"],
+        &[Varchar, Varchar],
+        BOOLEAN,
+        Kernel::new("$regexp_like", like),
+    ),
+    Function::kernel(
+        &["regexp_count"],
+        &[Varchar, Varchar],
+        BIGINT,
+        Kernel::new("$regexp_count", count),
+    ),
+    Function::kernel(
+        &["regexp_position"],
+        &[Varchar, Varchar, Integer, Integer],
+        INTEGER,
+        Kernel::new("$regexp_position", position),
+    )
+    .optional(2),
+    Function::kernel(
+        &["regexp_extract"],
+        &[Varchar, Varchar, Bigint],
+        FIRST,
+        Kernel::new("$regexp_extract", extract),
+    )
+    .optional(1),
+    Function::kernel(
+        &["regexp_extract_all"],
+        &[Varchar, Varchar, Bigint],
+        parts_type,
+        Kernel::new("$regexp_extract_all", extract_all),
+    )
+    .optional(1),
+    Function::kernel(
+        &["regexp_split"],
+        &[Varchar, Varchar],
+        parts_type,
+        Kernel::new("$regexp_split", split),
+    ),
     Function::kernel(
         &["regexp_replace"],
         &[Varchar, Varchar, Varchar],
@@ -36,15 +69,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Kernel::new("$regexp_replace", replacement::with_template),
     )
     .optional(1),
-    Function::higher_order(&["regexp_replace"], &[Varchar, Varchar, Lambda(1)], |mut args, lambdas, session| {
-        let groups = SqlType::Array(Box::new(SqlType::VARCHAR));
-        args.push(lambdas.bind(0, &[groups])?.returning(&SqlType::VARCHAR, session)?.close()?);
-        Ok(REPLACE_WITH_LAMBDA.call(args, SqlType::VARCHAR))
-    })
+    Function::higher_order(
+        &["regexp_replace"],
+        &[Varchar, Varchar, Lambda(1)],
+        |mut args, lambdas, session| {
+            let groups = SqlType::Array(Box::new(SqlType::VARCHAR));
+            args.push(
+                lambdas
+                    .bind(0, &[groups])?
+                    .returning(&SqlType::VARCHAR, session)?
+                    .close()?,
+            );
+            Ok(REPLACE_WITH_LAMBDA.call(args, SqlType::VARCHAR))
+        },
+    )
     .returning("varchar"),
 ];
 
-const REPLACE_WITH_LAMBDA: Kernel = Kernel::new("$regexp_replace_with_lambda", replacement::with_lambda);
+const REPLACE_WITH_LAMBDA: Kernel =
+    Kernel::new("$regexp_replace_with_lambda", replacement::with_lambda);
 pub(super) const KERNELS: &[Kernel] = &[REPLACE_WITH_LAMBDA];
 
 /// The first two arguments of every function: a text, and the pattern to look for in it.
@@ -56,11 +99,18 @@ struct Subjects<'a> {
 
 impl<'a> Subjects<'a> {
     fn new(args: &'a Arguments) -> Result<Self> {
-        Ok(Self { texts: args.texts(0)?, sources: args.texts(1)?, patterns: Compiled::new() })
+        Ok(Self {
+            texts: args.texts(0)?,
+            sources: args.texts(1)?,
+            patterns: Compiled::new(),
+        })
     }
 
     fn at(&mut self, row: usize) -> Result<(&'a str, &mut Pattern)> {
-        Ok((self.texts.at(row), self.patterns.get(self.sources.at(row), Pattern::new)?))
+        Ok((
+            self.texts.at(row),
+            self.patterns.get(self.sources.at(row), Pattern::new)?,
+        ))
     }
 }
 
@@ -90,12 +140,17 @@ fn count(args: &Arguments) -> Result<ArrayRef> {
 
 fn position(args: &Arguments) -> Result<ArrayRef> {
     let mut subjects = Subjects::new(args)?;
-    let (starts, occurrences) = (args.optional(2, Arguments::integers)?, args.optional(3, Arguments::integers)?);
+    let (starts, occurrences) = (
+        args.optional(2, Arguments::integers)?,
+        args.optional(3, Arguments::integers)?,
+    );
     args.map_numbers(|row| {
         let (text, pattern) = subjects.at(row)?;
         let (start, mut remaining) = (given_or(&starts, row, 1), given_or(&occurrences, row, 1));
         if start < 1 || remaining < 1 {
-            return Err(invalid_argument("The start position and the occurrence cannot be smaller than 1"));
+            return Err(invalid_argument(
+                "The start position and the occurrence cannot be smaller than 1",
+            ));
         }
         let (start, mut before) = (offset_of(text, start as usize - 1), None);
         if start < text.len() {

@@ -24,22 +24,42 @@ impl Engine {
     fn new(source: &str, translation: &Translation) -> Result<Self> {
         let engine = if translation.needs_backtracking {
             let mut builder = RegexBuilder::new(&translation.pattern);
-            builder.backtrack_limit(MAX_BACKTRACKING_STEPS).build().ok().map(Self::Backtracking)
+            builder
+                .backtrack_limit(MAX_BACKTRACKING_STEPS)
+                .build()
+                .ok()
+                .map(Self::Backtracking)
         } else {
             Regex::new(&translation.pattern).ok().map(|regex| {
                 let locations = regex.capture_locations();
                 Self::Linear(regex, locations)
             })
         };
-        engine.ok_or_else(|| refusal(source, "an unknown property, a repeated assertion or too many repetitions"))
+        engine.ok_or_else(|| {
+            refusal(
+                source,
+                "an unknown property, a repeated assertion or too many repetitions",
+            )
+        })
     }
 
     /// Puts the first match from `start` on into `groups`: as many of its groups as fit there.
-    fn search(&mut self, text: &str, start: usize, groups: &mut [Option<Span>]) -> fancy_regex::Result<()> {
+    fn search(
+        &mut self,
+        text: &str,
+        start: usize,
+        groups: &mut [Option<Span>],
+    ) -> fancy_regex::Result<()> {
         match (self, groups) {
-            (Self::Linear(regex, _), [whole]) => *whole = regex.find_at(text, start).map(|found| (found.start(), found.end())),
+            (Self::Linear(regex, _), [whole]) => {
+                *whole = regex
+                    .find_at(text, start)
+                    .map(|found| (found.start(), found.end()))
+            }
             (Self::Backtracking(regex), [whole]) => {
-                *whole = regex.find_from_pos(text, start)?.map(|found| (found.start(), found.end()))
+                *whole = regex
+                    .find_from_pos(text, start)?
+                    .map(|found| (found.start(), found.end()))
             }
             (Self::Linear(regex, locations), groups) => {
                 let found = regex.captures_read_at(locations, text, start).is_some();
@@ -109,22 +129,34 @@ impl Pattern {
         usize::try_from(group)
             .ok()
             .filter(|&group| group <= count)
-            .ok_or_else(|| invalid_argument(format!("Pattern has {count} groups. Cannot access group {group}")))
+            .ok_or_else(|| {
+                invalid_argument(format!(
+                    "Pattern has {count} groups. Cannot access group {group}"
+                ))
+            })
     }
 
     fn prepare_for(&mut self, text: &str) -> Result<bool> {
         let special = self.translation.minds_final_newline && text.ends_with('\n');
         if special && self.for_final_newline.is_none() {
-            self.for_final_newline = Some(Engine::new(&self.source, &translate(&self.source, true)?)?);
+            self.for_final_newline =
+                Some(Engine::new(&self.source, &translate(&self.source, true)?)?);
         }
         Ok(special)
     }
 
     pub fn is_match(&mut self, text: &str) -> Result<bool> {
         let special = self.prepare_for(text)?;
-        match self.for_final_newline.as_ref().filter(|_| special).unwrap_or(&self.engine) {
+        match self
+            .for_final_newline
+            .as_ref()
+            .filter(|_| special)
+            .unwrap_or(&self.engine)
+        {
             Engine::Linear(regex, _) => Ok(regex.is_match(text)),
-            Engine::Backtracking(regex) => regex.is_match(text).map_err(|_| too_costly(&self.source)),
+            Engine::Backtracking(regex) => {
+                regex.is_match(text).map_err(|_| too_costly(&self.source))
+            }
         }
     }
 
@@ -137,23 +169,53 @@ impl Pattern {
         mut visit: impl FnMut(Match<'_, 't>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         if self.translation.loops_over_nothing {
-            return Err(refusal(&self.source, "a repeated part that can match nothing, except in regexp_like,"));
+            return Err(refusal(
+                &self.source,
+                "a repeated part that can match nothing, except in regexp_like,",
+            ));
         }
         let special = self.prepare_for(text)?;
-        let engine = self.for_final_newline.as_mut().filter(|_| special).unwrap_or(&mut self.engine);
-        self.groups.resize(if with_groups { self.translation.names.len() + 1 } else { 1 }, None);
+        let engine = self
+            .for_final_newline
+            .as_mut()
+            .filter(|_| special)
+            .unwrap_or(&mut self.engine);
+        self.groups.resize(
+            if with_groups {
+                self.translation.names.len() + 1
+            } else {
+                1
+            },
+            None,
+        );
         while start <= text.len() {
-            engine.search(text, start, &mut self.groups).map_err(|_| too_costly(&self.source))?;
+            engine
+                .search(text, start, &mut self.groups)
+                .map_err(|_| too_costly(&self.source))?;
             let Some(&Some((from, end))) = self.groups.first() else {
                 break;
             };
-            let found = Match { text, groups: &self.groups, translation: &self.translation, start: from, end };
+            let found = Match {
+                text,
+                groups: &self.groups,
+                translation: &self.translation,
+                start: from,
+                end,
+            };
             if visit(found)?.is_break() {
                 break;
             }
             // Unlike the crates, Trino finds an empty match right after one that is not empty.
-            let next_length = || text.get(end..).and_then(|rest| rest.chars().next()).map_or(1, char::len_utf8);
-            start = if from == end { end + next_length() } else { end };
+            let next_length = || {
+                text.get(end..)
+                    .and_then(|rest| rest.chars().next())
+                    .map_or(1, char::len_utf8)
+            };
+            start = if from == end {
+                end + next_length()
+            } else {
+                end
+            };
         }
         Ok(())
     }

@@ -20,9 +20,9 @@ use crate::typed::Typed;
 /// At worst the template stands at every place, and each two of its characters give the whole text.
 pub(super) fn replaced_type(args: &[Typed]) -> SqlType {
     match args {
-        [text, _, template] => {
-            varchar_of([text, template], |[text, template]| text + template.max(text * template / 2) * (text + 1))
-        }
+        [text, _, template] => varchar_of([text, template], |[text, template]| {
+            text + template.max(text * template / 2) * (text + 1)
+        }),
         _ => FIRST(args),
     }
 }
@@ -47,17 +47,30 @@ pub(super) fn with_template(args: &Arguments) -> Result<ArrayRef> {
     })
 }
 
-fn expand(template: &str, found: &Match<'_, '_>, mut write: impl FnMut(&str) -> Result<()>) -> Result<()> {
-    let illegal = || invalid_argument(format!("Illegal replacement sequence: {}", excerpt(template)));
+fn expand(
+    template: &str,
+    found: &Match<'_, '_>,
+    mut write: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    let illegal = || {
+        invalid_argument(format!(
+            "Illegal replacement sequence: {}",
+            excerpt(template)
+        ))
+    };
     let mut rest = template;
     while let Some(place) = rest.find(['$', '\\']) {
         let (plain, special) = rest.split_at(place);
         write(plain)?;
         let piece;
         (piece, rest) = match special.strip_prefix('\\') {
-            Some(escaped) => escaped.split_at(escaped.chars().next().ok_or_else(illegal)?.len_utf8()),
+            Some(escaped) => {
+                escaped.split_at(escaped.chars().next().ok_or_else(illegal)?.len_utf8())
+            }
             None => {
-                let reference = special.strip_prefix('$').and_then(|text| reference(text, found));
+                let reference = special
+                    .strip_prefix('$')
+                    .and_then(|text| reference(text, found));
                 let (group, rest) = reference.ok_or_else(illegal)?;
                 (found.group(group).unwrap_or_default(), rest)
             }
@@ -84,13 +97,19 @@ fn reference<'a>(text: &'a str, found: &Match<'_, '_>) -> Option<(usize, &'a str
 /// The lambda is given the groups of each match. If it gives NULL for one, the result is NULL.
 pub(super) fn with_lambda(args: &Arguments) -> Result<ArrayRef> {
     let (mut subjects, texts) = (Subjects::new(args)?, args.texts(0)?);
-    let (mut groups, mut owners, mut spans) = (ListBuilder::new(StringViewBuilder::new()), Vec::new(), Vec::new());
+    let (mut groups, mut owners, mut spans) = (
+        ListBuilder::new(StringViewBuilder::new()),
+        Vec::new(),
+        Vec::new(),
+    );
     let mut weight = 0;
     let (places, _) = args.map_rows(|row| {
         let ((text, pattern), first) = (subjects.at(row)?, owners.len());
         pattern.each_match(text, 0, true, |found| {
             let texts = (1..=found.group_count()).map(|group| found.group(group));
-            weight += 1 + found.group_count() + texts.clone().flatten().map(str::len).sum::<usize>() / BYTES_PER_VALUE;
+            weight += 1
+                + found.group_count()
+                + texts.clone().flatten().map(str::len).sum::<usize>() / BYTES_PER_VALUE;
             check_values(weight)?;
             groups.append_value(texts);
             owners.push(row);
@@ -101,7 +120,9 @@ pub(super) fn with_lambda(args: &Arguments) -> Result<ArrayRef> {
     })?;
     let groups: ArrayRef = Arc::new(groups.finish());
     let results = Closure::new(args, 2)?.apply(&[groups], &owners)?;
-    let results = results.as_string_view_opt().ok_or_else(|| wrong_layout(&results))?;
+    let results = results
+        .as_string_view_opt()
+        .ok_or_else(|| wrong_layout(&results))?;
     args.map_optional_texts(&mut |row, out| {
         let (text, mut copied) = (texts.at(row), 0);
         for place in places[row].clone() {

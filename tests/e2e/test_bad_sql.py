@@ -137,7 +137,7 @@ LARGE = {
         "SELECT " + nest("CASE WHEN x = 1 THEN ", "x", " END", 99) + " FROM (VALUES 1) t(x)",
         1,
     ),
-    "sum": ("SELECT " + chain("x", "+", 300) + " FROM (VALUES 1) t(x)", 300),
+    "sum": ("SELECT " + chain("x", "+", 200) + " FROM (VALUES 1) t(x)", 200),
     "or": (COUNT_NATIONS + chain("nationkey + regionkey = {n}", " OR ", 2_000), 25),
     "in list": (COUNT_NATIONS + "nationkey IN (" + chain("{next}", ",", 50_000) + ")", 24),
     "values": ("SELECT count(x) FROM (VALUES " + chain("{n}", ",", 50_000) + ") t(x)", 50_000),

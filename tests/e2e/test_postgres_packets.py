@@ -56,10 +56,11 @@ class Client:
 
 @pytest.fixture
 def client(cluster):
+    logged_before = len(cluster.coordinator.log.read_text())
     with connect(cluster) as bystander, closing(Client(cluster)) as client:
         yield client
         assert bystander.execute("SELECT 1").fetchone() == (1,)
-    assert "panicked" not in cluster.coordinator.log.read_text()
+    assert "panicked" not in cluster.coordinator.log.read_text()[logged_before:]
 
 
 def error(replies):

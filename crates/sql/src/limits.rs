@@ -13,7 +13,8 @@ pub(crate) const TEXT_LENGTH: usize = 1_000_000;
 pub(crate) const GROUPING_SETS: usize = 2048;
 
 pub(crate) const NESTING: Limit = Limit::new(100, "levels of nesting");
-pub(crate) const OPERATOR_CHAIN: Limit = Limit::new(300, "chained operators");
+/// DataFusion takes cubic time over nested calls.
+pub(crate) const OPERATOR_CHAIN: Limit = Limit::new(200, "chained operators");
 pub(crate) const SET_OPERATIONS: Limit = Limit::new(5_000, "set operations");
 pub(crate) const NAMED_QUERIES: Limit = Limit::new(1_000, "WITH queries");
 pub(crate) const SELECT_COLUMNS: Limit = Limit::new(2_000, "columns in a row");

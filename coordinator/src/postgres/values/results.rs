@@ -295,7 +295,7 @@ fn binary_encoder<'a>(
             Some(Box::new(move |out, row| {
                 let mut text = scratch.borrow_mut();
                 text.clear();
-                write(&mut *text, row);
+                write(&mut text, row);
                 out.put_slice(text.as_bytes());
             }))
         }

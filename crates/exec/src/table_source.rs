@@ -9,7 +9,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use tributary_spi::{Catalog, Constraint, Domain, Error, Scan, Table};
+use tributary_spi::{Catalog, Constraint, Domain, Error, Placement, Scan, Table};
 use tributary_sql::TableSourceFactory;
 
 use crate::Settings;
@@ -26,11 +26,13 @@ pub fn table_source(settings: &Settings) -> TableSourceFactory {
         table: Arc<Table>,
         schema: SchemaRef,
     ) -> Arc<dyn TableSource> {
+        // Only a filter on its name finds a schema that its connector does not list.
+        let pushdown = PUSHDOWN || table.placement == Placement::System;
         provider_as_source(Arc::new(ConnectorTable {
             catalog,
             table,
             schema,
-            pushdown: PUSHDOWN,
+            pushdown,
         }))
     }
     if settings.pushdown {

@@ -37,7 +37,8 @@ def main() -> bool:
         case "federated":
             return federated.run(tributary(), data.prepare("tpch", args.scale))
         case "data":
-            print(data.prepare(args.suite, args.scale).path, queries.dump(args.suite), sep="\n")
+            dataset = data.prepare(args.suite, args.scale, args.by_date)
+            print(dataset.path, queries.dump(args.suite), sep="\n")
             return True
         case "trino":
             with suppress(KeyboardInterrupt), trino_server.running(args.port) as server:
@@ -51,7 +52,7 @@ def main() -> bool:
                 parser.error(f"{args.suite} has queries 1 to {known[-1]}")
             if args.runs < 1:
                 parser.error("--runs must be at least 1")
-            dataset = data.prepare(args.suite, args.scale)
+            dataset = data.prepare(args.suite, args.scale, args.by_date)
             plan = tpc.Plan(dataset, numbers, args.engines, args.reuse, args.warmups, args.runs)
             return tpc.run(plan, tributary)
 
@@ -61,6 +62,9 @@ def _parser() -> argparse.ArgumentParser:
     built.add_argument("--binary", metavar="PATH", help="use this binary instead of building one")
     suite = argparse.ArgumentParser(add_help=False)
     suite.add_argument("--suite", choices=data.SUITES, default="tpch")
+    suite.add_argument(
+        "--by-date", action="store_true", help="give the facts of TPC-DS a partition for each day"
+    )
     scale = argparse.ArgumentParser(add_help=False)
     scale.add_argument("--scale", type=float, default=1, help="scale factor (default: 1)")
 

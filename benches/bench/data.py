@@ -1,4 +1,4 @@
-"""The data sets as unpartitioned Snappy Parquet, in `<root>/<schema>/<table>/part-N.parquet`."""
+"""The data sets as Snappy Parquet files, in `<root>/<schema>/<table>/`."""
 
 import subprocess
 import sys
@@ -13,15 +13,31 @@ from bench import duck, home, json_events
 
 SUITES = ("tpch", "tpcds")
 
+# The fact tables of TPC-DS, and the column that gives each a folder a day.
+_DATE_KEYS = {
+    "catalog_returns": "cr_returned_date_sk",
+    "catalog_sales": "cs_sold_date_sk",
+    "inventory": "inv_date_sk",
+    "store_returns": "sr_returned_date_sk",
+    "store_sales": "ss_sold_date_sk",
+    "web_returns": "wr_returned_date_sk",
+    "web_sales": "ws_sold_date_sk",
+}
+
 
 @dataclass(frozen=True)
 class Dataset:
     suite: str
     scale: float
+    by_date: bool = False
 
     @property
     def schema(self) -> str:
-        return f"{self.suite}_sf{self.scale:g}".replace(".", "_")
+        layout = "_by_date" if self.by_date else ""
+        return f"{self.suite}{layout}_sf{self.scale:g}".replace(".", "_")
+
+    def partition_key(self, table: str) -> str | None:
+        return _DATE_KEYS.get(table) if self.by_date else None
 
     @property
     def path(self) -> Path:
@@ -33,13 +49,15 @@ class Dataset:
     def open_in_duckdb(self) -> duckdb.DuckDBPyConnection:
         connection = duck.connect()
         for table in self.tables():
-            connection.read_parquet(str(table / "*.parquet")).create_view(table.name)
+            partitioned = self.partition_key(table.name) is not None
+            files = table / ("*/*.parquet" if partitioned else "*.parquet")
+            connection.read_parquet(str(files), hive_partitioning=partitioned).create_view(table.name)
         return connection
 
 
-def prepare(suite: str, scale: float) -> Dataset:
+def prepare(suite: str, scale: float, by_date: bool = False) -> Dataset:
     """Generates the files unless they are there."""
-    dataset = Dataset(suite, scale)
+    dataset = Dataset(suite, scale, by_date)
     if not dataset.path.exists():
         print(f"generating {dataset.schema}", file=sys.stderr)
         home.DATA.mkdir(parents=True, exist_ok=True)
@@ -50,9 +68,26 @@ def prepare(suite: str, scale: float) -> Dataset:
             _GENERATORS[suite](scale, staged)
             for file in list(staged.glob("*.parquet")):
                 (staged / file.stem).mkdir()
-                file.rename(staged / file.stem / "part-0.parquet")
+                if key := dataset.partition_key(file.stem):
+                    _partition(file, key, staged / file.stem)
+                else:
+                    file.rename(staged / file.stem / "part-0.parquet")
             staged.rename(dataset.path)
     return dataset
+
+
+def _partition(file: Path, key: str, folder: Path) -> None:
+    """One file for each value of the key, in folders named as Hive names them."""
+    with duck.connect() as connection:
+        rows = connection.read_parquet(str(file)).order(key)
+        connection.execute("CREATE TABLE sorted AS FROM rows")
+        for (value,) in rows.select(key).distinct().fetchall():
+            partition = folder / f"{key}={'__HIVE_DEFAULT_PARTITION__' if value is None else value}"
+            partition.mkdir()
+            test = "IS NULL" if value is None else f"= {value}"
+            day = connection.sql(f"SELECT * EXCLUDE ({key}) FROM sorted WHERE {key} {test}")
+            day.write_parquet(str(partition / "part-0.parquet"), compression="snappy")
+    file.unlink()
 
 
 def _generate_tpch(scale: float, folder: Path) -> None:

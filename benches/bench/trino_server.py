@@ -24,6 +24,9 @@ _CATALOGS: Catalogs = {
         "connector.name": "hive",
         "hive.metastore": "file",
         "hive.metastore.catalog.dir": _METASTORE.as_uri(),
+        # Or it reads a file for each partition whenever it plans.
+        "hive.metastore-cache-ttl": "1d",
+        "hive.metastore-cache-maximum-size": 100_000,
     },
     "memory": {"connector.name": "memory"},
     "tpcds": {"connector.name": "tpcds"},
@@ -66,7 +69,12 @@ def register(server: Server, dataset: Dataset) -> None:
             described = duckdb.execute(f"DESCRIBE {table.name}").fetchall()
             columns = ", ".join(f"{column} {kind}" for column, kind, *_ in described)
             options = f"format = 'PARQUET', external_location = '{table.as_uri()}'"
+            if key := dataset.partition_key(table.name):
+                options += f", partitioned_by = ARRAY['{key}']"
             client.query(hive, f"CREATE TABLE IF NOT EXISTS {name} ({columns}) WITH ({options})")
+            if key:
+                arguments = f"'{dataset.schema}', '{table.name}', 'ADD'"
+                client.query(hive, f"CALL system.sync_partition_metadata({arguments})")
             client.query(hive, f"ANALYZE {name}")
     done.touch()
 

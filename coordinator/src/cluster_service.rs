@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
-use tributary_exec::{Work, to_status};
+use tributary_exec::{KeyReport, Scheduler, Work, filters_from_proto, filters_to_proto, to_status};
 use tributary_proto::coordinator_server::{self, CoordinatorServer};
 use tributary_proto::{
-    Announcement, AnnouncementReply, CatalogsReply, CatalogsRequest, SplitReply, SplitRequest,
+    Announcement, AnnouncementReply, CatalogsReply, CatalogsRequest, KeysReply, KeysRequest, SplitReply, SplitRequest,
     split_reply,
 };
 use tributary_spi::{Error, ErrorCode, Result, ipc};
 
 use crate::Coordinator;
 use crate::execution::Execution;
+use crate::split_queue::SplitQueues;
 
 pub struct ClusterService(Arc<Coordinator>);
 
@@ -66,14 +67,26 @@ impl ClusterService {
         Ok(reply)
     }
 
+    fn queues(&self, query_id: &str) -> Result<Arc<SplitQueues>> {
+        let queues = self.execution(query_id).and_then(|execution| execution.splits());
+        queues.ok_or_else(|| Error::new(ErrorCode::RemoteTaskError, "The query has ended"))
+    }
+
+    async fn report_keys(&self, request: KeysRequest) -> Result<()> {
+        let queues = self.queues(&request.query_id)?;
+        let reported = self.0.spawn_cpu(async move {
+            let KeysRequest { query_id, part, parts, filters } = request;
+            let filters = filters_from_proto(filters)?;
+            queues.report_keys(KeyReport { query_id, part, parts, filters }).await
+        });
+        reported.await.map_err(Error::internal)?
+    }
+
     async fn next_split(&self, request: SplitRequest) -> Result<SplitReply> {
-        let splits = self
-            .execution(&request.query_id)
-            .and_then(|execution| execution.splits());
-        let splits =
-            splits.ok_or_else(|| Error::new(ErrorCode::RemoteTaskError, "The query has ended"))?;
+        let queues = self.queues(&request.query_id)?;
         let encoded = self.0.spawn_cpu(async move {
-            Ok::<_, Error>(match splits.for_worker(request).await? {
+            let assignment = queues.for_worker(request).await?;
+            let work = match assignment.work {
                 None => None,
                 Some(Work::Split(split)) => Some(split_reply::Work::Split(
                     serde_json::to_vec(&split).map_err(Error::internal)?.into(),
@@ -85,11 +98,10 @@ impl ClusterService {
                     );
                     Some(split_reply::Work::Rows(ipc::encode(&schema, &batches)?))
                 }
-            })
+            };
+            Ok(SplitReply { work, filters: filters_to_proto(&assignment.filters)? })
         });
-        Ok(SplitReply {
-            work: encoded.await.map_err(Error::internal)??,
-        })
+        encoded.await.map_err(Error::internal)?
     }
 
     fn catalogs(&self, version: u64) -> Result<CatalogsReply> {
@@ -135,5 +147,10 @@ impl coordinator_server::Coordinator for ClusterService {
             .await
             .map(Response::new)
             .map_err(to_status)
+    }
+
+    async fn report_keys(&self, request: Request<KeysRequest>) -> Result<Response<KeysReply>, Status> {
+        let reported = self.report_keys(request.into_inner()).await;
+        reported.map(|()| Response::new(KeysReply {})).map_err(to_status)
     }
 }

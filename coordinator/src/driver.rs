@@ -357,7 +357,6 @@ impl Driver<'_> {
             self.coordinator,
             plan,
             Arc::clone(&self.context),
-            &self.catalogs,
         )?);
         // Workers ask for splits by the query's id, so it must be findable before they start.
         self.query.set_running(Arc::clone(&execution));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tributary_exec::{Engine, Plan, QueryContext};
 use tributary_proto::worker_client::WorkerClient;
 use tributary_proto::{EndQueryRequest, QueryReport, TaskReport};
-use tributary_spi::{BatchStream, Catalogs, Counter, Result};
+use tributary_spi::{BatchStream, Counter, Result};
 use url::Url;
 
 use crate::split_queue::SplitQueues;
@@ -41,17 +41,9 @@ impl Execution {
         coordinator: &Coordinator,
         plan: Arc<Plan>,
         context: Arc<QueryContext>,
-        catalogs: &Catalogs,
     ) -> Result<Self> {
         let scheduled_splits = Counter::default();
-        let session = Arc::clone(&context.session);
-        let splits = Arc::new(SplitQueues::new(
-            &plan.scans,
-            catalogs,
-            session,
-            context.settings.batch_size,
-            scheduled_splits.clone(),
-        )?);
+        let splits = Arc::new(SplitQueues::new(&plan.scans, &context, scheduled_splits.clone())?);
         Ok(Self {
             engine: Arc::clone(&coordinator.engine),
             node_id: coordinator.node_id().to_owned(),

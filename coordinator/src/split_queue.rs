@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::Mutex;
-use tributary_exec::{PlannedScan, SplitSource, Work};
+use tributary_exec::{Assignment, FilterBoard, KeyReport, PlannedScan, QueryContext, Scheduler, Work};
 use tributary_proto::SplitRequest;
 use tributary_spi::{
-    Catalog, Catalogs, Counter, Error, LiveConstraint, Placement, ReadRequest, Result, Session,
+    Catalog, Counter, Error, LiveConstraint, Placement, ReadRequest, Result, Session,
     Split, SplitStream,
 };
 
@@ -20,18 +20,19 @@ pub(crate) struct SplitQueues {
     batch_size: usize,
     scans: HashMap<u32, ScanQueue>,
     scheduled: Counter,
+    filters: FilterBoard,
 }
 
 struct ScanQueue {
     catalog: Catalog,
     planned: PlannedScan,
-    constraint: LiveConstraint,
     listing: Mutex<Option<Listing>>,
 }
 
 struct Listing {
     run: u32,
     splits: Fuse<SplitStream>,
+    constraint: LiveConstraint,
     /// One split is kept for each task, so that the first to start does not take them all.
     first_splits: HashMap<u32, Split>,
     dealt: u32,
@@ -41,49 +42,43 @@ struct Listing {
 
 impl SplitQueues {
     /// `scheduled` counts the splits handed out.
-    pub fn new(
-        scans: &[PlannedScan],
-        catalogs: &Catalogs,
-        session: Arc<Session>,
-        batch_size: usize,
-        scheduled: Counter,
-    ) -> Result<Self> {
+    pub fn new(scans: &[PlannedScan], query: &QueryContext, scheduled: Counter) -> Result<Self> {
         let queue = |planned: &PlannedScan| {
-            let catalog = catalogs
-                .get(&planned.catalog)
-                .ok_or_else(|| Error::internal("A plan scans an unknown catalog"))?;
-            let constraint = LiveConstraint::new(planned.scan.constraint.clone());
-            Ok((
-                planned.id,
-                ScanQueue {
-                    catalog: catalog.clone(),
-                    planned: planned.clone(),
-                    constraint,
-                    listing: Mutex::default(),
-                },
-            ))
+            let queue = ScanQueue {
+                catalog: query.catalog(&planned.catalog)?,
+                planned: planned.clone(),
+                listing: Mutex::default(),
+            };
+            Ok((planned.id, queue))
         };
         Ok(Self {
-            session,
-            batch_size,
+            session: Arc::clone(&query.session),
+            batch_size: query.settings.batch_size,
             scans: scans.iter().map(queue).collect::<Result<_>>()?,
             scheduled,
+            filters: FilterBoard::new(scans, query.settings.dynamic_filter_wait),
         })
     }
 
     /// Work for a task on another node, which cannot read what only this one holds.
-    pub async fn for_worker(&self, request: SplitRequest) -> Result<Option<Work>> {
+    pub async fn for_worker(&self, request: SplitRequest) -> Result<Assignment> {
         let queue = self.queue(&request)?;
-        let Some(split) = self.take(queue, &request).await? else {
-            return Ok(None);
-        };
-        if queue.planned.scan.table.placement == Placement::AnyWorker {
-            return Ok(Some(Work::Split(split)));
+        let mut assignment = self.next_split(request).await?;
+        if queue.planned.scan.table.placement != Placement::AnyWorker
+            && let Some(Work::Split(split)) = assignment.work
+        {
+            assignment.work = Some(self.read(queue, split).await?);
         }
+        Ok(assignment)
+    }
+
+    async fn read(&self, queue: &ScanQueue, split: Split) -> Result<Work> {
         let read = ReadRequest {
             session: Arc::clone(&self.session),
             scan: Arc::clone(&queue.planned.scan),
             predicate: None,
+            sieves: Vec::new(),
+            selective: false,
             batch_size: self.batch_size,
             physical_bytes: Counter::default(),
             metrics: Default::default(),
@@ -94,9 +89,7 @@ impl SplitQueues {
             .read(&read, split)
             .try_collect()
             .await;
-        Ok(Some(Work::Rows(
-            rows.map_err(|error| queue.catalog.blame(error))?,
-        )))
+        rows.map(Work::Rows).map_err(|error| queue.catalog.blame(error))
     }
 
     fn queue(&self, request: &SplitRequest) -> Result<&ScanQueue> {
@@ -113,10 +106,15 @@ impl SplitQueues {
             earlier => {
                 let (session, scan) = (Arc::clone(&self.session), Arc::clone(&queue.planned.scan));
                 let readers = tasks as usize * queue.planned.partitions;
+                // Dynamic filters hold for the first run only.
+                let constraint = match request.run {
+                    0 => queue.planned.constraint.clone(),
+                    _ => LiveConstraint::new(scan.constraint.clone()),
+                };
                 let splits = queue.catalog.connector.splits(
                     session,
                     scan,
-                    queue.constraint.clone(),
+                    constraint.clone(),
                     readers,
                 );
                 let splits = AssertUnwindSafe(splits).catch_unwind().map(|next| {
@@ -126,6 +124,7 @@ impl SplitQueues {
                 earlier.insert(Listing {
                     run: request.run,
                     splits,
+                    constraint,
                     first_splits: HashMap::new(),
                     failure: None,
                     dealt: 0,
@@ -144,7 +143,7 @@ impl SplitQueues {
         let split = match listing
             .first_splits
             .remove(&request.task_index)
-            .filter(|split| queue.may_match(split))
+            .filter(|split| listing.constraint.admits(&split.known))
         {
             Some(split) => Some(split),
             None => queue.next_listed(listing).await?,
@@ -155,14 +154,10 @@ impl SplitQueues {
 }
 
 impl ScanQueue {
-    fn may_match(&self, split: &Split) -> bool {
-        self.constraint.current().may_match(&split.known)
-    }
-
     async fn next_listed(&self, listing: &mut Listing) -> Result<Option<Split>> {
         while listing.failure.is_none() {
             match listing.splits.next().await {
-                Some(Ok(split)) if !self.may_match(&split) => {
+                Some(Ok(split)) if !listing.constraint.admits(&split.known) => {
                     tokio::task::coop::consume_budget().await
                 }
                 Some(Ok(split)) => return Ok(Some(split)),
@@ -175,11 +170,15 @@ impl ScanQueue {
 }
 
 #[async_trait]
-impl SplitSource for SplitQueues {
-    async fn next(&self, request: SplitRequest) -> Result<Option<Work>> {
-        Ok(self
-            .take(self.queue(&request)?, &request)
-            .await?
-            .map(Work::Split))
+impl Scheduler for SplitQueues {
+    async fn next_split(&self, request: SplitRequest) -> Result<Assignment> {
+        let split = self.take(self.queue(&request)?, &request).await?;
+        let missing = if split.is_some() { &request.missing_filters[..] } else { &[] };
+        Ok(Assignment { work: split.map(Work::Split), filters: self.filters.complete(missing) })
+    }
+
+    async fn report_keys(&self, report: KeyReport) -> Result<()> {
+        self.filters.report(report).await;
+        Ok(())
     }
 }

@@ -2,10 +2,10 @@
 
 use async_trait::async_trait;
 use tonic::Status;
-use tributary_exec::{PeerChannel, Peers, SplitSource, Work, from_status};
+use tributary_exec::{Assignment, KeyReport, PeerChannel, Peers, Scheduler, Work, filters_from_proto, filters_to_proto, from_status};
 use tributary_proto::coordinator_client::CoordinatorClient;
 use tributary_proto::{
-    Announcement, AnnouncementReply, CatalogsRequest, SplitRequest, split_reply,
+    Announcement, AnnouncementReply, CatalogsRequest, KeysRequest, SplitRequest, split_reply,
 };
 use tributary_spi::{CatalogDefinition, Error, Result, ipc};
 use url::Url;
@@ -50,19 +50,24 @@ impl CoordinatorLink {
 }
 
 #[async_trait]
-impl SplitSource for CoordinatorLink {
-    async fn next(&self, request: SplitRequest) -> Result<Option<Work>> {
-        Ok(
-            match self
-                .reply(self.client.clone().next_split(request).await)?
-                .work
-            {
-                None => None,
-                Some(split_reply::Work::Split(json)) => Some(Work::Split(
-                    serde_json::from_slice(&json).map_err(Error::internal)?,
-                )),
-                Some(split_reply::Work::Rows(stream)) => Some(Work::Rows(ipc::decode(&stream)?)),
-            },
-        )
+impl Scheduler for CoordinatorLink {
+    async fn next_split(&self, request: SplitRequest) -> Result<Assignment> {
+        let reply = self.reply(self.client.clone().next_split(request).await)?;
+        let work = match reply.work {
+            None => None,
+            Some(split_reply::Work::Split(json)) => Some(Work::Split(serde_json::from_slice(&json).map_err(Error::internal)?)),
+            Some(split_reply::Work::Rows(stream)) => Some(Work::Rows(ipc::decode(&stream)?)),
+        };
+        Ok(Assignment { work, filters: filters_from_proto(reply.filters)? })
+    }
+
+    async fn report_keys(&self, report: KeyReport) -> Result<()> {
+        let request = KeysRequest {
+            query_id: report.query_id,
+            part: report.part,
+            parts: report.parts,
+            filters: filters_to_proto(&report.filters)?,
+        };
+        self.reply(self.client.clone().report_keys(request).await).map(drop)
     }
 }

@@ -16,7 +16,7 @@ use tributary_spi::{BatchStream, Catalogs, Error, Result, Session};
 
 use crate::memory::NodeMemory;
 use crate::{
-    Peers, Plan, QueryContext, QueryMemory, Settings, SplitSource, Task, session_state, stages,
+    Peers, Plan, QueryContext, QueryMemory, Scheduler, Settings, Task, session_state, stages,
 };
 
 /// Without a bound, the first merge of spill files takes all the memory, and its siblings fail.
@@ -126,6 +126,8 @@ impl Engine {
             runtime: Arc::new(runtime),
             closed: CancellationToken::new(),
             tasks: Mutex::default(),
+            filters: Mutex::default(),
+            shared_results: Arc::default(),
         });
         queries
             .entry(query.session.query_id.clone())
@@ -136,11 +138,11 @@ impl Engine {
     pub fn open_task(
         &self,
         query: Arc<QueryContext>,
-        splits: Arc<dyn SplitSource>,
+        coordinator: Arc<dyn Scheduler>,
         stage: u32,
         index: u32,
     ) -> Task {
-        Task::new(query, splits, stage, index, Arc::clone(&self.live_tasks))
+        Task::new(query, coordinator, stage, index, Arc::clone(&self.live_tasks))
     }
 
     /// Runs the top of a plan here, which starts its other stages on their workers.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::{human_readable_duration, human_readable_size};
 use datafusion::physical_plan::{ExecutionPlan, displayable};
+use itertools::Itertools;
 use tributary_proto::{QueryReport, TaskReport};
 use tributary_spi::Catalogs;
 
@@ -54,9 +55,10 @@ pub fn explain(plan: &Plan, catalogs: &Catalogs, reports: &[QueryReport]) -> Str
                     .to_string()
                     .trim_end()
             ));
+            let own = figures.get(&path[..]).and_then(figures_line);
             let notes = source_query(operator, catalogs)
                 .into_iter()
-                .chain(figures.get(&path[..]).and_then(figures_line));
+                .chain(own.map(|line| line + &splits_skipped(operator)));
             lines.extend(notes.map(|note| format!("{indent}    {note}")));
             let children = operator.children().into_iter().enumerate().rev();
             match stages::input_stage(operator) {
@@ -82,6 +84,13 @@ fn source_query(operator: &Arc<dyn ExecutionPlan>, catalogs: &Catalogs) -> Optio
             .connector
             .describe(&planned.scan)?
     ))
+}
+
+fn splits_skipped(operator: &Arc<dyn ExecutionPlan>) -> String {
+    let scan = operator.downcast_ref::<ScanExec>();
+    let counts = scan.map(|scan| scan.planned().constraint.ruled_out()).unwrap_or_default();
+    let nonzero = counts.into_iter().filter(|(_, splits)| *splits > 0);
+    nonzero.map(|(filter, splits)| format!(", splits_skipped_by_df{filter}: {splits}")).join("")
 }
 
 fn size(bytes: u64) -> String {

@@ -1,4 +1,4 @@
-//! Lets a join be stopped, and share its thread, while its filter rejects pair after pair.
+//! Lets a join without keys be stopped, and share its thread, while its filter rejects pair after pair.
 //!
 //! Such a join has nothing to return and so never yields, for as long as one batch's matches
 //! take. The filter is the only code of ours that it calls meanwhile.
@@ -18,7 +18,7 @@ use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
-    HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder,
+    NestedLoopJoinExec, NestedLoopJoinExecBuilder,
 };
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -57,14 +57,7 @@ pub(crate) fn add_to_join_filters(plan: Plan, state: &SessionState) -> Result<Pl
         )))
     };
     rewrite(plan, |node| {
-        if let Some(join) = node.downcast_ref::<HashJoinExec>()
-            && let Some(filter) = join.filter()
-        {
-            join.builder()
-                .with_filter(wrap(filter)?)
-                .build_exec()
-                .map(Some)
-        } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>()
+        if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>()
             && let Some(filter) = join.filter()
         {
             let join = NestedLoopJoinExecBuilder::from(join).with_filter(wrap(filter)?);

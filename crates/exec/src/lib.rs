@@ -7,10 +7,12 @@
 //! All use of datafusion-distributed is in `stages`, with a guard for each of its known faults.
 //! This crate names no connector and chooses no split.
 
+mod dynamic_filters;
 mod engine;
+mod estimates;
 mod explain;
 mod filter_pushdown;
-mod filters;
+mod hints;
 mod interrupt;
 mod memory;
 mod operators;
@@ -19,12 +21,15 @@ mod plan;
 mod rules;
 mod session_state;
 mod settings;
+mod shared_results;
 mod short_circuit;
 mod stages;
 mod table_source;
 mod task;
 
+pub use dynamic_filters::{FilterBoard, FilterUse, Filters, KeyReport, filters_from_proto, filters_to_proto};
 pub use engine::{Engine, Limits};
+pub use estimates::StoredStatistics;
 pub use explain::explain;
 pub use memory::{QueryMemory, decoded_size};
 pub use operators::{PlannedScan, WrittenRows};
@@ -33,4 +38,4 @@ pub use plan::{Plan, PlanRequest, WorkerSet};
 pub use settings::{PROPERTIES, Property, Settings};
 pub use stages::{TaskHost, TaskTicket, task_service};
 pub use table_source::table_source;
-pub use task::{QueryContext, SplitSource, Task, Work};
+pub use task::{Assignment, QueryContext, Scheduler, Task, Work};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::common::human_readable_size;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use parking_lot::Mutex;
 
 /// The size of a batch's own values, without the buffers that it only shares.
@@ -64,6 +64,12 @@ struct Usage {
     spillable: usize,
     /// Operators that hold some of `spillable`.
     spillers: usize,
+    sorts: usize,
+}
+
+/// The part of a sort that merges its runs, in memory or from disk.
+fn is_merge(consumer: &MemoryConsumer) -> bool {
+    consumer.name().starts_with("ExternalSorterMerge")
 }
 
 impl QueryMemory {
@@ -134,6 +140,14 @@ impl MemoryPool for QueryMemory {
         "query"
     }
 
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.usage.lock().sorts += usize::from(is_merge(consumer));
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.usage.lock().sorts -= usize::from(is_merge(consumer));
+    }
+
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
         self.node.used.fetch_add(additional, Ordering::Relaxed);
         Self::add(&mut self.usage.lock(), reservation, additional);
@@ -153,7 +167,18 @@ impl MemoryPool for QueryMemory {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let mut usage = self.usage.lock();
-        if usage.total.saturating_add(additional) > self.limit
+        let mut limit = self.limit;
+        // A sort must merge to spill, and so to free its memory: its share is never refused. A merge
+        // of spill files takes all that it is given, so beyond that share it leaves some to others.
+        if self.can_spill && is_merge(reservation.consumer()) {
+            if reservation.size() + additional <= self.limit() / 2 / usage.sorts.max(1) {
+                self.node.used.fetch_add(additional, Ordering::Relaxed);
+                Self::add(&mut usage, reservation, additional);
+                return Ok(());
+            }
+            limit = self.limit() - self.limit() / 4;
+        }
+        if usage.total.saturating_add(additional) > limit
             || self.exceeds_share(&usage, reservation, additional)
         {
             return Err(self.refusal("the per-node memory limit", self.limit(), reservation));

@@ -9,12 +9,17 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::SessionConfig;
-use tributary_spi::{Handle, Result, Session};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use tributary_optimizer::{Machines, Optimizer};
+use tributary_spi::{Estimate, Handle, Result};
 use url::Url;
 
-use crate::operators::{ScanExec, WriterExec};
+use crate::estimates::{self, PlanTables};
+use crate::hints::HintPlanner;
+use crate::operators::{ScanExec, SharingExec, WriterExec};
+use crate::shared_results::SHARED_CATALOG;
 use crate::stages::{self, Launch};
-use crate::{Engine, PlannedScan, QueryContext, interrupt, session_state};
+use crate::{Engine, PlannedScan, QueryContext, StoredStatistics, interrupt, session_state};
 
 /// The nodes that a query may use.
 #[derive(Debug, Clone, Default)]
@@ -33,6 +38,7 @@ pub struct PlanRequest<'a> {
     /// The catalog and the write that take the rows, if the client does not.
     pub write: Option<(String, Handle)>,
     pub query: &'a QueryContext,
+    pub statistics: Arc<dyn StoredStatistics>,
     pub workers: WorkerSet,
 }
 
@@ -61,9 +67,8 @@ impl Plan {
 }
 
 /// What the leaves of a plan need while it is made.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Planning {
-    pub session: Arc<Session>,
     scans: AtomicU32,
 }
 
@@ -79,32 +84,38 @@ impl Engine {
             logical,
             write,
             query,
+            statistics,
             workers,
         } = request;
         // With one partition DataFusion plans no exchange, and a stage could not be spread.
         let partitions = workers
             .threads
             .max(if workers.workers.is_empty() { 1 } else { 2 });
-        let planning = Planning {
-            session: Arc::clone(&query.session),
-            scans: AtomicU32::new(0),
-        };
-        let config = SessionConfig::new().with_extension(Arc::new(planning));
+        let config = SessionConfig::new().with_extension(Arc::new(Planning::default()));
         let state = session_state::for_query((self.base_state)(), config, query, partitions)?;
+        let tables = PlanTables { shared: query.catalog(SHARED_CATALOG)? };
+        let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
+        let logical = optimizer().prepare(&logical)?;
+        estimates::fetch(&logical, &query.session, &statistics)?.await?;
+        let machines = Machines {
+            workers: workers.workers.len().max(1),
+            threads: workers.threads.max(1),
+            memory_bytes: query.memory.limit(),
+        };
+        let plans = optimizer().optimize(logical, machines)?;
 
-        let root = state.create_physical_plan(&logical).await?;
-        let mut root = interrupt::add_to_join_filters(root, &state)?;
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(HintPlanner)]);
+        let mut shared = Vec::new();
+        for (number, plan) in &plans.shared {
+            shared.push((*number, gathered(planner.create_physical_plan(plan, &state).await?)));
+        }
+        let mut root = planner.create_physical_plan(&plans.main, &state).await?;
         if let Some((catalog, write)) = write {
             root = Arc::new(WriterExec::new(root, catalog, write));
         }
-        if root.output_partitioning().partition_count() != 1 {
-            root = Arc::new(CoalescePartitionsExec::new(root));
-        }
-        let scans = ScanExec::all_in(&root)
-            .iter()
-            .map(|scan| scan.planned())
-            .collect();
+        let root = interrupt::add_to_join_filters(SharingExec::above(gathered(root), shared), &state)?;
         let staged = stages::place(root, state, query, &workers).await?;
+        let scans = ScanExec::all_in(&staged.root).into_iter().map(ScanExec::planned).collect();
         Ok(Plan {
             root: staged.root,
             context: Box::new(move || TaskContext::from(&staged.state)),
@@ -112,5 +123,22 @@ impl Engine {
             workers: workers.workers,
             scans,
         })
+    }
+
+    /// The optimizer's guess at the result of a plan.
+    pub async fn estimate(&self, logical: LogicalPlan, query: &QueryContext, statistics: Arc<dyn StoredStatistics>) -> Result<Estimate> {
+        let state = session_state::for_query((self.base_state)(), SessionConfig::new(), query, 1)?;
+        let tables = PlanTables { shared: query.catalog(SHARED_CATALOG)? };
+        let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
+        let logical = optimizer().prepare(&logical)?;
+        estimates::fetch(&logical, &query.session, &statistics)?.await?;
+        Ok(optimizer().estimate(&logical))
+    }
+}
+
+fn gathered(plan: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    match plan.output_partitioning().partition_count() {
+        1 => plan,
+        _ => Arc::new(CoalescePartitionsExec::new(plan)),
     }
 }

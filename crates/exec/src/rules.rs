@@ -13,9 +13,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::joins::{CrossJoinExec, NestedLoopJoinExec};
 
-use crate::operators::{Hidden, OpaqueExec, ScanExec};
+use crate::operators::{Hidden, OpaqueExec};
 use crate::short_circuit::short_circuit_filters;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -23,43 +23,22 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
     for rule in PhysicalOptimizer::new().rules {
-        // That one answers aggregates from statistics, and ours are only estimates.
-        if rule.name() == AggregateStatistics::new().name() {
-            continue;
-        }
-        let chooses_joins = rule.name() == JoinSelection::new().name();
-        rules.push(rule);
-        if chooses_joins {
-            rules.push(Arc::new(EachOperator(
-                "forget_estimated_ranges",
-                forget_estimated_ranges,
-            )));
-            rules.push(Arc::new(EachOperator(
-                "hide_input_of_grouping_sets",
-                hide_input_of_grouping_sets,
-            )));
+        if rule.name() == JoinSelection::new().name() {
+            // The optimizer has chosen the sides.
+            rules.push(Arc::new(EachOperator("hide_input_of_grouping_sets", hide_input_of_grouping_sets)));
+        } else if rule.name() != AggregateStatistics::new().name() {
+            // That one answers aggregates from statistics, and ours are only estimates.
+            rules.push(rule);
         }
     }
     rules.push(Arc::new(EachOperator("short_circuit_filters", |plan| {
         Ok(short_circuit_filters(plan))
     })));
     rules.push(Arc::new(EachOperator(
-        "sieve_distant_scans",
-        sieve_distant_scans,
-    )));
-    rules.push(Arc::new(EachOperator(
         "yield_after_joins",
         yield_after_joins,
     )));
     rules
-}
-
-/// DataFusion takes a column for a constant when a filter meets the end of its estimated range,
-/// and then drops sorts on it. Ranges are needed only to choose the sides of joins.
-fn forget_estimated_ranges(plan: &Plan) -> Result<Option<Plan>> {
-    Ok(plan
-        .downcast_ref::<ScanExec>()
-        .map(|scan| Arc::new(scan.without_ranges()) as _))
 }
 
 /// DataFusion takes columns that are constant, equal or sorted before grouping sets to be so after
@@ -74,39 +53,11 @@ fn hide_input_of_grouping_sets(plan: &Plan) -> Result<Option<Plan>> {
         .transpose()
 }
 
-/// A join's dynamic filter is worth testing on each row of a scan only if another join or an
-/// aggregation lies between them. Otherwise the join's own lookup comes as soon, and costs the same.
-fn sieve_distant_scans(plan: &Plan) -> Result<Option<Plan>> {
-    let Some(join) = plan.downcast_ref::<HashJoinExec>() else {
-        return Ok(None);
-    };
-    let is_costly = |node: &Plan| Ok(node.is::<AggregateExec>() || node.children().len() > 1);
-    let filters = join.dynamic_expressions_produced();
-    let Some(filter) = filters.first().and_then(|filter| filter.expression_id()) else {
-        return Ok(None);
-    };
-    if !join.right().exists(is_costly)? {
-        return Ok(None);
-    }
-    let probe = rewrite(Arc::clone(join.right()), |node| {
-        Ok(node.downcast_ref::<ScanExec>().map(|scan| {
-            let positions = (0..)
-                .zip(scan.hints())
-                .filter(|(_, hint)| hint.expression_id() == Some(filter));
-            Arc::new(
-                scan.clone()
-                    .with_sieves(positions.map(|(position, _)| position)),
-            ) as _
-        }))
-    })?;
-    replace_children_if_necessary(Arc::clone(plan), vec![Arc::clone(join.left()), probe]).map(Some)
-}
-
-/// A join can make any number of batches from one. Unless it yields between them, it holds its
+/// A join without keys can make any number of batches from one. Unless it yields between them, it holds its
 /// thread and cannot be cancelled.
 fn yield_after_joins(plan: &Plan) -> Result<Option<Plan>> {
     let is_join =
-        plan.is::<HashJoinExec>() || plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>();
+        plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>();
     Ok(is_join.then(|| Arc::new(CooperativeExec::new(Arc::clone(plan))) as _))
 }
 

@@ -10,12 +10,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::prelude::SessionConfig;
 use tributary_spi::Result;
 
-use crate::settings::JoinDistribution;
 use crate::{QueryContext, filter_pushdown, interrupt, rules};
-
-/// The largest side of a join that is built once and shared, where that takes no network.
-const SHARED_BUILD_BYTES: usize = 16 << 20;
-const SHARED_BUILD_ROWS: usize = 1 << 20;
 
 /// Functions and rules, which are the same for every query.
 pub(crate) fn base() -> Result<SessionState> {
@@ -60,17 +55,9 @@ pub(crate) fn for_query(
     // too so that both run the same plan, and the analyzer checks that it has at most one row.
     optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     optimizer.enable_dynamic_filter_pushdown = settings.dynamic_filtering;
-    optimizer.enable_join_dynamic_filter_pushdown = settings.dynamic_filtering;
+    optimizer.enable_join_dynamic_filter_pushdown = false;
     optimizer.enable_topk_dynamic_filter_pushdown = settings.dynamic_filtering;
     optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    (
-        optimizer.hash_join_single_partition_threshold,
-        optimizer.hash_join_single_partition_threshold_rows,
-    ) = match settings.join_distribution {
-        JoinDistribution::Automatic => (SHARED_BUILD_BYTES, SHARED_BUILD_ROWS),
-        JoinDistribution::Partitioned => (0, 0),
-        JoinDistribution::Broadcast => (usize::MAX, usize::MAX),
-    };
     let mut state = SessionStateBuilder::new_from_existing(base)
         .with_config(config)
         .with_runtime_env(Arc::clone(&query.runtime))

@@ -4,26 +4,21 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tributary_config::{DataSize, TimeSpan};
+use tributary_optimizer::{JoinDistribution, Switches};
 use tributary_spi::{Error, ErrorCode, Result};
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum JoinDistribution {
-    #[default]
-    Automatic,
-    Partitioned,
-    Broadcast,
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub batch_size: usize,
     pub dynamic_filtering: bool,
+    pub dynamic_filter_wait: Duration,
     pub force_distributed: bool,
-    pub join_distribution: JoinDistribution,
+    pub optimizer: Switches,
     pub pushdown: bool,
     pub max_execution_time: Option<Duration>,
     pub max_memory_per_node: Option<u64>,
     pub max_run_time: Option<Duration>,
+    pub selective_reading: bool,
     pub spill: bool,
 }
 
@@ -46,6 +41,20 @@ fn flag(value: &str) -> Option<bool> {
     value.to_lowercase().parse().ok()
 }
 
+/// A property that is on unless set to false.
+macro_rules! switch {
+    ($name:literal, $($setting:ident).+, $description:literal) => {
+        Property {
+            name: $name,
+            sql_type: "boolean",
+            default: "true",
+            description: $description,
+            apply: |settings, value| set(&mut settings.$($setting).+, flag(value)),
+            expected: "true or false",
+        }
+    };
+}
+
 pub const PROPERTIES: &[Property] = &[
     Property {
         name: "batch_size",
@@ -63,14 +72,17 @@ pub const PROPERTIES: &[Property] = &[
         },
         expected: "a number from 1 to 1048576",
     },
+    switch!("cte_reuse_enabled", optimizer.sharing, "Compute a repeated subquery once, where that is cheaper"),
+    switch!("derive_predicates", optimizer.derived_predicates, "Filter one side of a join by what its condition and the other side imply"),
     Property {
-        name: "enable_dynamic_filtering",
-        sql_type: "boolean",
-        default: "true",
-        description: "Let joins and top-N narrow the scans of their own task while they run",
-        apply: |settings, value| set(&mut settings.dynamic_filtering, flag(value)),
-        expected: "true or false",
+        name: "dynamic_filtering_wait_time",
+        sql_type: "varchar",
+        default: "1s",
+        description: "Time that one part of a join waits for the keys of the others",
+        apply: |settings, value| set(&mut settings.dynamic_filter_wait, value.parse().ok().map(|TimeSpan(time)| time)),
+        expected: "a duration such as 1s",
     },
+    switch!("enable_dynamic_filtering", dynamic_filtering, "Let joins and top-N narrow scans while they run"),
     Property {
         name: "force_distributed",
         sql_type: "boolean",
@@ -85,7 +97,7 @@ pub const PROPERTIES: &[Property] = &[
         default: "AUTOMATIC",
         description: "Whether joins copy their smaller side to every task or partition both sides",
         apply: |settings, value| {
-            settings.join_distribution = match value.to_uppercase().as_str() {
+            settings.optimizer.join_distribution = match value.to_uppercase().as_str() {
                 "AUTOMATIC" => JoinDistribution::Automatic,
                 "PARTITIONED" => JoinDistribution::Partitioned,
                 "BROADCAST" => JoinDistribution::Broadcast,
@@ -94,6 +106,29 @@ pub const PROPERTIES: &[Property] = &[
             Some(())
         },
         expected: "AUTOMATIC, PARTITIONED or BROADCAST",
+    },
+    Property {
+        name: "join_max_broadcast_table_size",
+        sql_type: "varchar",
+        default: "100MB",
+        description: "The largest estimated side of a join that is copied to every worker",
+        apply: |settings, value| set(&mut settings.optimizer.max_broadcast_bytes, value.parse().ok().map(|DataSize(bytes)| bytes)),
+        expected: "a size such as 100MB",
+    },
+    Property {
+        name: "join_reordering_strategy",
+        sql_type: "varchar",
+        default: "AUTOMATIC",
+        description: "Whether joins are ordered by their cost, or run as they are written",
+        apply: |settings, value| {
+            settings.optimizer.join_order = match value.to_uppercase().as_str() {
+                "AUTOMATIC" => true,
+                "ELIMINATE_CROSS_JOINS" | "NONE" => false,
+                _ => return None,
+            };
+            Some(())
+        },
+        expected: "AUTOMATIC, ELIMINATE_CROSS_JOINS or NONE",
     },
     Property {
         name: "max_recursion_depth",
@@ -108,14 +143,9 @@ pub const PROPERTIES: &[Property] = &[
         },
         expected: "a number from 1 to 100",
     },
-    Property {
-        name: "pushdown_enabled",
-        sql_type: "boolean",
-        default: "true",
-        description: "Give filters and limits to connectors, which then read less",
-        apply: |settings, value| set(&mut settings.pushdown, flag(value)),
-        expected: "true or false",
-    },
+    switch!("optimize_top_n_ranking", optimizer.top_n, "Drop rows early that a filter on rank or row_number would drop"),
+    switch!("push_aggregation_through_join", optimizer.early_aggregation, "Aggregate below a join or grouping sets, where that leaves far fewer rows"),
+    switch!("pushdown_enabled", pushdown, "Give filters and limits to connectors, which then read less"),
     Property {
         name: "query_max_execution_time",
         sql_type: "varchar",
@@ -155,14 +185,10 @@ pub const PROPERTIES: &[Property] = &[
         },
         expected: "a duration such as 30s",
     },
-    Property {
-        name: "spill_enabled",
-        sql_type: "boolean",
-        default: "true",
-        description: "Let sorts and aggregations go to disk at the memory limit",
-        apply: |settings, value| set(&mut settings.spill, flag(value)),
-        expected: "true or false",
-    },
+    switch!("rewrite_filtering_semi_join_to_inner_join", optimizer.semi_join_to_inner, "Run IN and EXISTS as inner joins, where that allows a cheaper order"),
+    switch!("selective_reading_enabled", selective_reading, "Decode Parquet columns only for the rows that filters have kept"),
+    switch!("spill_enabled", spill, "Let joins, sorts and aggregations go to disk at the memory limit"),
+    switch!("transform_self_join_to_aggregates", optimizer.differing_row, "Find a row that differs by the least and greatest value of each key"),
 ];
 
 impl Property {

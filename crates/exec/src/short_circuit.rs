@@ -43,7 +43,7 @@ pub(crate) fn short_circuit_filters(plan: &Plan) -> Option<Plan> {
     ))
 }
 
-fn can_fail(term: &Term) -> bool {
+pub(crate) fn can_fail(term: &Term) -> bool {
     let is_risky = |part: &Term| {
         let call = part.downcast_ref::<ScalarFunctionExpr>();
         Ok(call.is_some_and(|call| !HARMLESS.contains(&call.name())))

@@ -9,11 +9,13 @@ use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use parking_lot::Mutex;
+use tributary_optimizer::{constraint, exact_domain};
 use tributary_spi::{Catalog, Constraint, Domain, Error, Placement, Scan, Table};
 use tributary_sql::TableSourceFactory;
 
 use crate::Settings;
-use crate::filters::{constraint, exact_domain};
+use crate::estimates::Known;
 use crate::operators::ScanExec;
 use crate::plan::Planning;
 
@@ -28,12 +30,7 @@ pub fn table_source(settings: &Settings) -> TableSourceFactory {
     ) -> Arc<dyn TableSource> {
         // Only a filter on its name finds a schema that its connector does not list.
         let pushdown = PUSHDOWN || table.placement == Placement::System;
-        provider_as_source(Arc::new(ConnectorTable {
-            catalog,
-            table,
-            schema,
-            pushdown,
-        }))
+        provider_as_source(Arc::new(ConnectorTable::new(catalog, table, schema, pushdown)))
     }
     if settings.pushdown {
         source::<true>
@@ -43,14 +40,43 @@ pub fn table_source(settings: &Settings) -> TableSourceFactory {
 }
 
 #[derive(Debug)]
-struct ConnectorTable {
-    catalog: Catalog,
-    table: Arc<Table>,
+pub(crate) struct ConnectorTable {
+    pub catalog: Catalog,
+    pub table: Arc<Table>,
+    pub known: Arc<Mutex<Known>>,
     schema: SchemaRef,
     pushdown: bool,
 }
 
 impl ConnectorTable {
+    pub fn new(catalog: Catalog, table: Arc<Table>, schema: SchemaRef, pushdown: bool) -> Self {
+        Self { catalog, table, known: Arc::default(), schema, pushdown }
+    }
+
+    pub fn columns(&self, projection: Option<&Vec<usize>>) -> Vec<usize> {
+        projection.cloned().unwrap_or_else(|| (0..self.table.columns.len()).collect())
+    }
+
+    pub fn as_scan(&self, projection: Option<&Vec<usize>>, filters: &[Expr], limit: Option<usize>) -> Scan {
+        let mut scan = Scan {
+            table: Arc::clone(&self.table),
+            columns: self.columns(projection),
+            enforced: Vec::new(),
+            constraint: Constraint::all(),
+            limit: limit.filter(|_| self.pushdown),
+        };
+        for filter in filters {
+            match self.enforced(filter) {
+                Some(enforced) => scan.enforced.push(enforced),
+                None => {
+                    scan.constraint = scan.constraint.and(&constraint(filter, &self.schema));
+                    scan.limit = None;
+                }
+            }
+        }
+        scan
+    }
+
     fn enforced(&self, filter: &Expr) -> Option<(usize, Domain)> {
         exact_domain(filter, &self.schema).filter(|(column, domain)| {
             domain.ranges().len() <= MAX_ENFORCED_RANGES
@@ -95,30 +121,8 @@ impl TableProvider for ConnectorTable {
             .config()
             .get_extension()
             .ok_or_else(|| Error::internal("A scan is planned outside a query"))?;
-        let mut scan = Scan {
-            table: Arc::clone(&self.table),
-            columns: projection
-                .cloned()
-                .unwrap_or_else(|| (0..self.table.columns.len()).collect()),
-            enforced: Vec::new(),
-            constraint: Constraint::all(),
-            limit: limit.filter(|_| self.pushdown),
-        };
-        for filter in filters {
-            match self.enforced(filter) {
-                Some(enforced) => scan.enforced.push(enforced),
-                None => {
-                    scan.constraint = scan.constraint.and(&constraint(filter, &self.schema));
-                    scan.limit = None;
-                }
-            }
-        }
-        let estimate = self
-            .catalog
-            .connector
-            .estimate(&planning.session, &scan)
-            .await
-            .map_err(|error| self.catalog.blame(error))?;
+        let scan = self.as_scan(projection, filters, limit);
+        let estimate = self.known.lock().of(&[]);
         let schema = Arc::new(self.schema.project(&scan.columns)?);
         let partitions = state.config().target_partitions();
         let scan = ScanExec::new(

@@ -1,6 +1,6 @@
 //! One stage's share of a query on one node, and the figures it reports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,9 +13,10 @@ use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tributary_proto::{OperatorReport, QueryReport, SplitRequest, TaskReport};
-use tributary_spi::{Catalog, Catalogs, Counter, Error, Result, Session, Split};
+use tributary_spi::{Catalog, Catalogs, Counter, Error, KeyFilter, Result, Session, Split};
 
-use crate::{QueryMemory, Settings};
+use crate::shared_results::{SHARED_CATALOG, SharedResults};
+use crate::{Filters, KeyReport, QueryMemory, Settings};
 
 pub enum Work {
     Split(Split),
@@ -23,10 +24,20 @@ pub enum Work {
     Rows(Vec<RecordBatch>),
 }
 
-/// Where scans get their work: the coordinator, in this process or over the network.
+pub struct Assignment {
+    /// `None` when the scan has no more.
+    pub work: Option<Work>,
+    /// Those of the missing filters that are now complete.
+    pub filters: Filters,
+}
+
+/// What tasks ask of their query's coordinator, in this process or over the network.
 #[async_trait]
-pub trait SplitSource: Send + Sync {
-    async fn next(&self, request: SplitRequest) -> Result<Option<Work>>;
+pub trait Scheduler: Send + Sync {
+    async fn next_split(&self, request: SplitRequest) -> Result<Assignment>;
+
+    /// Returns once the filters are complete, or overdue.
+    async fn report_keys(&self, report: KeyReport) -> Result<()>;
 }
 
 /// What the tasks of one query share on one node.
@@ -38,13 +49,19 @@ pub struct QueryContext {
     pub(crate) runtime: Arc<RuntimeEnv>,
     pub(crate) closed: CancellationToken,
     pub(crate) tasks: Mutex<Vec<Arc<TaskFigures>>>,
+    /// The complete dynamic filters that this node has, by their numbers.
+    pub(crate) filters: Mutex<HashMap<u32, Arc<KeyFilter>>>,
+    pub(crate) shared_results: Arc<SharedResults>,
 }
 
 impl QueryContext {
-    pub(crate) fn catalog(&self, name: &str) -> Result<&Catalog> {
-        self.catalogs
-            .get(name)
-            .ok_or_else(|| Error::internal(format!("This node has no catalog '{name}'")))
+    pub fn catalog(&self, name: &str) -> Result<Catalog> {
+        let shared = || Catalog {
+            name: name.to_owned(),
+            connector: Arc::clone(&self.shared_results) as _,
+        };
+        let found = if name == SHARED_CATALOG { Some(shared()) } else { self.catalogs.get(name).cloned() };
+        found.ok_or_else(|| Error::internal(format!("This node has no catalog '{name}'")))
     }
 
     pub fn report(&self, node_id: &str, with_operators: bool) -> QueryReport {
@@ -66,6 +83,8 @@ impl QueryContext {
     /// of them for their memory to be freed.
     pub fn close(&self) {
         self.closed.cancel();
+        self.filters.lock().clear();
+        self.shared_results.clear();
         let tasks = std::mem::take(&mut *self.tasks.lock());
         for task in tasks {
             task.plan.lock().take();
@@ -75,7 +94,7 @@ impl QueryContext {
 
 pub struct Task {
     pub(crate) query: Arc<QueryContext>,
-    pub(crate) splits: Arc<dyn SplitSource>,
+    pub(crate) coordinator: Arc<dyn Scheduler>,
     pub(crate) figures: Arc<TaskFigures>,
     _alive: Arc<()>,
 }
@@ -83,7 +102,7 @@ pub struct Task {
 impl Task {
     pub(crate) fn new(
         query: Arc<QueryContext>,
-        splits: Arc<dyn SplitSource>,
+        coordinator: Arc<dyn Scheduler>,
         stage: u32,
         index: u32,
         alive: Arc<()>,
@@ -96,7 +115,7 @@ impl Task {
         query.tasks.lock().push(Arc::clone(&figures));
         Self {
             query,
-            splits,
+            coordinator,
             figures,
             _alive: alive,
         }

@@ -1,5 +1,7 @@
 //! The size of a scan, guessed from footers and file sizes.
 
+use std::collections::BTreeSet;
+
 use tributary_spi::{ColumnEstimate, Estimate, Scan};
 
 use crate::data_file::spread;
@@ -48,7 +50,11 @@ impl Lake {
         let groups: Vec<_> = groups
             .filter(|group| scan.constraint.may_match(&group.known))
             .collect();
-        let column = |position: usize| {
+        let sampled_rows = groups.iter().map(|group| group.rows).fold(0, u64::saturating_add);
+        let column = |(position, index): (usize, &usize)| {
+            if let Some(constants) = of_constants(files, *index, scaled(sampled_rows)) {
+                return constants;
+            }
             let chunks = || {
                 groups
                     .iter()
@@ -66,7 +72,8 @@ impl Lake {
                 nulls: chunks()
                     .try_fold(0, |sum: u64, chunk| sum.checked_add(chunk.nulls?))
                     .map(scaled),
-                distinct: None,
+                distinct: distinct(chunks().collect(), &scaled),
+                ..ColumnEstimate::default()
             }
         };
         let bytes = groups
@@ -74,16 +81,42 @@ impl Lake {
             .flat_map(|group| &group.chunks)
             .map(|chunk: &Chunk| chunk.decoded_bytes);
         Some(Estimate {
-            rows: Some(scaled(
-                groups
-                    .iter()
-                    .map(|group| group.rows)
-                    .fold(0, u64::saturating_add),
-            )),
+            rows: Some(scaled(sampled_rows)),
             bytes: Some(scaled(bytes.fold(0, u64::saturating_add))),
-            columns: (0..scan.columns.len()).map(column).collect(),
+            columns: scan.columns.iter().enumerate().map(column).collect(),
         })
     }
+}
+
+/// A partition key is known for every file, sampled or not.
+fn of_constants(files: &[&DataFile], column: usize, rows: u64) -> Option<ColumnEstimate> {
+    let (mut values, mut null_bytes, mut bytes) = (BTreeSet::new(), 0, 0);
+    for file in files {
+        match file.constants.get(&column)? {
+            Some(value) => drop(values.insert(value)),
+            None => null_bytes += file.entry.size,
+        }
+        bytes += file.entry.size;
+    }
+    Some(ColumnEstimate {
+        min: values.first().copied().cloned(),
+        max: values.last().copied().cloned(),
+        nulls: Some((rows as f64 * null_bytes as f64 / bytes.max(1) as f64).round() as u64),
+        distinct: Some(values.len() as u64),
+        counted: true,
+        bytes: None,
+    })
+}
+
+/// Row groups that mostly share a bound draw on the same few values. Others may each have their own.
+fn distinct(chunks: Vec<&Chunk>, scaled: &impl Fn(u64) -> u64) -> Option<u64> {
+    let counts: Vec<_> = chunks.iter().map(|chunk| chunk.distinct).collect::<Option<_>>()?;
+    let middle = chunks.get(chunks.len() / 2)?;
+    let alike = chunks.iter().filter(|chunk| chunk.min == middle.min && chunk.max == middle.max);
+    if alike.count() * 2 > chunks.len() {
+        return counts.into_iter().max();
+    }
+    Some(scaled(counts.into_iter().fold(0, u64::saturating_add)))
 }
 
 fn estimate_text(scan: &Scan, files: &[&DataFile], row_bytes: u64) -> Estimate {

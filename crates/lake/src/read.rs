@@ -11,6 +11,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter::batch_filter;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use tokio::task::coop::consume_budget;
 use tributary_spi::{BatchStream, Column, Error, ErrorCode, ReadRequest, Result, Split, Value};
 
 use crate::options::{SAMPLE_FILES, SAMPLE_SIZE};
@@ -53,6 +54,11 @@ impl Lake {
                 };
                 let schema = read.request.scan.schema();
                 while let Some(Decoded { arrays, rows }) = decoded.try_next().await? {
+                    // So that a long run of dropped rows still gives a cancel its turn.
+                    if rows == 0 {
+                        consume_budget().await;
+                        continue;
+                    }
                     let options = RecordBatchOptions::new().with_row_count(Some(rows));
                     yield RecordBatch::try_new_with_options(Arc::clone(&schema), read.with_constants(arrays, rows)?, &options)?;
                 }

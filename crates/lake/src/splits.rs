@@ -43,9 +43,7 @@ impl Lake {
         let min_bytes_to_cut = sizes.next().max(MIN_BYTES_TO_CUT);
         let early_constraint = constraint.clone();
         let mut files = files
-            .try_filter(move |file| {
-                future::ready(early_constraint.current().may_match(&file.known()))
-            })
+            .try_filter(move |file| future::ready(early_constraint.admits(&file.known())))
             .map_ok(move |file| Arc::clone(&self).with_footer(file, min_bytes_to_cut))
             .try_buffered(CONCURRENT_REQUESTS);
         let splits = try_stream! {
@@ -102,11 +100,11 @@ fn next_run(
     sizes: &mut SplitSizes,
     constraint: &LiveConstraint,
 ) -> Option<(Vec<usize>, Conjunction)> {
-    let (constraint, wanted_bytes) = (constraint.current(), sizes.next());
+    let wanted_bytes = sizes.next();
     let (mut run, mut known, mut bytes) = (Vec::new(), None, 0_u64);
     for group in groups {
         sizes.pass(group.stored_bytes);
-        if !constraint.may_match(&group.known) {
+        if !constraint.admits(&group.known) {
             continue;
         }
         run.push(group.index);

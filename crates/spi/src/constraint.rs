@@ -1,14 +1,14 @@
 //! The one filter that every layer can prune with.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Domain;
+use crate::{Domain, KeyFilter};
 
 const MAX_ALTERNATIVES: usize = 16;
-const MAX_RANGES: usize = 1000;
+pub(crate) const MAX_RANGES: usize = 1000;
 
 /// Domains that must all hold, by the column's position in its table.
 pub type Conjunction = BTreeMap<usize, Domain>;
@@ -18,6 +18,8 @@ pub type Conjunction = BTreeMap<usize, Domain>;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Constraint {
     alternatives: Vec<Conjunction>,
+    /// The keys of joins, which hold besides in every alternative.
+    keys: Vec<(usize, Arc<KeyFilter>)>,
 }
 
 impl Constraint {
@@ -33,10 +35,16 @@ impl Constraint {
         Self::new(vec![Conjunction::from([(column, domain)])])
     }
 
+    pub fn on_keys(column: usize, keys: Arc<KeyFilter>) -> Self {
+        let mut constraint = Self::on_column(column, keys.domain.clone());
+        constraint.keys.push((column, keys));
+        constraint
+    }
+
     fn new(mut alternatives: Vec<Conjunction>) -> Self {
         alternatives.retain(|conjunction| !conjunction.values().any(Domain::is_none));
         if alternatives.len() > MAX_ALTERNATIVES {
-            alternatives = Vec::from_iter(Self { alternatives }.summary());
+            alternatives = Vec::from_iter(summary(&alternatives));
         }
         let bounded = |conjunction: Conjunction| -> Conjunction {
             conjunction
@@ -49,15 +57,22 @@ impl Constraint {
         if alternatives.iter().any(Conjunction::is_empty) {
             alternatives = vec![Conjunction::new()];
         }
-        Self { alternatives }
+        Self {
+            alternatives,
+            keys: Vec::new(),
+        }
     }
 
     pub fn alternatives(&self) -> &[Conjunction] {
         &self.alternatives
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = (usize, &KeyFilter)> {
+        self.keys.iter().map(|(column, keys)| (*column, &**keys))
+    }
+
     pub fn is_all(&self) -> bool {
-        self.alternatives.iter().any(Conjunction::is_empty)
+        self.keys.is_empty() && self.alternatives.iter().any(Conjunction::is_empty)
     }
 
     pub fn is_none(&self) -> bool {
@@ -90,51 +105,37 @@ impl Constraint {
                 .iter()
                 .map(move |right| both(left, right))
         });
-        Self::new(pairs.collect())
+        Self {
+            keys: [&self.keys[..], &other.keys].concat(),
+            ..Self::new(pairs.collect())
+        }
     }
 
     /// One conjunction that lets through all that this does; `None` if nothing passes.
     pub fn summary(&self) -> Option<Conjunction> {
-        self.alternatives.iter().cloned().reduce(|left, right| {
-            left.into_iter()
-                .filter_map(|(column, domain)| Some((column, domain.union(right.get(&column)?))))
-                .collect()
-        })
+        summary(&self.alternatives)
     }
 
     /// Whether any row could pass, of rows whose columns are known to lie within `known`.
     pub fn may_match(&self, known: &Conjunction) -> bool {
-        self.alternatives.iter().any(|conjunction| {
-            conjunction.iter().all(|(column, domain)| {
-                known.get(column).is_none_or(|held| match held.values() {
-                    Some(values) => {
-                        (held.null_passes() && domain.null_passes())
-                            || values.into_iter().any(|value| domain.contains(Some(value)))
-                    }
-                    None => !held.intersect(domain).is_none(),
+        let has_keys = |(column, keys): &(usize, Arc<KeyFilter>)| {
+            known.get(column).is_none_or(|held| keys.may_match(held))
+        };
+        self.keys.iter().all(has_keys)
+            && self.alternatives.iter().any(|conjunction| {
+                conjunction.iter().all(|(column, domain)| {
+                    known.get(column).is_none_or(|held| domain.overlaps(held))
                 })
             })
-        })
     }
 }
 
-/// A scan's constraint as it now stands. It only ever narrows while the query runs.
-#[derive(Debug, Clone)]
-pub struct LiveConstraint(Arc<RwLock<Arc<Constraint>>>);
-
-impl LiveConstraint {
-    pub fn new(constraint: Constraint) -> Self {
-        Self(Arc::new(RwLock::new(Arc::new(constraint))))
-    }
-
-    pub fn current(&self) -> Arc<Constraint> {
-        Arc::clone(&self.0.read().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub fn narrow(&self, by: &Constraint) {
-        let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        *current = Arc::new(current.and(by));
-    }
+fn summary(alternatives: &[Conjunction]) -> Option<Conjunction> {
+    alternatives.iter().cloned().reduce(|left, right| {
+        left.into_iter()
+            .filter_map(|(column, domain)| Some((column, domain.union(right.get(&column)?))))
+            .collect()
+    })
 }
 
 #[cfg(test)]
@@ -205,6 +206,7 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(1);
         for _ in 0..2000 {
             let ((a, in_a), (b, in_b)) = (random_domain(&mut rng), random_domain(&mut rng));
+            assert_eq!(a.overlaps(&b), !a.intersect(&b).is_none());
             for cell in cells() {
                 let value = cell.map(Value::Integer);
                 assert_eq!(

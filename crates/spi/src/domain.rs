@@ -139,6 +139,19 @@ impl Domain {
             .is_some_and(|range| (range.low.as_ref(), range.high.as_ref()).contains(value))
     }
 
+    /// Takes time by the ranges of `other`, and little for those of this one.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let meets = |theirs: &Range| {
+            let next = self
+                .ranges
+                .partition_point(|range| range.end() <= theirs.start());
+            self.ranges
+                .get(next)
+                .is_some_and(|range| range.start() < theirs.end())
+        };
+        (self.null_passes && other.null_passes) || other.ranges.iter().any(meets)
+    }
+
     pub fn union(&self, other: &Self) -> Self {
         Self::new(
             self.ranges.iter().chain(&other.ranges).cloned(),

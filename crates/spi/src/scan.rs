@@ -8,7 +8,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Conjunction, Constraint, Domain, Handle, Session, Table, Version};
+use crate::{Column, Conjunction, Constraint, Domain, Handle, Session, Sieve, Table, Version};
 
 /// What a query wants of one table. Columns are named by their position in the table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Scan {
     pub columns: Vec<usize>,
     /// Filters that the connector promised to apply exactly; nobody checks them again.
     pub enforced: Vec<(usize, Domain)>,
-    /// The other filters. A connector may use this to skip data, or ignore it.
+    /// The other filters and, when a split is read, the keys of joins. A connector may use this to skip data, or ignore it.
     pub constraint: Constraint,
     /// A split may stop after this many rows. Set only when every filter is enforced.
     pub limit: Option<usize>,
@@ -63,6 +63,10 @@ pub struct ReadRequest {
     /// Rows for which this is not true will be dropped later, so a reader may skip them. It reads
     /// the columns of [`Scan::schema`], and may hold dynamic filters that tighten over time.
     pub predicate: Option<Arc<dyn PhysicalExpr>>,
+    /// Tests that a reader may drop rows with, before it decodes their other columns.
+    pub sieves: Vec<Arc<Sieve>>,
+    /// Whether it may use a decoder that leaves out the rows which they drop.
+    pub selective: bool,
     pub batch_size: usize,
     /// Bytes read from storage or received from the source.
     pub physical_bytes: Counter,

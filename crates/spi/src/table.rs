@@ -102,4 +102,8 @@ pub struct ColumnEstimate {
     pub max: Option<Value>,
     pub nulls: Option<u64>,
     pub distinct: Option<u64>,
+    /// Whether `distinct` was counted. Otherwise it is a guess, and may be far too high.
+    pub counted: bool,
+    /// The size of all values, for a type that has no fixed size.
+    pub bytes: Option<u64>,
 }

@@ -1,9 +1,13 @@
 //! Our own operators.
 
 mod borrowed;
+mod group_top;
+mod join;
 mod opaque;
 mod scan;
-mod sieve;
+mod scan_filters;
+mod sharing;
+mod streams;
 mod task_root;
 mod writer;
 
@@ -14,6 +18,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use tributary_spi::Error;
 
 pub(crate) use borrowed::BorrowedExec;
+pub(crate) use group_top::GroupTopExec;
+pub(crate) use join::{JoinExec, column_sources, true_rows};
+pub(crate) use sharing::SharingExec;
 pub(crate) use opaque::{Hidden, OpaqueExec};
 pub use scan::PlannedScan;
 pub(crate) use scan::ScanExec;

@@ -12,7 +12,7 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{ColumnStatistics, Statistics};
+use datafusion::common::Statistics;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -25,7 +25,7 @@ use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
 };
 use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet,
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -33,11 +33,13 @@ use datafusion::physical_plan::{
     apply_expression_roots,
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use tributary_proto::SplitRequest;
-use tributary_spi::{Error, Estimate, ReadRequest, Scan};
+use tributary_spi::{Error, Estimate, LiveConstraint, ReadRequest, Scan};
 
-use super::sieve::Sieve;
-use crate::{Task, Work, decoded_size, stages};
+use super::scan_filters::ScanFilters;
+use super::streams::coalesced;
+use crate::{FilterUse, Task, Work, decoded_size, stages};
 
 /// A scan whose splits the coordinator must list.
 #[derive(Debug, Clone)]
@@ -47,6 +49,9 @@ pub struct PlannedScan {
     pub scan: Arc<Scan>,
     /// In each task.
     pub partitions: usize,
+    pub filters: Vec<FilterUse>,
+    /// The scan's own, and its dynamic filters once they are complete.
+    pub constraint: LiveConstraint,
 }
 
 #[derive(Debug, Clone)]
@@ -54,8 +59,6 @@ pub(crate) struct ScanExec {
     planned: PlannedScan,
     /// Filters that operators above apply, offered to the reader so that it can skip data.
     hints: Vec<Arc<dyn PhysicalExpr>>,
-    /// The positions of the hints that the scan also tests each row with.
-    sieves: Vec<u32>,
     accepts_hints: bool,
     estimate: Estimate,
     /// How many times the operator was reset to read its table again.
@@ -83,11 +86,12 @@ impl ScanExec {
             planned: PlannedScan {
                 id,
                 catalog,
+                constraint: LiveConstraint::new(scan.constraint.clone()),
                 scan,
                 partitions,
+                filters: Vec::new(),
             },
             hints: Vec::new(),
-            sieves: Vec::new(),
             accepts_hints: true,
             estimate: Estimate::default(),
             run: 0,
@@ -105,8 +109,8 @@ impl ScanExec {
         Self { hints, ..self }
     }
 
-    pub fn with_sieves(mut self, positions: impl IntoIterator<Item = u32>) -> Self {
-        self.sieves.extend(positions);
+    pub fn with_filters(mut self, filters: Vec<FilterUse>) -> Self {
+        self.planned.filters = filters;
         self
     }
 
@@ -117,17 +121,13 @@ impl ScanExec {
         }
     }
 
-    /// New properties make the operators above derive theirs again.
-    pub fn without_ranges(&self) -> Self {
-        let estimate = Estimate {
-            columns: Vec::new(),
-            ..self.estimate
-        };
-        Self {
-            estimate,
-            properties: Arc::new(PlanProperties::clone(&self.properties)),
-            ..self.clone()
-        }
+    pub fn id(&self) -> u32 {
+        self.planned.id
+    }
+
+    /// Whether rows may be dropped here on behalf of the operators above.
+    pub fn can_be_filtered(&self) -> bool {
+        self.accepts_hints && self.scan().limit.is_none()
     }
 
     pub fn planned(&self) -> PlannedScan {
@@ -140,10 +140,6 @@ impl ScanExec {
 
     pub fn hints(&self) -> &[Arc<dyn PhysicalExpr>] {
         &self.hints
-    }
-
-    pub fn sieves(&self) -> &[u32] {
-        &self.sieves
     }
 
     pub fn estimate(&self) -> &Estimate {
@@ -179,33 +175,35 @@ impl ScanExec {
     fn read(
         &self,
         task: Arc<Task>,
-        request: SplitRequest,
+        mut request: SplitRequest,
     ) -> Result<impl Stream<Item = Result<RecordBatch, Error>> + use<>> {
         let read = ReadRequest {
             session: Arc::clone(&task.query.session),
             scan: Arc::clone(&self.planned.scan),
             predicate: self.predicate()?,
+            sieves: Vec::new(),
+            selective: task.query.settings.selective_reading,
             batch_size: task.query.settings.batch_size,
             physical_bytes: task.figures.physical_input_bytes.clone(),
             metrics: self.metrics.clone(),
         };
         let (catalog, schema) = (self.planned.catalog.clone(), self.schema());
-        let sieves = self
-            .sieves
-            .iter()
-            .filter_map(|position| self.hints.get(*position as usize));
-        let mut sieves: Vec<_> = sieves.cloned().map(Sieve::new).collect();
-        let sieved = MetricBuilder::new(&self.metrics).global_counter("rows_skipped_by_joins");
+        let mut wanted = read.scan.limit.unwrap_or(usize::MAX);
+        let awaited = if self.run == 0 { self.planned.filters.clone() } else { Vec::new() };
+        let mut filters = ScanFilters::new(read, awaited)?;
         Ok(async_stream::try_stream! {
-            let mut wanted = read.scan.limit.unwrap_or(usize::MAX);
             while wanted > 0 {
-                let Some(work) = task.splits.next(request.clone()).await? else { break };
+                request.missing_filters = filters.missing(&task.query);
+                let assignment = task.coordinator.next_split(request.clone()).await?;
+                let Some(work) = assignment.work else { break };
+                task.query.filters.lock().extend(assignment.filters);
+                filters.take_up(&task.query);
                 task.figures.started_splits.add(1);
                 let mut batches = match work {
                     Work::Rows(batches) => stream::iter(batches).map(Ok).boxed(),
                     Work::Split(split) => {
-                        let catalog = task.query.catalog(&catalog)?.clone();
-                        catalog.connector.read(&read, split).map_err(move |error| catalog.blame(error)).boxed()
+                        let catalog = task.query.catalog(&catalog)?;
+                        catalog.connector.read(&filters.request, split).map_err(move |error| catalog.blame(error)).boxed()
                     }
                 };
                 while wanted > 0 {
@@ -216,9 +214,7 @@ impl ScanExec {
                     task.figures.input_rows.add(rows as u64);
                     task.figures.input_bytes.add(decoded_size(&batch) as u64);
                     wanted = wanted.saturating_sub(rows);
-                    let batch = sieves.iter_mut().try_fold(batch, |batch, sieve| sieve.apply(batch))?;
-                    sieved.add(rows - batch.num_rows());
-                    yield batch;
+                    yield filters.sift(batch)?;
                 }
                 task.figures.completed_splits.add(1);
             }
@@ -247,9 +243,15 @@ impl DisplayAs for ScanExec {
         if let Some(hints) = conjunction_opt(self.hints.iter().cloned()) {
             write!(f, ", prune={hints}")?;
         }
-        self.estimate
-            .rows
-            .map_or(Ok(()), |rows| write!(f, ", estimated_rows={rows}"))
+        if let Some(rows) = self.estimate.rows {
+            write!(f, ", estimated_rows={rows}")?;
+        }
+        if !self.planned.filters.is_empty() {
+            let uses = self.planned.filters.iter();
+            let uses = uses.map(|used| format!("{used} on {}", columns[used.position]));
+            write!(f, ", dynamic_filters=[{}]", uses.format(", "))?;
+        }
+        Ok(())
     }
 }
 
@@ -338,8 +340,13 @@ impl ExecutionPlan for ScanExec {
             run: self.run,
             task_index,
             task_count,
+            missing_filters: Vec::new(),
         };
+        let batch_size = task.query.settings.batch_size;
         let mut batches = self.read(task, request)?.map_err(Into::into).boxed();
+        if !self.planned.filters.is_empty() {
+            batches = coalesced(cooperative(RecordBatchStreamAdapter::new(self.schema(), batches)).boxed(), self.schema(), batch_size, None);
+        }
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let measured = stream::poll_fn(move |cx| -> Poll<Option<Result<RecordBatch>>> {
             let _timer = metrics.elapsed_compute().timer();
@@ -370,34 +377,10 @@ impl ExecutionPlan for ScanExec {
                 Precision::Inexact(count as usize / share)
             })
         };
+        // Given a range, DataFusion takes a column for a constant when a filter meets its end.
         let mut statistics = Statistics::new_unknown(&self.schema());
         statistics.num_rows = count(self.estimate.rows);
         statistics.total_byte_size = count(self.estimate.bytes);
-        let types = self
-            .scan()
-            .columns
-            .iter()
-            .filter_map(|column| self.scan().table.columns.get(*column));
-        for ((known, estimate), column) in statistics
-            .column_statistics
-            .iter_mut()
-            .zip(&self.estimate.columns)
-            .zip(types)
-        {
-            let bound = |value: &Option<tributary_spi::Value>| {
-                value
-                    .as_ref()
-                    .and_then(|value| value.to_scalar(&column.ty))
-                    .map_or(Precision::Absent, Precision::Inexact)
-            };
-            *known = ColumnStatistics {
-                min_value: bound(&estimate.min),
-                max_value: bound(&estimate.max),
-                null_count: count(estimate.nulls),
-                distinct_count: count(estimate.distinct),
-                ..ColumnStatistics::new_unknown()
-            };
-        }
         Ok(Arc::new(statistics))
     }
 }

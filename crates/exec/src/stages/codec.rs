@@ -5,18 +5,23 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use arrow::compute::SortOptions;
+use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf::PhysicalExprNode;
 use prost::Message;
 use tributary_proto::operator::Kind;
-use tributary_proto::{OpaqueOperator, Operator, ScanOperator, WriterOperator};
+use tributary_proto::{GroupTopOperator, JoinOperator, OpaqueOperator, Operator, ScanOperator, SortKey, WriterOperator};
 use tributary_spi::{Error, Scan};
 
 use super::nesting;
-use crate::operators::{BorrowedExec, Hidden, OpaqueExec, ScanExec, WriterExec, only_child};
+use crate::FilterUse;
+use crate::operators::{BorrowedExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec, WriterExec, only_child};
 
 #[derive(Debug)]
 pub(super) struct OperatorCodec;
@@ -28,15 +33,12 @@ impl PhysicalExtensionCodec for OperatorCodec {
         buf: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
+        // The converter passed in keeps the filter of a top-N shared between its sort and its scan.
+        let encode_expr = |expr| Ok(converter.physical_expr_to_proto(expr, self)?.encode_to_vec());
         let kind = if let Some(task) = node.downcast_ref::<BorrowedExec>() {
             Kind::Task(nesting::encode(&task.plan()?)?)
         } else if let Some(scan) = node.downcast_ref::<ScanExec>() {
-            // The converter passed in keeps a dynamic filter shared between its join and this scan.
-            let hints = scan.hints().iter().map(|hint| {
-                Ok(converter
-                    .physical_expr_to_proto(hint, self)?
-                    .encode_to_vec())
-            });
+            let hints = scan.hints().iter().map(encode_expr);
             let planned = scan.planned();
             Kind::Scan(ScanOperator {
                 id: planned.id,
@@ -50,7 +52,27 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     .collect(),
                 partitions: planned.partitions as u32,
                 hints: hints.collect::<Result<_>>()?,
-                sieves: scan.sieves().to_vec(),
+                filters: encode_uses(&planned.filters),
+            })
+        } else if let Some(join) = node.downcast_ref::<JoinExec>() {
+            let stand_in = |input: &Arc<dyn ExecutionPlan>| Arc::new(EmptyExec::new(input.schema())) as _;
+            let inputs = join.children().into_iter().map(stand_in).collect();
+            Kind::Join(JoinOperator {
+                plan: nesting::encode(&join.plan().builder().with_new_children(inputs)?.build_exec()?)?,
+                filters: encode_uses(join.filters()),
+            })
+        } else if let Some(top) = node.downcast_ref::<GroupTopExec>() {
+            let keys = top.keys.iter().map(|key| {
+                Ok(SortKey {
+                    value: encode_expr(&key.expr)?,
+                    descending: key.options.descending,
+                    nulls_first: key.options.nulls_first,
+                })
+            });
+            Kind::GroupTop(GroupTopOperator {
+                keys: keys.collect::<Result<_>>()?,
+                group_keys: top.group_keys as u32,
+                rows: top.rows as u64,
             })
         } else if let Some(writer) = node.downcast_ref::<WriterExec>() {
             let write = serde_json::to_vec(&writer.write).map_err(Error::internal)?;
@@ -79,6 +101,10 @@ impl PhysicalExtensionCodec for OperatorCodec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let decode_expr = |bytes: &[u8], schema: &Schema| {
+            let expr = PhysicalExprNode::decode(bytes).map_err(Error::internal)?;
+            converter.proto_to_physical_expr(&expr, schema, &PhysicalPlanDecodeContext::new(context, self))
+        };
         Ok(match Operator::decode(buf).map_err(Error::internal)?.kind {
             Some(Kind::Task(plan)) => nesting::decode(&plan, context)?,
             Some(Kind::Scan(operator)) => {
@@ -89,14 +115,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     .map(|(name, field)| Field::new(name, field.data_type().clone(), true))
                     .collect();
                 let schema = Arc::new(Schema::new(fields));
-                let decoding = PhysicalPlanDecodeContext::new(context, self);
-                let hints = operator.hints.iter().map(|hint| {
-                    converter.proto_to_physical_expr(
-                        &PhysicalExprNode::decode(&hint[..]).map_err(Error::internal)?,
-                        &schema,
-                        &decoding,
-                    )
-                });
+                let hints = operator.hints.iter().map(|hint| decode_expr(hint, &schema));
                 let hints = hints.collect::<Result<_>>()?;
                 Arc::new(
                     ScanExec::new(
@@ -107,8 +126,24 @@ impl PhysicalExtensionCodec for OperatorCodec {
                         operator.partitions as usize,
                     )
                     .with_hints(hints)
-                    .with_sieves(operator.sieves),
+                    .with_filters(decode_uses(&operator.filters)),
                 )
+            }
+            Some(Kind::Join(operator)) => {
+                let plan = nesting::decode(&operator.plan, context)?;
+                let plan = plan.downcast_ref::<HashJoinExec>().ok_or_else(|| Error::internal("A join has no plan"))?;
+                let plan = plan.builder().with_new_children(inputs.to_vec())?.recompute_properties();
+                Arc::new(JoinExec::new(plan.build()?, decode_uses(&operator.filters)))
+            }
+            Some(Kind::GroupTop(operator)) => {
+                let input = only_child(inputs)?;
+                let keys = operator.keys.iter().map(|key| {
+                    let options = SortOptions::new(key.descending, key.nulls_first);
+                    Ok(PhysicalSortExpr::new(decode_expr(&key.value, &input.schema())?, options))
+                });
+                let keys: Vec<_> = keys.collect::<Result<_>>()?;
+                let group_keys = keys.len().min(operator.group_keys as usize);
+                Arc::new(GroupTopExec::new(input, keys, group_keys, operator.rows as usize))
             }
             Some(Kind::Writer(operator)) => {
                 let write = serde_json::from_slice(&operator.write).map_err(Error::internal)?;
@@ -133,4 +168,14 @@ impl PhysicalExtensionCodec for OperatorCodec {
             }
         })
     }
+}
+
+fn encode_uses(uses: &[FilterUse]) -> Vec<tributary_proto::FilterUse> {
+    let encode = |used: &FilterUse| tributary_proto::FilterUse { filter: used.filter, position: used.position as u32 };
+    uses.iter().map(encode).collect()
+}
+
+fn decode_uses(uses: &[tributary_proto::FilterUse]) -> Vec<FilterUse> {
+    let decode = |used: &tributary_proto::FilterUse| FilterUse { filter: used.filter, position: used.position as usize };
+    uses.iter().map(decode).collect()
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion_distributed::{DistributedExec, DistributedTaskContext, NetworkBoundaryExt};
+use datafusion_distributed::{BroadcastExec, DistributedExec, DistributedTaskContext, NetworkBoundaryExt};
 
 pub use channel::TaskTicket;
 pub(crate) use channel::{Launch, connect};
@@ -28,6 +28,11 @@ pub(crate) fn position(context: &Arc<TaskContext>) -> (u32, u32) {
 pub(crate) fn input_stage(plan: &Arc<dyn ExecutionPlan>) -> Option<(u32, usize)> {
     let stage = plan.as_network_boundary()?.input_stage();
     Some((stage.num() as u32, stage.task_count()))
+}
+
+/// Whether it is one of the operators that carry rows between tasks, or a union that deals its inputs to them.
+pub(crate) fn only_moves_rows(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    plan.is_network_boundary() || plan.is::<BroadcastExec>() || plan.name() == "ChildrenIsolatorUnionExec"
 }
 
 /// The operators that run on the coordinator, without the one that starts the stages.

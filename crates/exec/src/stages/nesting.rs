@@ -51,7 +51,7 @@ pub(super) fn decode(bytes: &[u8], context: &TaskContext) -> Result<Arc<dyn Exec
 #[derive(Default)]
 struct Converter {
     depth: Cell<usize>,
-    /// A join and its scans must share one dynamic filter again.
+    /// A top-N and its scan must share one dynamic filter again.
     shared: RefCell<HashMap<u64, Arc<dyn PhysicalExpr>>>,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -15,7 +15,7 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
-    NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, SessionStateBuilderExt, Stage,
+    NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, RouteTasksEvent, RouteTasksEventResponse, RouteTasksHandler, SessionStateBuilderExt, Stage,
     WorkerResolver,
 };
 use tributary_spi::{Error, ErrorCode, Placement};
@@ -24,7 +24,8 @@ use uuid::Uuid;
 
 use super::codec::OperatorCodec;
 use super::{Launch, guards, top_stage};
-use crate::operators::{ScanExec, TaskRootExec, WriterExec};
+use crate::dynamic_filters::wire_joins;
+use crate::operators::{ScanExec, SharingExec, TaskRootExec, WriterExec};
 use crate::{QueryContext, WorkerSet};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -44,6 +45,7 @@ pub(crate) async fn place(
     query: &QueryContext,
     workers: &WorkerSet,
 ) -> Result<Staged> {
+    let filtering = query.settings.dynamic_filtering;
     let forced = query.settings.force_distributed;
     let wanted_tasks = ScanExec::all_in(&plan)
         .into_iter()
@@ -55,7 +57,7 @@ pub(crate) async fn place(
         && (spreads || !workers.coordinator_works);
     let Some(coordinator) = workers.coordinator.clone().filter(|_| needs_workers) else {
         return Ok(Staged {
-            root: TaskRootExec::above(plan),
+            root: TaskRootExec::above(wire_joins(plan, filtering)?),
             state,
             launch: None,
         });
@@ -73,6 +75,7 @@ pub(crate) async fn place(
         .with_distributed_planner()
         .with_distributed_user_codec(OperatorCodec)
         .with_distributed_worker_resolver(FixedWorkers(workers.workers.clone()))
+        .with_distributed_route_tasks_handler(route(workers.workers.clone()))
         // Our tasks report for themselves. Its own collection waits for ever on a task that never ran.
         .with_distributed_metrics_collection(false)?
         .with_distributed_worker_connection_buffer_budget_bytes(
@@ -90,9 +93,10 @@ pub(crate) async fn place(
         .create_physical_plan(&LogicalPlanBuilder::empty(false).build()?, &state)
         .await?;
     let mut top = guards::after_cutting(Arc::clone(top_stage(&cut)))?;
-    if !workers.coordinator_works && does_a_workers_job(&top) {
-        top = on_one_worker(top)?;
+    if !workers.coordinator_works {
+        top = off_the_coordinator(top)?;
     }
+    let top = wire_joins(top, filtering)?;
     let launch = Launch::new(coordinator, query, state.config().target_partitions());
     Ok(Staged {
         root: Arc::new(DistributedExec::new(TaskRootExec::above(top))),
@@ -138,15 +142,33 @@ fn does_a_workers_job(stage: &Plan) -> bool {
 }
 
 /// datafusion-distributed leaves every one-task stage at the top to the coordinator.
-fn on_one_worker(top: Plan) -> Result<Plan> {
-    let mut last = (0, Uuid::new_v4());
+fn off_the_coordinator(top: Plan) -> Result<Plan> {
+    let (mut last_stage, mut query_id) = (0, Uuid::new_v4());
     top.apply(|node| {
         if let Some(stage) = node.as_network_boundary().map(NetworkBoundary::input_stage) {
-            last = (last.0.max(stage.num()), stage.query_id());
+            (last_stage, query_id) = (last_stage.max(stage.num()), stage.query_id());
         }
-        Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
+        Ok(TreeNodeRecursion::Continue)
     })?;
-    gather(top, 1, last.1, last.0 + 1)
+    let mut on_one_worker = |plan: Plan| {
+        if !does_a_workers_job(&plan) {
+            return Ok(Transformed::no(plan));
+        }
+        last_stage += 1;
+        gather(plan, 1, query_id, last_stage).map(Transformed::yes)
+    };
+    let moved = if top.is::<SharingExec>() { top.map_children(on_one_worker) } else { on_one_worker(top) };
+    Ok(moved?.data)
+}
+
+/// A stage that has a task for every worker gives each the same number as other such stages do,
+/// so that scans of a single split land on different workers.
+fn route(workers: Vec<Url>) -> impl RouteTasksHandler {
+    let first = Uuid::new_v4().as_u64_pair().0 as usize % workers.len();
+    move |event: RouteTasksEvent<'_>| {
+        let in_turn = workers.iter().cycle().skip(first).take(workers.len());
+        (event.task_count == workers.len()).then(|| Ok(RouteTasksEventResponse::new(in_turn.cloned().collect())))
+    }
 }
 
 /// Makes `plan` a stage of its own, whose partitions one task collects.

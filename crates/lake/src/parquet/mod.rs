@@ -1,4 +1,4 @@
-//! Parquet, through DataFusion's reader.
+//! Parquet. Flat columns are read by `selective`, and all else through DataFusion's reader.
 //!
 //! That reader is given the file's own schema and no file statistics. Matching columns to the
 //! table's is done here, as is the choice of which filters its statistics may be trusted with.
@@ -9,6 +9,8 @@ mod pruning;
 mod reader;
 mod row_groups;
 mod schema;
+mod selective;
+mod skipping;
 mod source;
 
 pub use conform::widen;

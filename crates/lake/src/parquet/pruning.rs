@@ -4,6 +4,7 @@
 //! file with literals of their stored types, because DataFusion prunes through casts that do not
 //! keep order and knows nothing of NaN. `None` stands for a filter that rules nothing out.
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float32Array, Float64Array};
@@ -11,11 +12,11 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
+    BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
     Literal, NotExpr, lit,
 };
 use datafusion::scalar::ScalarValue;
-use tributary_spi::SqlType;
+use tributary_spi::{Domain, SqlType, Value};
 
 use super::conform::holds;
 use super::schema::{FileSchema, StoredColumn};
@@ -25,6 +26,8 @@ type Expr = Arc<dyn PhysicalExpr>;
 
 /// A longer `IN` list is tested by its least and greatest value.
 const MAX_VALUES_TESTED: usize = 32;
+/// The same for the keys of a join, which the coordinator has tested row groups with in full.
+const MAX_KEYS_TESTED: usize = 4;
 
 pub struct Pruning<'a> {
     pub read: &'a FileRead,
@@ -32,8 +35,36 @@ pub struct Pruning<'a> {
 }
 
 impl Pruning<'_> {
-    /// Dynamic filters are taken as they now stand.
-    pub fn filter(&self, expr: &Expr) -> Option<Expr> {
+    /// For the request's predicate and the keys of joins.
+    pub fn of_request(&self) -> Option<Expr> {
+        let request = &self.read.request;
+        let of_keys = request.scan.constraint.keys().filter_map(|(column, keys)| {
+            let position = request.scan.columns.iter().position(|read| *read == column)?;
+            self.within(position, &keys.domain)
+        });
+        let of_predicate = request.predicate.as_ref().and_then(|predicate| self.filter(predicate));
+        of_keys.fold(of_predicate, |all, one| both(all, Some(one)))
+    }
+
+    fn within(&self, position: usize, domain: &Domain) -> Option<Expr> {
+        let column = self.read.stored_column(position).filter(|_| !domain.null_passes())?;
+        let stored = self.column(&(Arc::new(Column::new(&column.name, position)) as Expr))?;
+        let compare = |op, value: &Value| self.compare(stored, op, &value.to_scalar(&column.ty)?);
+        let end = |op, bound: &Bound<Value>| match bound {
+            Bound::Included(value) | Bound::Excluded(value) => compare(op, value),
+            Bound::Unbounded => None,
+        };
+        match domain.values().filter(|values| values.len() <= MAX_KEYS_TESTED) {
+            Some(values) => any(values.into_iter().map(|value| compare(Operator::Eq, value))),
+            None => both(
+                end(Operator::GtEq, &domain.ranges().first()?.low),
+                end(Operator::LtEq, &domain.ranges().last()?.high),
+            ),
+        }
+    }
+
+    /// The filter of a top-N is taken as it now stands.
+    fn filter(&self, expr: &Expr) -> Option<Expr> {
         if let Some(current) = expr.snapshot().ok()? {
             self.filter(&current)
         } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
@@ -50,14 +81,6 @@ impl Pruning<'_> {
                 self.column(list.expr()).filter(|_| !list.negated())?,
                 list.list(),
             )
-        } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
-            // A partitioned join has one filter for each partition, chosen by a CASE.
-            any(case
-                .when_then_expr()
-                .iter()
-                .map(|(_, then)| then)
-                .chain(case.else_expr())
-                .map(|branch| self.filter(branch)))
         } else if let Some(like) = expr.downcast_ref::<LikeExpr>() {
             let column = self.column(like.expr()).filter(|column| {
                 column.bounds_hold && !like.negated() && !like.case_insensitive()

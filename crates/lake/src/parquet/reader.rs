@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, new_null_array};
 use async_stream::try_stream;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::parquet::ParquetAccessPlan;
 use datafusion::datasource::physical_plan::{
     FileScanConfigBuilder, FileSource, FileStream, FileStreamBuilder, ParquetSource,
 };
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, MetricValue,
@@ -22,6 +22,8 @@ use super::Footer;
 use super::conform::{conform, holds};
 use super::pruning::Pruning;
 use super::schema::FileSchema;
+use super::selective::SelectiveRead;
+use super::skipping::{access_plan, whole_row_groups};
 use super::source::Source;
 use crate::read::{Decoded, DecodedStream, FileRead};
 use crate::storage::OpenFile;
@@ -39,6 +41,8 @@ const PRUNING_METRICS: [(&str, &str); 3] = [
     ("page_index_rows_pruned", "rows_skipped_by_page_index"),
 ];
 
+const SMALL_CHUNK_BYTES: i64 = 256 << 10;
+
 /// With no `row_groups`, reads them all.
 pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> DecodedStream {
     let decoded = try_stream! {
@@ -55,9 +59,24 @@ pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> Decod
             let (run, rest) = left.split_at(if tightens { left.len().min(row_groups.len() - left.len() + 1) } else { left.len() });
             left = rest;
 
-            let filter = predicate.and_then(|predicate| Pruning { read: &read, schema: &footer.schema }.filter(predicate));
+            let pruning = Pruning { read: &read, schema: &footer.schema };
+            let filter = if is_one_page(&footer) { None } else { pruning.of_request() };
             if filter.is_some() {
                 footer = footer.with_page_index(&file).await?;
+            }
+            if read.request.selective
+                && let Some(mut selective) = SelectiveRead::new(&read, &file, &footer, run)
+                && let Some(groups) = filter.as_ref().map_or(Some(run.to_vec()), |filter| whole_row_groups(&footer, run, filter))
+            {
+                if groups.len() < run.len() {
+                    counter(&read.request.metrics, PRUNING_METRICS[0].1).add(run.len() - groups.len());
+                }
+                for group in groups {
+                    for await decoded in selective.row_group(footer.metadata.row_group(group)) {
+                        yield decoded?;
+                    }
+                }
+                continue;
             }
             let started = decode(&file, &footer, run, &projection, filter, read.batch_size());
             let (mut batches, metrics) = started.map_err(|error| entry.bad_data(error))?;
@@ -78,6 +97,12 @@ pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> Decod
         }
     };
     decoded.boxed()
+}
+
+/// Such a file is read sooner than its statistics are consulted.
+fn is_one_page(footer: &Footer) -> bool {
+    let is_small = |chunk: &ColumnChunkMetaData| chunk.uncompressed_size() < SMALL_CHUNK_BYTES;
+    matches!(footer.metadata.row_groups(), [only] if only.columns().iter().all(is_small))
 }
 
 /// How a file's columns become the scan's.
@@ -148,8 +173,7 @@ fn decode(
     filter: Option<Arc<dyn PhysicalExpr>>,
     batch_size: usize,
 ) -> datafusion::error::Result<(FileStream, ExecutionPlanMetricsSet)> {
-    let mut plan = ParquetAccessPlan::new_none(footer.metadata.num_row_groups());
-    row_groups.iter().for_each(|index| plan.scan(*index));
+    let plan = access_plan(footer, row_groups);
     let schema = &footer.schema.decoded;
     // With statistics here, DataFusion would return a constant for a column whose bounds are equal.
     let described = PartitionedFile::new("split", file.entry.size)

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::ArrayRef;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use datafusion::parquet::basic::Type as Physical;
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{Column, Conjunction, Domain, Range, Scan, SqlType, Value};
@@ -16,6 +17,9 @@ use crate::DataFile;
 
 /// The size of a string view, and a guess for other values of no fixed size.
 const VARIABLE_WIDTH: u64 = 16;
+const PAGE_HEADER_BYTES: i64 = 14;
+/// A writer may have given up on a dictionary that is this large when compressed.
+const FULL_DICTIONARY_BYTES: i64 = 256 << 10;
 
 pub struct RowGroup {
     pub index: usize,
@@ -33,6 +37,8 @@ pub struct Chunk {
     pub min: Option<Value>,
     pub max: Option<Value>,
     pub nulls: Option<u64>,
+    /// A guess.
+    pub distinct: Option<u64>,
     pub decoded_bytes: u64,
 }
 
@@ -93,6 +99,7 @@ impl Chunk {
             min: value.cloned(),
             max: value.cloned(),
             nulls,
+            distinct: Some(1),
             decoded_bytes: rows.saturating_mul(decoded_width(&column.ty)),
         }
     }
@@ -142,6 +149,7 @@ fn stored_chunks(footer: &Footer, stored: &StoredColumn, column: &Column) -> Vec
                 .first()
                 .filter(|_| readable && stored.nulls_counted)
                 .and_then(|leaf| leaf.statistics()?.null_count_opt()),
+            distinct: leaves.first().filter(|_| leaves.len() == 1).and_then(distinct_values),
             decoded_bytes: rows(group)
                 .saturating_mul(width)
                 .saturating_add(content_bytes),
@@ -154,6 +162,19 @@ fn stored_chunks(footer: &Footer, stored: &StoredColumn, column: &Column) -> Vec
         .enumerate()
         .map(chunk)
         .collect()
+}
+
+/// Few writers count them, but the size of a dictionary tells roughly.
+fn distinct_values(chunk: &ColumnChunkMetaData) -> Option<u64> {
+    let statistics = chunk.statistics()?;
+    let of_dictionary = || {
+        let bytes = chunk.data_page_offset().checked_sub(chunk.dictionary_page_offset()?)?;
+        let bounds = statistics.min_bytes_opt()?.len() + statistics.max_bytes_opt()?.len();
+        let length_bytes = if chunk.column_type() == Physical::BYTE_ARRAY { 4 } else { 0 };
+        let values = (bytes - PAGE_HEADER_BYTES) / (bounds as i64 / 2 + length_bytes).max(1);
+        (bytes < FULL_DICTIONARY_BYTES).then_some(values.max(1).unsigned_abs())
+    };
+    statistics.distinct_count_opt().or_else(of_dictionary)
 }
 
 /// The minimums and maximums of all row groups. The library panics on some malformed ones.

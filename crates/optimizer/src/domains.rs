@@ -1,13 +1,14 @@
-//! Reads WHERE clauses as domains and constraints.
+//! Reads WHERE clauses as domains and constraints, and writes domains as clauses.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use arrow::datatypes::Schema;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use tributary_spi::{Constraint, Domain, Range, Value};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
+use itertools::Itertools;
+use tributary_spi::{Constraint, Domain, Range, SqlType, Value};
 
 /// A filter that lets through at least the rows for which `expr` is true.
-pub(crate) fn constraint(expr: &Expr, table: &Schema) -> Constraint {
+pub fn constraint(expr: &Expr, table: &Schema) -> Constraint {
     if let Some((column, domain)) = exact_domain(expr, table) {
         return Constraint::on_column(column, domain);
     }
@@ -27,9 +28,12 @@ pub(crate) fn constraint(expr: &Expr, table: &Schema) -> Constraint {
 }
 
 /// The column and the very values of it for which `expr` is true, if it is that simple.
-pub(crate) fn exact_domain(expr: &Expr, table: &Schema) -> Option<(usize, Domain)> {
+pub fn exact_domain(expr: &Expr, table: &Schema) -> Option<(usize, Domain)> {
     let column = |expr: &Expr| match expr {
-        Expr::Column(column) => table.index_of(&column.name).ok(),
+        Expr::Column(column) => {
+            let fields = table.fields().iter();
+            fields.positions(|field| *field.name() == column.name).exactly_one().ok()
+        }
         _ => None,
     };
     let value = |expr: &Expr, column: usize| match expr {
@@ -101,4 +105,38 @@ fn comparison(op: Operator, value: Value) -> Option<Domain> {
         Operator::GtEq => range(Included(value), Unbounded),
         _ => return None,
     })
+}
+
+/// A condition that is true for just the values in the domain; `None` if the layout cannot hold them.
+pub fn as_predicate(column: Expr, layout: &DataType, domain: &Domain) -> Option<Expr> {
+    let ty = SqlType::from_arrow(layout).ok()?;
+    let literal = |value: &Value| {
+        let scalar = value.to_scalar(&ty)?;
+        (scalar.data_type() == *layout).then(|| lit(scalar))
+    };
+    let within = |range: &Range| {
+        let ends = [
+            (&range.low, Operator::GtEq, Operator::Gt),
+            (&range.high, Operator::LtEq, Operator::Lt),
+        ];
+        let tests = ends.into_iter().filter_map(|(bound, inclusive, exclusive)| match bound {
+            Included(value) => Some((inclusive, value)),
+            Excluded(value) => Some((exclusive, value)),
+            Unbounded => None,
+        });
+        let tests = tests.map(|(op, value)| Some(binary_expr(column.clone(), op, literal(value)?)));
+        let all = tests.collect::<Option<Vec<_>>>()?.into_iter().reduce(Expr::and);
+        Some(all.unwrap_or_else(|| column.clone().is_not_null()))
+    };
+    let mut alternatives: Vec<_> = match domain.values().as_deref() {
+        Some([]) => Vec::new(),
+        Some([only]) => vec![column.clone().eq(literal(only)?)],
+        Some(values) => {
+            let list = values.iter().map(|value| literal(value)).collect::<Option<_>>()?;
+            vec![column.clone().in_list(list, false)]
+        }
+        None => domain.ranges().iter().map(within).collect::<Option<_>>()?,
+    };
+    alternatives.extend(domain.null_passes().then(|| column.is_null()));
+    Some(alternatives.into_iter().tree_reduce(Expr::or).unwrap_or(lit(false)))
 }

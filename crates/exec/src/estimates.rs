@@ -1,0 +1,113 @@
+//! Asks connectors about the tables of a plan, and answers the optimizer from that.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result;
+use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tributary_optimizer::Tables;
+use tributary_spi::{Catalog, Estimate, Scan, Session};
+
+use crate::shared_results::shared_table;
+use crate::table_source::ConnectorTable;
+
+const CONCURRENT_ESTIMATES: usize = 16;
+
+/// What `ANALYZE` has found.
+pub trait StoredStatistics: Debug + Send + Sync {
+    /// Improves what the connector said of a scan. There is an entry for each of its columns.
+    fn refine(&self, catalog: &str, scan: &Scan, estimate: &mut Estimate);
+}
+
+fn with_table<T>(scan: &TableScan, read: impl FnOnce(&ConnectorTable) -> T) -> Option<T> {
+    source_as_provider(&scan.source).ok()?.downcast_ref().map(read)
+}
+
+/// Leaves an estimate with each table of the plan.
+pub(crate) fn fetch(
+    plan: &LogicalPlan,
+    session: &Arc<Session>,
+    statistics: &Arc<dyn StoredStatistics>,
+) -> Result<BoxFuture<'static, tributary_spi::Result<()>>> {
+    let mut asked = Vec::new();
+    plan.apply(|node| {
+        if let LogicalPlan::TableScan(node) = node {
+            asked.extend(with_table(node, |table| {
+                let scan = table.as_scan(node.projection.as_ref(), &node.filters, node.fetch);
+                let (catalog, known) = (table.catalog.clone(), Arc::clone(&table.known));
+                let (session, statistics) = (Arc::clone(session), Arc::clone(statistics));
+                async move {
+                    let estimate = catalog.connector.estimate(&session, &scan).await;
+                    let mut estimate = estimate.map_err(|error| catalog.blame(error))?;
+                    estimate.columns.resize(scan.columns.len(), Default::default());
+                    statistics.refine(&catalog.name, &scan, &mut estimate);
+                    known.lock().learn(&scan.columns, estimate);
+                    Ok(())
+                }
+                .boxed()
+            }));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(stream::iter(asked).buffer_unordered(CONCURRENT_ESTIMATES).try_collect().boxed())
+}
+
+/// What is known of the rows that a query wants of a table.
+#[derive(Debug, Default)]
+pub(crate) struct Known {
+    estimate: Estimate,
+    /// The position in the table of each of the estimate's columns.
+    columns: Vec<usize>,
+}
+
+impl Known {
+    fn learn(&mut self, columns: &[usize], mut estimate: Estimate) {
+        self.columns.splice(..0, columns.iter().copied());
+        estimate.columns.append(&mut self.estimate.columns);
+        self.estimate = estimate;
+    }
+
+    pub fn of(&self, columns: &[usize]) -> Estimate {
+        let column = |column: &usize| {
+            let position = self.columns.iter().position(|known| known == column)?;
+            self.estimate.columns.get(position).cloned()
+        };
+        Estimate {
+            columns: columns.iter().map(|index| column(index).unwrap_or_default()).collect(),
+            ..self.estimate
+        }
+    }
+}
+
+pub(crate) struct PlanTables {
+    pub shared: Catalog,
+}
+
+impl Tables for PlanTables {
+    fn estimate(&self, scan: &TableScan) -> Estimate {
+        let of_table = |table: &ConnectorTable| table.known.lock().of(&table.columns(scan.projection.as_ref()));
+        with_table(scan, of_table).unwrap_or_default()
+    }
+
+    fn are_same(&self, one: &TableScan, other: &TableScan) -> bool {
+        let identity = |table: &ConnectorTable| {
+            // Each read of a shared result has its own names for the columns.
+            let (name, handle, version) = (&table.table.name, &table.table.handle, &table.table.version);
+            let types: Vec<_> = table.table.columns.iter().map(|column| column.ty.clone()).collect();
+            (table.catalog.name.clone(), name.clone(), handle.clone(), version.clone(), types)
+        };
+        with_table(one, identity).is_some_and(|one| with_table(other, identity) == Some(one))
+    }
+
+    fn shared(&self, number: usize, schema: SchemaRef, estimate: Estimate) -> Result<Arc<dyn TableSource>> {
+        let table = Arc::new(shared_table(number, &schema)?);
+        let source = ConnectorTable::new(self.shared.clone(), table, schema, true);
+        source.known.lock().learn(&source.columns(None), estimate);
+        Ok(provider_as_source(Arc::new(source)))
+    }
+}

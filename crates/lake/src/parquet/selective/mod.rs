@@ -1,0 +1,161 @@
+//! Reads flat columns one at a time, each only for the rows that the sieves so far have kept.
+//!
+//! The library's reader decodes a whole run of a column to keep a few scattered rows of it, which
+//! is what the filter of a join leaves. Its pages and their decompression are still used here.
+
+mod chunk;
+mod page;
+mod plain;
+mod runs;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::FilterBuilder;
+use async_stream::try_stream;
+use datafusion::parquet::errors::{ParquetError, Result};
+use datafusion::parquet::file::metadata::RowGroupMetaData;
+use futures::Stream;
+use tributary_spi::{Column, Sieve};
+
+use self::chunk::{Chunk, is_readable};
+use self::plain::Layout;
+use super::Footer;
+use super::conform::conform;
+use crate::read::{Decoded, FileRead};
+use crate::storage::OpenFile;
+
+fn damaged(problem: &str) -> ParquetError {
+    ParquetError::General(problem.to_owned())
+}
+
+pub(super) struct SelectiveRead<'a> {
+    read: &'a FileRead,
+    file: &'a OpenFile,
+    /// One for each of the read's stored columns.
+    columns: Vec<Wanted<'a>>,
+    /// Each with the positions of its operands among `columns`.
+    sieves: Vec<(&'a Sieve, Vec<usize>)>,
+}
+
+struct Wanted<'a> {
+    column: &'a Column,
+    /// Its position among the file's leaves, unless the file lacks it.
+    stored: Option<(usize, Layout)>,
+}
+
+/// Some rows of a row group on their way through the sieves.
+struct Window {
+    rows: Range<usize>,
+    /// Those that are left, counted from the first; `None` while all are.
+    kept: Option<Vec<u32>>,
+    /// The columns that have been decoded, for the rows that are left.
+    arrays: Vec<Option<ArrayRef>>,
+}
+
+impl<'a> SelectiveRead<'a> {
+    /// `None` if a column needs the general reader.
+    pub fn new(read: &'a FileRead, file: &'a OpenFile, footer: &Footer, groups: &[usize]) -> Option<Self> {
+        let wanted = |column: &'a Column| {
+            let Some(stored) = footer.schema.column(&column.name) else {
+                return Some(Wanted { column, stored: None });
+            };
+            let leaf = stored.leaves.start;
+            let descriptor = footer.metadata.file_metadata().schema_descr().columns().get(leaf)?;
+            let layout = Layout::of(descriptor, stored.field.data_type())?;
+            let mut chunks = groups.iter().map(|group| footer.metadata.row_group(*group).column(leaf));
+            chunks.all(is_readable).then_some(Wanted { column, stored: Some((leaf, layout)) })
+        };
+        let columns: Vec<_> = read.stored_columns().map(wanted).collect::<Option<_>>()?;
+        let place = |position: &usize| {
+            let column = read.stored_column(*position)?;
+            columns.iter().position(|wanted| std::ptr::eq(wanted.column, column))
+        };
+        let sieves = read.request.sieves.iter();
+        let sieves = sieves.filter_map(|sieve| Some((&**sieve, sieve.columns.iter().map(place).collect::<Option<_>>()?)));
+        Some(Self { read, file, sieves: sieves.collect(), columns })
+    }
+
+    pub fn row_group(&mut self, group: &'a RowGroupMetaData) -> impl Stream<Item = tributary_spi::Result<Decoded>> {
+        try_stream! {
+            let mut chunks: Vec<_> = self.columns.iter().map(|_| None).collect();
+            let all: Vec<_> = (0..self.columns.len()).collect();
+            let (rows, step) = (group.num_rows() as usize, self.read.batch_size());
+            for start in (0..rows).step_by(step) {
+                let mut window = Window { rows: start..rows.min(start + step), kept: None, arrays: vec![None; all.len()] };
+                self.sieves.sort_by_cached_key(|(sieve, _)| (sieve.share_passed() * 1e3) as u32);
+                for (sieve, operands) in &self.sieves {
+                    if window.len() > 0 && sieve.is_due(window.len()) {
+                        self.open(group, operands, &mut chunks).await?;
+                        if let Some(passed) = sieve.test(&self.decode(&mut window, operands, &mut chunks)?) {
+                            window.keep(passed)?;
+                        }
+                    }
+                }
+                let mut arrays = Vec::new();
+                if window.len() > 0 {
+                    self.open(group, &all, &mut chunks).await?;
+                    arrays = self.decode(&mut window, &all, &mut chunks)?;
+                }
+                yield Decoded { arrays, rows: window.len() };
+            }
+        }
+    }
+
+    /// Fetches those of these columns that have not been.
+    async fn open(&self, group: &RowGroupMetaData, columns: &[usize], chunks: &mut [Option<Chunk>]) -> tributary_spi::Result<()> {
+        let closed = columns.iter().filter(|index| chunks[**index].is_none());
+        let closed: Vec<_> = closed.filter_map(|index| Some((*index, self.columns[*index].stored.as_ref()?))).collect();
+        let range = |leaf: usize| {
+            let (start, length) = group.column(leaf).byte_range();
+            start..start.saturating_add(length)
+        };
+        let ranges: Vec<_> = closed.iter().map(|(_, (leaf, _))| range(*leaf)).collect();
+        if ranges.is_empty() {
+            return Ok(());
+        }
+        for ((index, (leaf, layout)), bytes) in closed.into_iter().zip(self.file.read_ranges(&ranges).await?) {
+            let chunk = Chunk::new(group.column(*leaf), layout, bytes, group.num_rows() as usize);
+            chunks[index] = Some(chunk.map_err(|error| self.file.entry.bad_data(error))?);
+        }
+        Ok(())
+    }
+
+    fn decode(&self, window: &mut Window, columns: &[usize], chunks: &mut [Option<Chunk>]) -> tributary_spi::Result<Vec<ArrayRef>> {
+        let decode = |index: &usize| {
+            let Column { name, ty, .. } = self.columns[*index].column;
+            let array = match (&window.arrays[*index], &mut chunks[*index]) {
+                (Some(array), _) => return Ok(Arc::clone(array)),
+                (_, None) => new_null_array(&ty.arrow_type(), window.len()),
+                (_, Some(chunk)) => chunk
+                    .read(window.rows.clone(), window.kept.as_deref())
+                    .and_then(|array| Ok(conform(&array, ty)?))
+                    .map_err(|error| self.file.entry.bad_data(format_args!("column '{name}': {error}")))?,
+            };
+            Ok(Arc::clone(window.arrays[*index].insert(array)))
+        };
+        columns.iter().map(decode).collect()
+    }
+}
+
+impl Window {
+    fn len(&self) -> usize {
+        self.kept.as_ref().map_or(self.rows.len(), Vec::len)
+    }
+
+    fn keep(&mut self, passed: BooleanBuffer) -> tributary_spi::Result<()> {
+        let mut kept = Vec::with_capacity(passed.count_set_bits());
+        match &self.kept {
+            Some(earlier) => kept.extend(passed.set_indices().map(|index| earlier[index])),
+            None => kept.extend(passed.set_indices_u32()),
+        }
+        self.kept = Some(kept);
+        let filter = FilterBuilder::new(&BooleanArray::new(passed, None)).build();
+        for array in self.arrays.iter_mut().flatten() {
+            *array = filter.filter(array)?;
+        }
+        Ok(())
+    }
+}

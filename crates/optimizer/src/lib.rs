@@ -1,0 +1,147 @@
+//! Chooses among plans that give the same answer, by estimates of their cost.
+//!
+//! Start at [`Optimizer`]. It takes a plan that DataFusion has simplified, and each rule is one
+//! file with one of the [`Switches`]. What only physical operators can do is left as a [`Hint`].
+//!
+//! Estimates shape the plan and never the answer. An expression that can fail is never shown a row
+//! that it would not have seen as the query was written. This crate does no I/O.
+
+mod derived_predicates;
+mod differing_row;
+mod domains;
+mod early_aggregation;
+mod estimate;
+mod fallible;
+mod hint;
+mod join_order;
+mod join_sides;
+mod plans;
+mod sharing;
+mod top_n;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Column;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use tributary_spi::Estimate;
+
+pub use domains::{as_predicate, constraint, exact_domain};
+pub use hint::{Advice, Hint};
+pub use sharing::Plans;
+
+/// What the optimizer needs of the leaves of a plan.
+pub trait Tables {
+    /// Has an entry for each column of the scan's projection.
+    fn estimate(&self, scan: &TableScan) -> Estimate;
+
+    fn are_same(&self, one: &TableScan, other: &TableScan) -> bool;
+
+    /// A table that holds the result of the shared plan of this number.
+    fn shared(
+        &self,
+        number: usize,
+        schema: SchemaRef,
+        estimate: Estimate,
+    ) -> Result<Arc<dyn TableSource>>;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum JoinDistribution {
+    #[default]
+    Automatic,
+    Partitioned,
+    Broadcast,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Switches {
+    pub derived_predicates: bool,
+    pub differing_row: bool,
+    pub early_aggregation: bool,
+    pub join_distribution: JoinDistribution,
+    pub join_order: bool,
+    pub max_broadcast_bytes: u64,
+    pub semi_join_to_inner: bool,
+    pub sharing: bool,
+    pub top_n: bool,
+}
+
+/// What a query runs on.
+#[derive(Debug, Clone, Copy)]
+pub struct Machines {
+    pub workers: usize,
+    /// On each of them.
+    pub threads: usize,
+    pub memory_bytes: usize,
+}
+
+pub struct Optimizer<'a> {
+    state: &'a SessionState,
+    tables: &'a dyn Tables,
+    switches: &'a Switches,
+    /// How many columns have been named, in all the plans of the query.
+    names: Cell<usize>,
+}
+
+impl<'a> Optimizer<'a> {
+    pub fn new(state: &'a SessionState, tables: &'a dyn Tables, switches: &'a Switches) -> Self {
+        Self {
+            state,
+            tables,
+            switches,
+            names: Cell::new(0),
+        }
+    }
+
+    /// The rules that need no estimate, and that change what is asked of tables.
+    pub fn prepare(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        let plan = self.state.optimize(plan)?;
+        if !self.switches.derived_predicates {
+            return Ok(plan);
+        }
+        match derived_predicates::derive(&plan)? {
+            Some(narrower) => self.state.optimizer().optimize(narrower, self.state, |_, _| {}),
+            None => Ok(plan),
+        }
+    }
+
+    /// The rules that go by estimates. The result is for the physical planner alone.
+    pub fn optimize(&self, plan: LogicalPlan, machines: Machines) -> Result<Plans> {
+        let mut plans = self.share(plan)?;
+        let shared = plans.shared.iter_mut().map(|(_, plan)| plan);
+        for plan in shared.chain([&mut plans.main]) {
+            *plan = self.optimize_one(std::mem::take(plan), machines)?;
+        }
+        Ok(plans)
+    }
+
+    fn optimize_one(&self, mut plan: LogicalPlan, machines: Machines) -> Result<LogicalPlan> {
+        type Rule<'a> = fn(&Optimizer<'a>, &LogicalPlan) -> Result<Option<LogicalPlan>>;
+        let rules: [(bool, Rule<'a>); 3] = [
+            (self.switches.differing_row, Self::group_differing_rows),
+            (self.switches.join_order, Self::order_joins),
+            (self.switches.early_aggregation, Self::aggregate_early),
+        ];
+        for (_, rule) in rules.into_iter().filter(|(is_on, _)| *is_on) {
+            if let Some(better) = rule(self, &plan)? {
+                plan = OptimizeProjections::new().rewrite(better, self.state)?.data;
+            }
+        }
+        if self.switches.top_n {
+            plan = top_n::hint(&plan)?.unwrap_or(plan);
+        }
+        Ok(self.choose_join_sides(&plan, machines)?.0.unwrap_or(plan))
+    }
+
+    /// No symbol of the analyzer ends this way, as it has only lower case.
+    fn new_column(&self, stem: &str) -> Column {
+        self.names.set(self.names.get() + 1);
+        Column::new_unqualified(format!("{stem}_N{}", self.names.get()))
+    }
+}

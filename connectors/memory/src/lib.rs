@@ -17,8 +17,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::RwLock;
 use tributary_config::{DataSize, Properties};
 use tributary_spi::{
-    BatchStream, CatalogDefinition, Connector, Error, Estimate, Handle, LiveConstraint,
-    ReadRequest, Result, Scan, Session, Split, SplitStream, Table, TableName, WriteTarget, ipc,
+    BatchStream, CatalogDefinition, ColumnEstimate, Connector, Error, Estimate, Handle,
+    LiveConstraint, ReadRequest, Result, Scan, Session, Split, SplitStream, Table, TableName,
+    WriteTarget, ipc,
 };
 
 use crate::batches::compact;
@@ -89,6 +90,15 @@ impl Connector for MemoryConnector {
                 .iter()
                 .filter_map(|column| chunk.columns().get(*column))
         });
+        let column_estimate = |column: &usize| {
+            let arrays = chunks
+                .iter()
+                .filter_map(|chunk| chunk.columns().get(*column));
+            ColumnEstimate {
+                nulls: Some(arrays.map(|array| array.null_count() as u64).sum()),
+                ..ColumnEstimate::default()
+            }
+        };
         Ok(Estimate {
             rows: Some(chunks.iter().map(|chunk| chunk.num_rows() as u64).sum()),
             bytes: Some(
@@ -96,7 +106,7 @@ impl Connector for MemoryConnector {
                     .map(|array| array.get_buffer_memory_size() as u64)
                     .sum(),
             ),
-            columns: Vec::new(),
+            columns: scan.columns.iter().map(column_estimate).collect(),
         })
     }
 

@@ -1,9 +1,12 @@
 //! MySQL's spelling, and the queries of its catalog.
 
-use tributary_remote_sql::{Condition, Dialect, Mapping, PlanSize, Pushdown, Record, TypeRules};
+use tributary_remote_sql::{
+    ColumnStatistics, Condition, Dialect, Mapping, PlanSize, Pushdown, Record, TypeRules,
+};
 use tributary_spi::{Result, TableName};
 
 use crate::pushdown::{self, Kind};
+use crate::statistics;
 use crate::types;
 
 pub struct MySql;
@@ -86,5 +89,13 @@ impl Dialect for MySql {
             rows: rows.ceil() as u64,
             row_bytes: None,
         })
+    }
+
+    fn statistics_queries(table: &TableName) -> Vec<String> {
+        statistics::queries(table)
+    }
+
+    fn column_statistics(record: &Record) -> ColumnStatistics {
+        statistics::read(record)
     }
 }

@@ -8,6 +8,7 @@
 mod decode;
 mod dialect;
 mod pushdown;
+mod statistics;
 mod transport;
 mod types;
 

@@ -1,13 +1,16 @@
 //! PostgreSQL's spelling, and the queries of its catalog.
 
-use tributary_remote_sql::{Condition, Dialect, Mapping, PlanSize, Pushdown, Record, TypeRules};
+use tributary_remote_sql::{
+    ColumnStatistics, Condition, Dialect, Mapping, PlanSize, Pushdown, Record, TypeRules,
+};
 use tributary_spi::{Result, SqlType, TableName};
 
 use crate::pushdown::{self, Kind};
+use crate::statistics;
 use crate::types::{self, ArrayMapping};
 
 /// Tables, partitioned and foreign tables, views and materialized views.
-const RELATIONS: &str = "pg_class c JOIN pg_namespace n
+pub const RELATIONS: &str = "pg_class c JOIN pg_namespace n
      ON n.oid = c.relnamespace AND c.relkind IN ('r', 'p', 'f', 'v', 'm')";
 
 pub struct PostgreSql {
@@ -105,5 +108,13 @@ impl Dialect for PostgreSql {
             rows: rows.parse().ok()?,
             row_bytes: width.parse().ok(),
         })
+    }
+
+    fn statistics_queries(table: &TableName) -> Vec<String> {
+        vec![statistics::query(table)]
+    }
+
+    fn column_statistics(record: &Record) -> ColumnStatistics {
+        statistics::read(record)
     }
 }

@@ -134,6 +134,8 @@ impl Connector for GeneratedConnector {
                 None => self.dataset.estimate_column(&column.name, scale),
             };
             estimate.distinct = estimate.distinct.map(|distinct| distinct.min(rows));
+            // The generators' rules give these, so they are no guesses.
+            estimate.counted = estimate.distinct.is_some();
             estimate.nulls = (!column.nullable).then_some(0);
             columns.push(estimate);
             row_bytes += typical_bytes(column);

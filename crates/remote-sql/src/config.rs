@@ -43,7 +43,6 @@ const IGNORED: &[&str] = &[
     "metadata.",
     "query.comment-format",
     "query.reuse-connection",
-    "statistics.enabled",
     "topn-pushdown.enabled",
     "use-connection-pool",
     "write.",
@@ -53,6 +52,8 @@ pub struct SourceConfig {
     pub login: Login,
     pub(crate) pool: PoolLimits,
     pub(crate) types: TypeRules,
+    /// Whether to ask the source for the statistics of columns.
+    pub(crate) statistics: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -97,9 +98,15 @@ impl SourceConfig {
                 .unwrap_or(DEFAULT_CONNECT_TIMEOUT),
         };
         let types = TypeRules::read(&mut properties)?;
+        let statistics = properties.flag("statistics.enabled")?.unwrap_or(true);
         properties.ignore(IGNORED);
         properties.finish()?;
-        Ok(Self { login, pool, types })
+        Ok(Self {
+            login,
+            pool,
+            types,
+            statistics,
+        })
     }
 }
 

@@ -14,11 +14,13 @@ use tributary_spi::{
 use crate::metadata::Metadata;
 use crate::pool::Pool;
 use crate::select::Select;
+use crate::statistics::StatisticsCache;
 use crate::{BatchBuilder, Dialect, Progress, SourceConfig, Transport};
 
 pub struct RemoteConnector<D> {
     metadata: Metadata<D>,
     pool: Arc<Pool>,
+    statistics: Option<StatisticsCache>,
 }
 
 impl<D: Dialect> RemoteConnector<D> {
@@ -30,7 +32,11 @@ impl<D: Dialect> RemoteConnector<D> {
             rules: config.types,
             pool: Arc::clone(&pool),
         };
-        Ok(Self { metadata, pool })
+        Ok(Self {
+            metadata,
+            pool,
+            statistics: config.statistics.then(StatisticsCache::default),
+        })
     }
 
     fn sql(scan: &Scan) -> Result<String> {
@@ -73,6 +79,12 @@ impl<D: Dialect> Connector for RemoteConnector<D> {
         let Some(size) = plan.ok().and_then(|plan| D::plan_size(&plan)) else {
             return Ok(Estimate::default());
         };
+        let estimates = match &self.statistics {
+            Some(statistics) if !scan.columns.is_empty() => {
+                statistics.estimate::<D>(&self.pool, scan, size.rows).await
+            }
+            _ => Vec::new(),
+        };
         let columns = scan
             .columns
             .iter()
@@ -84,7 +96,7 @@ impl<D: Dialect> Connector for RemoteConnector<D> {
         Ok(Estimate {
             rows: Some(size.rows),
             bytes: Some(size.rows.saturating_mul(row_bytes)),
-            columns: Vec::new(),
+            columns: estimates,
         })
     }
 

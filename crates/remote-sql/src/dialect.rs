@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tributary_spi::{Result, SqlType, TableName, Value};
 
-use crate::{Record, TypeRules};
+use crate::{ColumnStatistics, Record, TypeRules};
 
 pub trait Dialect: Send + Sync + 'static {
     /// Classes of columns that the source compares alike.
@@ -46,6 +46,12 @@ pub trait Dialect: Send + Sync + 'static {
     fn pushdown(kind: Self::Kind, condition: &Condition<'_>, expression: &str) -> Pushdown;
 
     fn plan_size(plan: &[Record]) -> Option<PlanSize>;
+
+    /// Each yields a column's `name` and whatever [`Dialect::column_statistics`] reads. Where several
+    /// rows give the same figure the first wins, and a query that fails counts as empty.
+    fn statistics_queries(table: &TableName) -> Vec<String>;
+
+    fn column_statistics(record: &Record) -> ColumnStatistics;
 }
 
 /// A source's column as the engine sees it.

@@ -17,6 +17,7 @@ mod json;
 mod metadata;
 mod pool;
 mod select;
+mod statistics;
 mod transport;
 
 pub use batch::{BadValue, BatchBuilder, Cell, ColumnBuilder};
@@ -24,4 +25,5 @@ pub use config::{DecimalFit, SourceConfig, TypeRules, choice};
 pub use connector::RemoteConnector;
 pub use dialect::{Condition, Dialect, Mapping, PlanSize, Pushdown, Shape};
 pub use jdbc_url::{Login, UrlSyntax};
+pub use statistics::ColumnStatistics;
 pub use transport::{Connection, Progress, Record, Transport, source_error};

@@ -13,6 +13,8 @@ use crate::{Dialect, Mapping, Record, TypeRules};
 /// A table's handle: all that is needed to write SQL about it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RemoteTable<Kind> {
+    /// As the source spells it.
+    pub name: TableName,
     /// The source's name for it, qualified and quoted.
     pub relation: String,
     /// In the order of the table's columns.
@@ -101,6 +103,7 @@ impl<D: Dialect> Metadata<D> {
             name: name.clone(),
             columns,
             handle: Handle::new(&RemoteTable {
+                name: remote.clone(),
                 relation,
                 columns: mappings,
             })?,

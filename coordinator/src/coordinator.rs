@@ -17,14 +17,18 @@ use tributary_spi::{
     CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session, SqlType,
 };
 use tributary_sql::{Description, Parameter};
+use tributary_state::Store;
 
 use crate::catalogs::CatalogRegistry;
 use crate::members::{Member, Members};
 use crate::query::Inputs;
+use crate::statistics::Statistics;
 use crate::{Query, driver};
 
 const MAX_LIVE_QUERIES: usize = 5000;
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
+/// How soon it shows here that another process has changed the stored state.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a client may still repeat its request for the last page.
 const LAST_PAGE_KEPT: Duration = Duration::from_secs(15);
 
@@ -33,6 +37,7 @@ pub struct Coordinator {
     pub(crate) engine: Arc<Engine>,
     pub(crate) members: Members,
     pub(crate) catalogs: CatalogRegistry,
+    pub(crate) statistics: Arc<Statistics>,
     queries: Mutex<Queries>,
     submitted: AtomicU64,
     /// Ends every query id, which keeps apart those of coordinators and of restarts.
@@ -58,11 +63,17 @@ impl Coordinator {
             .iter()
             .map(|definition| connectors(definition))
             .collect::<Result<_>>()?;
+        let store = match &config.data_dir {
+            Some(dir) => Store::open(dir).map_err(Error::configuration)?,
+            None => Store::in_memory(),
+        };
+        tokio::spawn(follow_other_processes(store.clone()));
         let coordinator = Arc::new_cyclic(|this| Self {
             config,
             engine,
             members: Members::new(this_node),
             catalogs: CatalogRegistry::new(definitions, connectors, Weak::clone(this)),
+            statistics: Arc::new(Statistics { store }),
             queries: Mutex::default(),
             submitted: AtomicU64::new(0),
             id_suffix: uuid::Uuid::new_v4()
@@ -251,5 +262,14 @@ impl Coordinator {
             surplus -= usize::from(forget);
             !forget
         });
+    }
+}
+
+async fn follow_other_processes(store: Store) {
+    loop {
+        tokio::time::sleep(REFRESH_INTERVAL).await;
+        if let Err(error) = store.refresh().await {
+            tracing::warn!(%error, "Going on with the state that was loaded before");
+        }
     }
 }

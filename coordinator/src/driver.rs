@@ -1,5 +1,8 @@
 //! Takes one statement from its text to its last row.
 
+mod analyze_table;
+mod show_stats;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -94,6 +97,8 @@ impl Driver<'_> {
             Analysis::Explain { analyze, statement } => {
                 return self.explain(analyze, *statement).await;
             }
+            Analysis::Analyze(survey) => return self.analyze_table(survey).await,
+            Analysis::ShowStats(query) => return self.show_stats(query).await,
             Analysis::ShowSession { like } => {
                 return self
                     .show_session(|name| like.as_ref().is_none_or(|like| like.is_match(name)))
@@ -120,6 +125,8 @@ impl Driver<'_> {
             Analysis::DropTable { catalog, table } => {
                 self.commit(&catalog, catalog.connector.drop_table(session, &table))
                     .await?;
+                let statistics = &self.coordinator.statistics;
+                statistics.forget(&catalog.name, &table.name).await;
                 ("DROP TABLE", Vec::new())
             }
             Analysis::CreateSchema { catalog, schema } => {
@@ -348,6 +355,7 @@ impl Driver<'_> {
             write,
             query: &self.context,
             workers: self.coordinator.members.worker_set(),
+            statistics: Arc::clone(&self.coordinator.statistics) as _,
         };
         Ok(Arc::new(self.coordinator.engine.plan(request).await?))
     }
@@ -366,6 +374,13 @@ impl Driver<'_> {
     }
 
     async fn begin_write(&self, catalog: &Catalog, target: WriteTarget) -> Result<Handle> {
+        // An earlier table of that name may have ended without a DROP TABLE.
+        if let WriteTarget::NewTable { name, .. } = &target {
+            self.coordinator
+                .statistics
+                .forget(&catalog.name, name)
+                .await;
+        }
         catalog
             .connector
             .begin_write(&self.context.session, target)

@@ -19,6 +19,7 @@ pub mod protocol;
 mod query;
 mod rows;
 mod split_queue;
+mod statistics;
 mod system;
 
 pub use catalogs::SYSTEM_CATALOG;

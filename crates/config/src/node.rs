@@ -56,6 +56,8 @@ pub struct NodeConfig {
     pub discovery: Vec<Url>,
     pub shared_secret: Option<String>,
     pub catalog_dir: PathBuf,
+    /// Holds the stored state; with `None` that is kept in memory.
+    pub data_dir: Option<PathBuf>,
     /// `None` turns spilling off.
     pub spill_dir: Option<PathBuf>,
     pub max_spill_per_node: u64,
@@ -172,6 +174,7 @@ impl NodeConfig {
             discovery: discovery(config)?,
             shared_secret,
             catalog_dir,
+            data_dir: Some(data_dir),
             spill_dir: spill
                 .into_iter()
                 .flatten()

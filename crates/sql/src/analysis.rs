@@ -44,9 +44,32 @@ pub struct QueryPlan {
     pub columns: Vec<Column>,
 }
 
+/// What `ANALYZE` finds out about a column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Measure {
+    /// How many are not NULL.
+    Values,
+    Distinct,
+    Min,
+    Max,
+    /// The size of all values together.
+    Bytes,
+}
+
+/// The query of an `ANALYZE`.
+#[derive(Debug)]
+pub struct Survey {
+    pub catalog: Catalog,
+    pub table: Arc<Table>,
+    /// Gives one row: the table's number of rows, and then each of the `measures`.
+    pub plan: LogicalPlan,
+    /// Each with its column's position in the table.
+    pub measures: Vec<(usize, Measure)>,
+}
+
 #[derive(Debug)]
 pub enum Analysis {
-    /// Also `DESCRIBE` and each `SHOW` but `SHOW SESSION`, as queries on metadata tables.
+    /// Also `DESCRIBE` and each `SHOW` but `SESSION` and `STATS`, as queries on metadata tables.
     Query(QueryPlan),
     /// Holds a `Query`, or a `Write` with rows.
     Explain {
@@ -60,6 +83,9 @@ pub enum Analysis {
         target: WriteTarget,
         rows: Option<QueryPlan>,
     },
+    Analyze(Survey),
+    /// Holds the query to estimate, which is not run.
+    ShowStats(QueryPlan),
     DropTable {
         catalog: Catalog,
         table: Arc<Table>,
@@ -111,6 +137,7 @@ impl Analysis {
     pub(crate) fn changed_catalog(&self) -> Option<&Catalog> {
         match self {
             Self::Write { catalog, .. }
+            | Self::Analyze(Survey { catalog, .. })
             | Self::DropTable { catalog, .. }
             | Self::CreateSchema { catalog, .. }
             | Self::DropSchema { catalog, .. } => Some(catalog),
@@ -118,6 +145,7 @@ impl Analysis {
                 statement.changed_catalog().filter(|_| *analyze)
             }
             Self::Query(_)
+            | Self::ShowStats(_)
             | Self::Skipped { .. }
             | Self::ChangeSession { .. }
             | Self::KillQuery { .. }
@@ -132,9 +160,22 @@ impl Analysis {
         Column::new("Query Plan", SqlType::VARCHAR)
     }
 
-    /// The result of a `Write` with rows.
+    /// The result of a `Write` with rows, and of `Analyze`.
     pub fn row_count_column() -> Column {
         Column::new("rows", SqlType::Bigint)
+    }
+
+    /// The result of `ShowStats`.
+    pub fn stats_columns() -> Vec<Column> {
+        vec![
+            Column::new("column_name", SqlType::VARCHAR),
+            Column::new("data_size", SqlType::Double),
+            Column::new("distinct_values_count", SqlType::Double),
+            Column::new("nulls_fraction", SqlType::Double),
+            Column::new("row_count", SqlType::Double),
+            Column::new("low_value", SqlType::VARCHAR),
+            Column::new("high_value", SqlType::VARCHAR),
+        ]
     }
 
     /// The result of `ShowSession`.

@@ -59,6 +59,7 @@ impl Setup {
     pub fn sample() -> Result<Self> {
         let mut config = NodeConfig::defaults(Path::new(".")).map_err(Error::configuration)?;
         config.spill_dir = Some(std::env::temp_dir());
+        config.data_dir = None;
         let catalogs = ["memory", "tpcds", "tpch"]
             .map(|name| CatalogDefinition::built_in(name, name))
             .to_vec();

@@ -27,6 +27,7 @@ mod scope;
 mod select;
 mod set_operation;
 mod subquery;
+mod summary;
 mod tables;
 mod unnest;
 mod values;

@@ -161,7 +161,7 @@ pub(super) fn write_scientific(out: &mut String, value: f64, real: bool) {
 }
 
 /// A float as Java prints it, which is how it appears in JSON and in messages: `1.5`, `1.0E30`.
-pub(super) fn write_java_float(out: &mut String, value: f64, real: bool) {
+pub fn write_java_float(out: &mut String, value: f64, real: bool) {
     let plain = value == 0.0 || (1e-3..1e7).contains(&value.abs());
     match (plain, real) {
         _ if value.is_nan() => out.push_str("NaN"),

@@ -196,12 +196,27 @@ impl<'a> Analyzer<'a> {
                         ..Shape::default()
                     }
                 }
+                Kind::Analyze { .. } => Shape {
+                    writes_rows: true,
+                    ..Shape::default()
+                },
+                Kind::ShowQueryStats(query) => {
+                    let inferred = self.query_shape(query).await?.inferred;
+                    let columns = Analysis::stats_columns();
+                    Shape {
+                        inferred,
+                        outputs: columns.into_iter().map(Output::from).collect(),
+                        ..Shape::default()
+                    }
+                }
                 Kind::Show { .. }
+                | Kind::ShowTableStats(_)
                 | Kind::ShowCreate { .. }
                 | Kind::DescribeInput(_)
                 | Kind::DescribeOutput(_) => {
                     let columns = match self.resolve(kind).await? {
                         Analysis::Query(rows) => rows.columns,
+                        Analysis::ShowStats(_) => Analysis::stats_columns(),
                         _ => Analysis::session_columns(),
                     };
                     Shape {

@@ -7,6 +7,7 @@ mod prepared;
 mod session;
 mod show;
 mod show_create;
+mod statistics;
 mod transaction;
 mod write;
 
@@ -137,6 +138,11 @@ impl<'a> Analyzer<'a> {
             } => self.explain(*explanation, statement).await,
             Kind::Show { subject, like } => self.show(subject, like.as_ref()).await,
             Kind::ShowCreate { object, name } => self.show_create(*object, name).await,
+            Kind::ShowTableStats(name) => self.show_table_stats(name).await,
+            Kind::ShowQueryStats(query) => Ok(Analysis::ShowStats(
+                self.query(query).await?.1.into_query_plan()?,
+            )),
+            Kind::Analyze { name, properties } => self.analyze_table(name, properties).await,
             Kind::Prepare { name, start } => self.prepare(name, *start),
             Kind::Execute {
                 statement,

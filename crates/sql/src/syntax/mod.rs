@@ -74,6 +74,12 @@ pub(crate) enum Kind {
         object: Object,
         name: Name,
     },
+    ShowTableStats(Name),
+    ShowQueryStats(Box<Query>),
+    Analyze {
+        name: Name,
+        properties: Vec<(Ident, Expr)>,
+    },
     /// Names of prepared statements keep their case.
     Prepare {
         name: String,

@@ -2,6 +2,7 @@
 //! clause can be dropped.
 
 mod session;
+mod statistics;
 
 use datafusion::sql::sqlparser::ast::{Ident, Query};
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -25,9 +26,9 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("drop", &["view", "materialized view", "catalog", "role", "function"]),
     ("set", &["role", "path", "session authorization"]),
     ("reset", &["session authorization"]),
-    ("show", &["create function", "stats", "grants", "roles", "role grants", "current roles"]),
+    ("show", &["create function", "grants", "roles", "role grants", "current roles"]),
     ("refresh", &["materialized view"]),
-    ("analyze", &[]), ("comment", &[]), ("delete", &[]), ("deny", &[]), ("grant", &[]),
+    ("comment", &[]), ("delete", &[]), ("deny", &[]), ("grant", &[]),
     ("merge", &[]), ("revoke", &[]), ("truncate", &[]), ("update", &[]),
 ];
 
@@ -152,6 +153,8 @@ impl Reader<'_, '_> {
             kind
         } else if self.words("show create") {
             self.show_create()?
+        } else if self.words("show stats") {
+            self.show_stats()?
         } else if self.words("show") {
             self.show()?
         } else if self.words_before_name("describe input") {
@@ -163,6 +166,8 @@ impl Reader<'_, '_> {
                 subject: Subject::Columns(self.name()?),
                 like: None,
             }
+        } else if self.words("analyze") {
+            self.analyze()?
         } else if self.words("create") {
             self.create()?
         } else if self.words("drop") {
@@ -257,7 +262,7 @@ impl Reader<'_, '_> {
         } else {
             return expected(
                 self.parser,
-                "CATALOGS, SCHEMAS, TABLES, COLUMNS, CREATE, FUNCTIONS or SESSION",
+                "CATALOGS, SCHEMAS, TABLES, COLUMNS, CREATE, FUNCTIONS, SESSION or STATS",
             );
         };
         let like = match self.string_after("like")? {

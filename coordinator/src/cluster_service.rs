@@ -6,8 +6,8 @@ use tonic::{Request, Response, Status};
 use tributary_exec::{KeyReport, Scheduler, Work, filters_from_proto, filters_to_proto, to_status};
 use tributary_proto::coordinator_server::{self, CoordinatorServer};
 use tributary_proto::{
-    Announcement, AnnouncementReply, CatalogsReply, CatalogsRequest, KeysReply, KeysRequest, SplitReply, SplitRequest,
-    split_reply,
+    Announcement, AnnouncementReply, CatalogsReply, CatalogsRequest, KeysReply, KeysRequest,
+    SplitReply, SplitRequest, split_reply,
 };
 use tributary_spi::{Error, ErrorCode, Result, ipc};
 
@@ -68,16 +68,30 @@ impl ClusterService {
     }
 
     fn queues(&self, query_id: &str) -> Result<Arc<SplitQueues>> {
-        let queues = self.execution(query_id).and_then(|execution| execution.splits());
+        let queues = self
+            .execution(query_id)
+            .and_then(|execution| execution.splits());
         queues.ok_or_else(|| Error::new(ErrorCode::RemoteTaskError, "The query has ended"))
     }
 
     async fn report_keys(&self, request: KeysRequest) -> Result<()> {
         let queues = self.queues(&request.query_id)?;
         let reported = self.0.spawn_cpu(async move {
-            let KeysRequest { query_id, part, parts, filters } = request;
+            let KeysRequest {
+                query_id,
+                part,
+                parts,
+                filters,
+            } = request;
             let filters = filters_from_proto(filters)?;
-            queues.report_keys(KeyReport { query_id, part, parts, filters }).await
+            queues
+                .report_keys(KeyReport {
+                    query_id,
+                    part,
+                    parts,
+                    filters,
+                })
+                .await
         });
         reported.await.map_err(Error::internal)?
     }
@@ -99,7 +113,10 @@ impl ClusterService {
                     Some(split_reply::Work::Rows(ipc::encode(&schema, &batches)?))
                 }
             };
-            Ok(SplitReply { work, filters: filters_to_proto(&assignment.filters)? })
+            Ok(SplitReply {
+                work,
+                filters: filters_to_proto(&assignment.filters)?,
+            })
         });
         encoded.await.map_err(Error::internal)?
     }
@@ -149,8 +166,13 @@ impl coordinator_server::Coordinator for ClusterService {
             .map_err(to_status)
     }
 
-    async fn report_keys(&self, request: Request<KeysRequest>) -> Result<Response<KeysReply>, Status> {
+    async fn report_keys(
+        &self,
+        request: Request<KeysRequest>,
+    ) -> Result<Response<KeysReply>, Status> {
         let reported = self.report_keys(request.into_inner()).await;
-        reported.map(|()| Response::new(KeysReply {})).map_err(to_status)
+        reported
+            .map(|()| Response::new(KeysReply {}))
+            .map_err(to_status)
     }
 }

@@ -43,7 +43,11 @@ impl Execution {
         context: Arc<QueryContext>,
     ) -> Result<Self> {
         let scheduled_splits = Counter::default();
-        let splits = Arc::new(SplitQueues::new(&plan.scans, &context, scheduled_splits.clone())?);
+        let splits = Arc::new(SplitQueues::new(
+            &plan.scans,
+            &context,
+            scheduled_splits.clone(),
+        )?);
         Ok(Self {
             engine: Arc::clone(&coordinator.engine),
             node_id: coordinator.node_id().to_owned(),

@@ -8,11 +8,13 @@ use async_trait::async_trait;
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::Mutex;
-use tributary_exec::{Assignment, FilterBoard, KeyReport, PlannedScan, QueryContext, Scheduler, Work};
+use tributary_exec::{
+    Assignment, FilterBoard, KeyReport, PlannedScan, QueryContext, Scheduler, Work,
+};
 use tributary_proto::SplitRequest;
 use tributary_spi::{
-    Catalog, Counter, Error, LiveConstraint, Placement, ReadRequest, Result, Session,
-    Split, SplitStream,
+    Catalog, Counter, Error, LiveConstraint, Placement, ReadRequest, Result, Session, Split,
+    SplitStream,
 };
 
 pub(crate) struct SplitQueues {
@@ -89,7 +91,8 @@ impl SplitQueues {
             .read(&read, split)
             .try_collect()
             .await;
-        rows.map(Work::Rows).map_err(|error| queue.catalog.blame(error))
+        rows.map(Work::Rows)
+            .map_err(|error| queue.catalog.blame(error))
     }
 
     fn queue(&self, request: &SplitRequest) -> Result<&ScanQueue> {
@@ -111,12 +114,11 @@ impl SplitQueues {
                     0 => queue.planned.constraint.clone(),
                     _ => LiveConstraint::new(scan.constraint.clone()),
                 };
-                let splits = queue.catalog.connector.splits(
-                    session,
-                    scan,
-                    constraint.clone(),
-                    readers,
-                );
+                let splits =
+                    queue
+                        .catalog
+                        .connector
+                        .splits(session, scan, constraint.clone(), readers);
                 let splits = AssertUnwindSafe(splits).catch_unwind().map(|next| {
                     next.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())))
                 });
@@ -173,8 +175,15 @@ impl ScanQueue {
 impl Scheduler for SplitQueues {
     async fn next_split(&self, request: SplitRequest) -> Result<Assignment> {
         let split = self.take(self.queue(&request)?, &request).await?;
-        let missing = if split.is_some() { &request.missing_filters[..] } else { &[] };
-        Ok(Assignment { work: split.map(Work::Split), filters: self.filters.complete(missing) })
+        let missing = if split.is_some() {
+            &request.missing_filters[..]
+        } else {
+            &[]
+        };
+        Ok(Assignment {
+            work: split.map(Work::Split),
+            filters: self.filters.complete(missing),
+        })
     }
 
     async fn report_keys(&self, report: KeyReport) -> Result<()> {

@@ -2,7 +2,10 @@
 
 use async_trait::async_trait;
 use tonic::Status;
-use tributary_exec::{Assignment, KeyReport, PeerChannel, Peers, Scheduler, Work, filters_from_proto, filters_to_proto, from_status};
+use tributary_exec::{
+    Assignment, KeyReport, PeerChannel, Peers, Scheduler, Work, filters_from_proto,
+    filters_to_proto, from_status,
+};
 use tributary_proto::coordinator_client::CoordinatorClient;
 use tributary_proto::{
     Announcement, AnnouncementReply, CatalogsRequest, KeysRequest, SplitRequest, split_reply,
@@ -55,10 +58,15 @@ impl Scheduler for CoordinatorLink {
         let reply = self.reply(self.client.clone().next_split(request).await)?;
         let work = match reply.work {
             None => None,
-            Some(split_reply::Work::Split(json)) => Some(Work::Split(serde_json::from_slice(&json).map_err(Error::internal)?)),
+            Some(split_reply::Work::Split(json)) => Some(Work::Split(
+                serde_json::from_slice(&json).map_err(Error::internal)?,
+            )),
             Some(split_reply::Work::Rows(stream)) => Some(Work::Rows(ipc::decode(&stream)?)),
         };
-        Ok(Assignment { work, filters: filters_from_proto(reply.filters)? })
+        Ok(Assignment {
+            work,
+            filters: filters_from_proto(reply.filters)?,
+        })
     }
 
     async fn report_keys(&self, report: KeyReport) -> Result<()> {
@@ -68,6 +76,7 @@ impl Scheduler for CoordinatorLink {
             parts: report.parts,
             filters: filters_to_proto(&report.filters)?,
         };
-        self.reply(self.client.clone().report_keys(request).await).map(drop)
+        self.reply(self.client.clone().report_keys(request).await)
+            .map(drop)
     }
 }

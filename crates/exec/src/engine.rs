@@ -142,7 +142,13 @@ impl Engine {
         stage: u32,
         index: u32,
     ) -> Task {
-        Task::new(query, coordinator, stage, index, Arc::clone(&self.live_tasks))
+        Task::new(
+            query,
+            coordinator,
+            stage,
+            index,
+            Arc::clone(&self.live_tasks),
+        )
     }
 
     /// Runs the top of a plan here, which starts its other stages on their workers.

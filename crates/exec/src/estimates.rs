@@ -25,7 +25,10 @@ pub trait StoredStatistics: Debug + Send + Sync {
 }
 
 fn with_table<T>(scan: &TableScan, read: impl FnOnce(&ConnectorTable) -> T) -> Option<T> {
-    source_as_provider(&scan.source).ok()?.downcast_ref().map(read)
+    source_as_provider(&scan.source)
+        .ok()?
+        .downcast_ref()
+        .map(read)
 }
 
 /// Leaves an estimate with each table of the plan.
@@ -44,7 +47,9 @@ pub(crate) fn fetch(
                 async move {
                     let estimate = catalog.connector.estimate(&session, &scan).await;
                     let mut estimate = estimate.map_err(|error| catalog.blame(error))?;
-                    estimate.columns.resize(scan.columns.len(), Default::default());
+                    estimate
+                        .columns
+                        .resize(scan.columns.len(), Default::default());
                     statistics.refine(&catalog.name, &scan, &mut estimate);
                     known.lock().learn(&scan.columns, estimate);
                     Ok(())
@@ -54,7 +59,10 @@ pub(crate) fn fetch(
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
-    Ok(stream::iter(asked).buffer_unordered(CONCURRENT_ESTIMATES).try_collect().boxed())
+    Ok(stream::iter(asked)
+        .buffer_unordered(CONCURRENT_ESTIMATES)
+        .try_collect()
+        .boxed())
 }
 
 /// What is known of the rows that a query wants of a table.
@@ -78,7 +86,10 @@ impl Known {
             self.estimate.columns.get(position).cloned()
         };
         Estimate {
-            columns: columns.iter().map(|index| column(index).unwrap_or_default()).collect(),
+            columns: columns
+                .iter()
+                .map(|index| column(index).unwrap_or_default())
+                .collect(),
             ..self.estimate
         }
     }
@@ -90,21 +101,43 @@ pub(crate) struct PlanTables {
 
 impl Tables for PlanTables {
     fn estimate(&self, scan: &TableScan) -> Estimate {
-        let of_table = |table: &ConnectorTable| table.known.lock().of(&table.columns(scan.projection.as_ref()));
+        let of_table = |table: &ConnectorTable| {
+            table
+                .known
+                .lock()
+                .of(&table.columns(scan.projection.as_ref()))
+        };
         with_table(scan, of_table).unwrap_or_default()
     }
 
     fn are_same(&self, one: &TableScan, other: &TableScan) -> bool {
         let identity = |table: &ConnectorTable| {
             // Each read of a shared result has its own names for the columns.
-            let (name, handle, version) = (&table.table.name, &table.table.handle, &table.table.version);
-            let types: Vec<_> = table.table.columns.iter().map(|column| column.ty.clone()).collect();
-            (table.catalog.name.clone(), name.clone(), handle.clone(), version.clone(), types)
+            let (name, handle, version) =
+                (&table.table.name, &table.table.handle, &table.table.version);
+            let types: Vec<_> = table
+                .table
+                .columns
+                .iter()
+                .map(|column| column.ty.clone())
+                .collect();
+            (
+                table.catalog.name.clone(),
+                name.clone(),
+                handle.clone(),
+                version.clone(),
+                types,
+            )
         };
         with_table(one, identity).is_some_and(|one| with_table(other, identity) == Some(one))
     }
 
-    fn shared(&self, number: usize, schema: SchemaRef, estimate: Estimate) -> Result<Arc<dyn TableSource>> {
+    fn shared(
+        &self,
+        number: usize,
+        schema: SchemaRef,
+        estimate: Estimate,
+    ) -> Result<Arc<dyn TableSource>> {
         let table = Arc::new(shared_table(number, &schema)?);
         let source = ConnectorTable::new(self.shared.clone(), table, schema, true);
         source.known.lock().learn(&source.columns(None), estimate);

@@ -88,9 +88,13 @@ fn source_query(operator: &Arc<dyn ExecutionPlan>, catalogs: &Catalogs) -> Optio
 
 fn splits_skipped(operator: &Arc<dyn ExecutionPlan>) -> String {
     let scan = operator.downcast_ref::<ScanExec>();
-    let counts = scan.map(|scan| scan.planned().constraint.ruled_out()).unwrap_or_default();
+    let counts = scan
+        .map(|scan| scan.planned().constraint.ruled_out())
+        .unwrap_or_default();
     let nonzero = counts.into_iter().filter(|(_, splits)| *splits > 0);
-    nonzero.map(|(filter, splits)| format!(", splits_skipped_by_df{filter}: {splits}")).join("")
+    nonzero
+        .map(|(filter, splits)| format!(", splits_skipped_by_df{filter}: {splits}"))
+        .join("")
 }
 
 fn size(bytes: u64) -> String {

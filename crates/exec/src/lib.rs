@@ -27,7 +27,9 @@ mod stages;
 mod table_source;
 mod task;
 
-pub use dynamic_filters::{FilterBoard, FilterUse, Filters, KeyReport, filters_from_proto, filters_to_proto};
+pub use dynamic_filters::{
+    FilterBoard, FilterUse, Filters, KeyReport, filters_from_proto, filters_to_proto,
+};
 pub use engine::{Engine, Limits};
 pub use estimates::StoredStatistics;
 pub use explain::explain;

@@ -8,8 +8,8 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use datafusion::prelude::SessionConfig;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
 use tributary_optimizer::{Machines, Optimizer};
 use tributary_spi::{Estimate, Handle, Result};
 use url::Url;
@@ -93,7 +93,9 @@ impl Engine {
             .max(if workers.workers.is_empty() { 1 } else { 2 });
         let config = SessionConfig::new().with_extension(Arc::new(Planning::default()));
         let state = session_state::for_query((self.base_state)(), config, query, partitions)?;
-        let tables = PlanTables { shared: query.catalog(SHARED_CATALOG)? };
+        let tables = PlanTables {
+            shared: query.catalog(SHARED_CATALOG)?,
+        };
         let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
         let logical = optimizer().prepare(&logical)?;
         estimates::fetch(&logical, &query.session, &statistics)?.await?;
@@ -107,15 +109,22 @@ impl Engine {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(HintPlanner)]);
         let mut shared = Vec::new();
         for (number, plan) in &plans.shared {
-            shared.push((*number, gathered(planner.create_physical_plan(plan, &state).await?)));
+            shared.push((
+                *number,
+                gathered(planner.create_physical_plan(plan, &state).await?),
+            ));
         }
         let mut root = planner.create_physical_plan(&plans.main, &state).await?;
         if let Some((catalog, write)) = write {
             root = Arc::new(WriterExec::new(root, catalog, write));
         }
-        let root = interrupt::add_to_join_filters(SharingExec::above(gathered(root), shared), &state)?;
+        let root =
+            interrupt::add_to_join_filters(SharingExec::above(gathered(root), shared), &state)?;
         let staged = stages::place(root, state, query, &workers).await?;
-        let scans = ScanExec::all_in(&staged.root).into_iter().map(ScanExec::planned).collect();
+        let scans = ScanExec::all_in(&staged.root)
+            .into_iter()
+            .map(ScanExec::planned)
+            .collect();
         Ok(Plan {
             root: staged.root,
             context: Box::new(move || TaskContext::from(&staged.state)),
@@ -126,9 +135,16 @@ impl Engine {
     }
 
     /// The optimizer's guess at the result of a plan.
-    pub async fn estimate(&self, logical: LogicalPlan, query: &QueryContext, statistics: Arc<dyn StoredStatistics>) -> Result<Estimate> {
+    pub async fn estimate(
+        &self,
+        logical: LogicalPlan,
+        query: &QueryContext,
+        statistics: Arc<dyn StoredStatistics>,
+    ) -> Result<Estimate> {
         let state = session_state::for_query((self.base_state)(), SessionConfig::new(), query, 1)?;
-        let tables = PlanTables { shared: query.catalog(SHARED_CATALOG)? };
+        let tables = PlanTables {
+            shared: query.catalog(SHARED_CATALOG)?,
+        };
         let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
         let logical = optimizer().prepare(&logical)?;
         estimates::fetch(&logical, &query.session, &statistics)?.await?;

@@ -25,7 +25,10 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     for rule in PhysicalOptimizer::new().rules {
         if rule.name() == JoinSelection::new().name() {
             // The optimizer has chosen the sides.
-            rules.push(Arc::new(EachOperator("hide_input_of_grouping_sets", hide_input_of_grouping_sets)));
+            rules.push(Arc::new(EachOperator(
+                "hide_input_of_grouping_sets",
+                hide_input_of_grouping_sets,
+            )));
         } else if rule.name() != AggregateStatistics::new().name() {
             // That one answers aggregates from statistics, and ours are only estimates.
             rules.push(rule);
@@ -56,8 +59,7 @@ fn hide_input_of_grouping_sets(plan: &Plan) -> Result<Option<Plan>> {
 /// A join without keys can make any number of batches from one. Unless it yields between them, it holds its
 /// thread and cannot be cancelled.
 fn yield_after_joins(plan: &Plan) -> Result<Option<Plan>> {
-    let is_join =
-        plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>();
+    let is_join = plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>();
     Ok(is_join.then(|| Arc::new(CooperativeExec::new(Arc::clone(plan))) as _))
 }
 

@@ -72,17 +72,34 @@ pub const PROPERTIES: &[Property] = &[
         },
         expected: "a number from 1 to 1048576",
     },
-    switch!("cte_reuse_enabled", optimizer.sharing, "Compute a repeated subquery once, where that is cheaper"),
-    switch!("derive_predicates", optimizer.derived_predicates, "Filter one side of a join by what its condition and the other side imply"),
+    switch!(
+        "cte_reuse_enabled",
+        optimizer.sharing,
+        "Compute a repeated subquery once, where that is cheaper"
+    ),
+    switch!(
+        "derive_predicates",
+        optimizer.derived_predicates,
+        "Filter one side of a join by what its condition and the other side imply"
+    ),
     Property {
         name: "dynamic_filtering_wait_time",
         sql_type: "varchar",
         default: "1s",
         description: "Time that one part of a join waits for the keys of the others",
-        apply: |settings, value| set(&mut settings.dynamic_filter_wait, value.parse().ok().map(|TimeSpan(time)| time)),
+        apply: |settings, value| {
+            set(
+                &mut settings.dynamic_filter_wait,
+                value.parse().ok().map(|TimeSpan(time)| time),
+            )
+        },
         expected: "a duration such as 1s",
     },
-    switch!("enable_dynamic_filtering", dynamic_filtering, "Let joins and top-N narrow scans while they run"),
+    switch!(
+        "enable_dynamic_filtering",
+        dynamic_filtering,
+        "Let joins and top-N narrow scans while they run"
+    ),
     Property {
         name: "force_distributed",
         sql_type: "boolean",
@@ -112,7 +129,12 @@ pub const PROPERTIES: &[Property] = &[
         sql_type: "varchar",
         default: "100MB",
         description: "The largest estimated side of a join that is copied to every worker",
-        apply: |settings, value| set(&mut settings.optimizer.max_broadcast_bytes, value.parse().ok().map(|DataSize(bytes)| bytes)),
+        apply: |settings, value| {
+            set(
+                &mut settings.optimizer.max_broadcast_bytes,
+                value.parse().ok().map(|DataSize(bytes)| bytes),
+            )
+        },
         expected: "a size such as 100MB",
     },
     Property {
@@ -143,9 +165,21 @@ pub const PROPERTIES: &[Property] = &[
         },
         expected: "a number from 1 to 100",
     },
-    switch!("optimize_top_n_ranking", optimizer.top_n, "Drop rows early that a filter on rank or row_number would drop"),
-    switch!("push_aggregation_through_join", optimizer.early_aggregation, "Aggregate below a join or grouping sets, where that leaves far fewer rows"),
-    switch!("pushdown_enabled", pushdown, "Give filters and limits to connectors, which then read less"),
+    switch!(
+        "optimize_top_n_ranking",
+        optimizer.top_n,
+        "Drop rows early that a filter on rank or row_number would drop"
+    ),
+    switch!(
+        "push_aggregation_through_join",
+        optimizer.early_aggregation,
+        "Aggregate below a join or grouping sets, where that leaves far fewer rows"
+    ),
+    switch!(
+        "pushdown_enabled",
+        pushdown,
+        "Give filters and limits to connectors, which then read less"
+    ),
     Property {
         name: "query_max_execution_time",
         sql_type: "varchar",
@@ -185,10 +219,26 @@ pub const PROPERTIES: &[Property] = &[
         },
         expected: "a duration such as 30s",
     },
-    switch!("rewrite_filtering_semi_join_to_inner_join", optimizer.semi_join_to_inner, "Run IN and EXISTS as inner joins, where that allows a cheaper order"),
-    switch!("selective_reading_enabled", selective_reading, "Decode Parquet columns only for the rows that filters have kept"),
-    switch!("spill_enabled", spill, "Let joins, sorts and aggregations go to disk at the memory limit"),
-    switch!("transform_self_join_to_aggregates", optimizer.differing_row, "Find a row that differs by the least and greatest value of each key"),
+    switch!(
+        "rewrite_filtering_semi_join_to_inner_join",
+        optimizer.semi_join_to_inner,
+        "Run IN and EXISTS as inner joins, where that allows a cheaper order"
+    ),
+    switch!(
+        "selective_reading_enabled",
+        selective_reading,
+        "Decode Parquet columns only for the rows that filters have kept"
+    ),
+    switch!(
+        "spill_enabled",
+        spill,
+        "Let joins, sorts and aggregations go to disk at the memory limit"
+    ),
+    switch!(
+        "transform_self_join_to_aggregates",
+        optimizer.differing_row,
+        "Find a row that differs by the least and greatest value of each key"
+    ),
 ];
 
 impl Property {

@@ -42,7 +42,12 @@ enum Piece {
 
 pub(crate) fn shared_table(number: usize, schema: &Schema) -> Result<Table> {
     let fields = schema.fields().iter();
-    let columns = fields.map(|field| Ok(Column::new(field.name(), SqlType::from_arrow(field.data_type())?)));
+    let columns = fields.map(|field| {
+        Ok(Column::new(
+            field.name(),
+            SqlType::from_arrow(field.data_type())?,
+        ))
+    });
     Ok(Table {
         name: TableName::new("result", number.to_string()),
         columns: columns.collect::<Result<_>>()?,
@@ -54,20 +59,32 @@ pub(crate) fn shared_table(number: usize, schema: &Schema) -> Result<Table> {
 
 impl SharedResults {
     /// What does not fit in memory goes to disk.
-    pub async fn keep(&self, number: usize, batches: SendableRecordBatchStream, context: &TaskContext, spilled: &SpillMetrics) -> Result<()> {
+    pub async fn keep(
+        &self,
+        number: usize,
+        batches: SendableRecordBatchStream,
+        context: &TaskContext,
+        spilled: &SpillMetrics,
+    ) -> Result<()> {
         let files = SpillManager::new(context.runtime_env(), spilled.clone(), batches.schema());
-        let growing = MemoryConsumer::new("SharedResult").with_can_spill(true).register(context.memory_pool());
+        let growing = MemoryConsumer::new("SharedResult")
+            .with_can_spill(true)
+            .register(context.memory_pool());
         let (mut batches, mut splits) = (batches.fuse(), Vec::new());
         while !batches.is_done() {
             let (mut piece, mut bytes) = (Vec::new(), 0);
-            while bytes < SPLIT_BYTES && let Some(batch) = batches.try_next().await? {
+            while bytes < SPLIT_BYTES
+                && let Some(batch) = batches.try_next().await?
+            {
                 bytes += decoded_size(&batch);
                 piece.push(batch);
             }
             match growing.try_grow(bytes) {
                 _ if piece.is_empty() => {}
                 Ok(()) => splits.push(Piece::InMemory(piece)),
-                Err(refusal) if !context.runtime_env().disk_manager.tmp_files_enabled() => return Err(refusal.into()),
+                Err(refusal) if !context.runtime_env().disk_manager.tmp_files_enabled() => {
+                    return Err(refusal.into());
+                }
                 Err(_) => {
                     let file = files.spill_record_batch_and_finish(&piece, "a shared result")?;
                     splits.extend(file.map(|file| Piece::OnDisk(files.clone(), file)));
@@ -76,7 +93,13 @@ impl SharedResults {
         }
         let _reservation = MemoryConsumer::new("SharedResult").register(context.memory_pool());
         _reservation.grow(growing.free());
-        self.results.lock().insert(number, Kept { splits, _reservation });
+        self.results.lock().insert(
+            number,
+            Kept {
+                splits,
+                _reservation,
+            },
+        );
         Ok(())
     }
 
@@ -93,10 +116,15 @@ impl SharedResults {
 
     fn batches(&self, scan: &Scan, split: &Split) -> Result<BatchStream> {
         let index: usize = split.handle.decode()?;
-        Ok(match self.with_splits(scan, |splits| splits.get(index).cloned())? {
-            Piece::InMemory(batches) => stream::iter(batches).map(Ok).boxed(),
-            Piece::OnDisk(files, file) => files.read_spill_as_stream_unbuffered(file, None)?.err_into().boxed(),
-        })
+        Ok(
+            match self.with_splits(scan, |splits| splits.get(index).cloned())? {
+                Piece::InMemory(batches) => stream::iter(batches).map(Ok).boxed(),
+                Piece::OnDisk(files, file) => files
+                    .read_spill_as_stream_unbuffered(file, None)?
+                    .err_into()
+                    .boxed(),
+            },
+        )
     }
 }
 
@@ -126,13 +154,17 @@ impl Connector for SharedResults {
 
     fn splits(&self, _: Arc<Session>, scan: Arc<Scan>, _: LiveConstraint, _: usize) -> SplitStream {
         let split = |index: usize| Handle::new(&index).map(Split::new);
-        let splits = self.with_splits(&scan, |splits| Some(stream::iter(0..splits.len()).map(split)));
+        let splits = self.with_splits(&scan, |splits| {
+            Some(stream::iter(0..splits.len()).map(split))
+        });
         stream::iter([splits]).try_flatten().boxed()
     }
 
     fn read(&self, request: &ReadRequest, split: Split) -> BatchStream {
         let scan = Arc::clone(&request.scan);
         let batches = stream::iter([self.batches(&scan, &split)]).try_flatten();
-        batches.map(move |batch| Ok(batch?.project(&scan.columns)?)).boxed()
+        batches
+            .map(move |batch| Ok(batch?.project(&scan.columns)?))
+            .boxed()
     }
 }

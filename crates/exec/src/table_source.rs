@@ -30,7 +30,9 @@ pub fn table_source(settings: &Settings) -> TableSourceFactory {
     ) -> Arc<dyn TableSource> {
         // Only a filter on its name finds a schema that its connector does not list.
         let pushdown = PUSHDOWN || table.placement == Placement::System;
-        provider_as_source(Arc::new(ConnectorTable::new(catalog, table, schema, pushdown)))
+        provider_as_source(Arc::new(ConnectorTable::new(
+            catalog, table, schema, pushdown,
+        )))
     }
     if settings.pushdown {
         source::<true>
@@ -50,14 +52,27 @@ pub(crate) struct ConnectorTable {
 
 impl ConnectorTable {
     pub fn new(catalog: Catalog, table: Arc<Table>, schema: SchemaRef, pushdown: bool) -> Self {
-        Self { catalog, table, known: Arc::default(), schema, pushdown }
+        Self {
+            catalog,
+            table,
+            known: Arc::default(),
+            schema,
+            pushdown,
+        }
     }
 
     pub fn columns(&self, projection: Option<&Vec<usize>>) -> Vec<usize> {
-        projection.cloned().unwrap_or_else(|| (0..self.table.columns.len()).collect())
+        projection
+            .cloned()
+            .unwrap_or_else(|| (0..self.table.columns.len()).collect())
     }
 
-    pub fn as_scan(&self, projection: Option<&Vec<usize>>, filters: &[Expr], limit: Option<usize>) -> Scan {
+    pub fn as_scan(
+        &self,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Scan {
         let mut scan = Scan {
             table: Arc::clone(&self.table),
             columns: self.columns(projection),

@@ -60,7 +60,11 @@ impl QueryContext {
             name: name.to_owned(),
             connector: Arc::clone(&self.shared_results) as _,
         };
-        let found = if name == SHARED_CATALOG { Some(shared()) } else { self.catalogs.get(name).cloned() };
+        let found = if name == SHARED_CATALOG {
+            Some(shared())
+        } else {
+            self.catalogs.get(name).cloned()
+        };
         found.ok_or_else(|| Error::internal(format!("This node has no catalog '{name}'")))
     }
 

@@ -50,7 +50,10 @@ impl Lake {
         let groups: Vec<_> = groups
             .filter(|group| scan.constraint.may_match(&group.known))
             .collect();
-        let sampled_rows = groups.iter().map(|group| group.rows).fold(0, u64::saturating_add);
+        let sampled_rows = groups
+            .iter()
+            .map(|group| group.rows)
+            .fold(0, u64::saturating_add);
         let column = |(position, index): (usize, &usize)| {
             if let Some(constants) = of_constants(files, *index, scaled(sampled_rows)) {
                 return constants;
@@ -110,9 +113,14 @@ fn of_constants(files: &[&DataFile], column: usize, rows: u64) -> Option<ColumnE
 
 /// Row groups that mostly share a bound draw on the same few values. Others may each have their own.
 fn distinct(chunks: Vec<&Chunk>, scaled: &impl Fn(u64) -> u64) -> Option<u64> {
-    let counts: Vec<_> = chunks.iter().map(|chunk| chunk.distinct).collect::<Option<_>>()?;
+    let counts: Vec<_> = chunks
+        .iter()
+        .map(|chunk| chunk.distinct)
+        .collect::<Option<_>>()?;
     let middle = chunks.get(chunks.len() / 2)?;
-    let alike = chunks.iter().filter(|chunk| chunk.min == middle.min && chunk.max == middle.max);
+    let alike = chunks
+        .iter()
+        .filter(|chunk| chunk.min == middle.min && chunk.max == middle.max);
     if alike.count() * 2 > chunks.len() {
         return counts.into_iter().max();
     }

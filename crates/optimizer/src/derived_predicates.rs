@@ -38,7 +38,10 @@ fn visit(plan: &LogicalPlan) -> Result<(Option<LogicalPlan>, Known)> {
     Ok((with_inputs(plan, inputs)?, known_after(plan, known)))
 }
 
-fn implied<'a>(terms: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema) -> Vec<(Column, Domain)> {
+fn implied<'a>(
+    terms: impl IntoIterator<Item = &'a Expr>,
+    schema: &DFSchema,
+) -> Vec<(Column, Domain)> {
     let domains = terms
         .into_iter()
         .filter_map(|term| constraint(term, schema.as_arrow()).summary())
@@ -86,8 +89,9 @@ fn narrow_sides(join: &Join, known: [&mut Known; 2]) -> Result<[Vec<Expr>; 2]> {
         for (column, domain) in &of_matches {
             if drops_unmatched[side]
                 && domain.ranges().len() <= MAX_RANGES
-                && let Ok(field) = input.schema().field_from_column(column)
-                && let Some(term) = as_predicate(Expr::Column(column.clone()), field.data_type(), domain)
+                && let Ok((_, field)) = input.schema().qualified_field_from_column(column)
+                && let Some(term) =
+                    as_predicate(Expr::Column(column.clone()), field.data_type(), domain)
                 && learn(known[side], column, domain)
             {
                 added[side].push(term);
@@ -120,7 +124,9 @@ fn known_after(plan: &LogicalPlan, mut inputs: Vec<Known>) -> Known {
                     first.extend(last);
                     first
                 }
-                JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => first,
+                JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => {
+                    first
+                }
                 JoinType::Full => Known::new(),
                 _ => last,
             };

@@ -27,7 +27,12 @@ impl Optimizer<'_> {
         let Some((outer, inner)) = compared_columns(join) else {
             return Ok(None);
         };
-        let keys: Vec<_> = join.on.iter().map(|(_, key)| key.clone()).unique().collect();
+        let keys: Vec<_> = join
+            .on
+            .iter()
+            .map(|(_, key)| key.clone())
+            .unique()
+            .collect();
         // These types have one order, and one form for each value.
         let is_plain = |value: &Expr| {
             let layout = value.get_type(join.right.schema());

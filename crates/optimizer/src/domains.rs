@@ -32,7 +32,10 @@ pub fn exact_domain(expr: &Expr, table: &Schema) -> Option<(usize, Domain)> {
     let column = |expr: &Expr| match expr {
         Expr::Column(column) => {
             let fields = table.fields().iter();
-            fields.positions(|field| *field.name() == column.name).exactly_one().ok()
+            fields
+                .positions(|field| *field.name() == column.name)
+                .exactly_one()
+                .ok()
         }
         _ => None,
     };
@@ -119,24 +122,37 @@ pub fn as_predicate(column: Expr, layout: &DataType, domain: &Domain) -> Option<
             (&range.low, Operator::GtEq, Operator::Gt),
             (&range.high, Operator::LtEq, Operator::Lt),
         ];
-        let tests = ends.into_iter().filter_map(|(bound, inclusive, exclusive)| match bound {
-            Included(value) => Some((inclusive, value)),
-            Excluded(value) => Some((exclusive, value)),
-            Unbounded => None,
-        });
+        let tests = ends
+            .into_iter()
+            .filter_map(|(bound, inclusive, exclusive)| match bound {
+                Included(value) => Some((inclusive, value)),
+                Excluded(value) => Some((exclusive, value)),
+                Unbounded => None,
+            });
         let tests = tests.map(|(op, value)| Some(binary_expr(column.clone(), op, literal(value)?)));
-        let all = tests.collect::<Option<Vec<_>>>()?.into_iter().reduce(Expr::and);
+        let all = tests
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .reduce(Expr::and);
         Some(all.unwrap_or_else(|| column.clone().is_not_null()))
     };
     let mut alternatives: Vec<_> = match domain.values().as_deref() {
         Some([]) => Vec::new(),
         Some([only]) => vec![column.clone().eq(literal(only)?)],
         Some(values) => {
-            let list = values.iter().map(|value| literal(value)).collect::<Option<_>>()?;
+            let list = values
+                .iter()
+                .map(|value| literal(value))
+                .collect::<Option<_>>()?;
             vec![column.clone().in_list(list, false)]
         }
         None => domain.ranges().iter().map(within).collect::<Option<_>>()?,
     };
     alternatives.extend(domain.null_passes().then(|| column.is_null()));
-    Some(alternatives.into_iter().tree_reduce(Expr::or).unwrap_or(lit(false)))
+    Some(
+        alternatives
+            .into_iter()
+            .tree_reduce(Expr::or)
+            .unwrap_or(lit(false)),
+    )
 }

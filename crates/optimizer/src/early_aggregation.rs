@@ -11,9 +11,7 @@ use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
-use datafusion::logical_expr::{
-    Aggregate, Expr, ExprSchemable, JoinType, LogicalPlan, lit, when,
-};
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, JoinType, LogicalPlan, lit, when};
 use tributary_spi::KeyFilter;
 
 use crate::Optimizer;
@@ -62,12 +60,17 @@ impl Optimizer<'_> {
             (self.new_column("subtotal"), call)
         };
         let wanted = Wanted {
-            keys: keys.iter().flat_map(|key| key.column_refs()).cloned().collect(),
+            keys: keys
+                .iter()
+                .flat_map(|key| key.column_refs())
+                .cloned()
+                .collect(),
             subtotals: calls.iter().map(subtotal).collect(),
             rows_above: self.guess(&node.input).count,
             is_below_join: false,
         };
-        let has_many_sets = matches!(&node.group_expr[..], [Expr::GroupingSet(sets)] if sets_in(sets) >= MANY_SETS);
+        let has_many_sets =
+            matches!(&node.group_expr[..], [Expr::GroupingSet(sets)] if sets_in(sets) >= MANY_SETS);
         let below_joins = self.place(&node.input, wanted.clone())?;
         let Some((input, _)) = (match below_joins {
             None if has_many_sets => self.group(&node.input, &wanted)?,
@@ -76,10 +79,19 @@ impl Optimizer<'_> {
             return Ok(None);
         };
 
-        let mut results: Vec<_> = node.schema.columns().into_iter().map(|name| (name.clone(), Expr::Column(name))).collect();
+        let mut results: Vec<_> = node
+            .schema
+            .columns()
+            .into_iter()
+            .map(|name| (name.clone(), Expr::Column(name)))
+            .collect();
         let first_call = results.len() - calls.len();
         let mut totals = Vec::new();
-        for ((call, (subtotal, _)), (_, result)) in calls.iter().zip(wanted.subtotals).zip(&mut results[first_call..]) {
+        for ((call, (subtotal, _)), (_, result)) in calls
+            .iter()
+            .zip(wanted.subtotals)
+            .zip(&mut results[first_call..])
+        {
             let name = self.new_column("total");
             *result = Expr::Column(name.clone());
             let mut function = call.func.clone();
@@ -99,13 +111,18 @@ impl Optimizer<'_> {
             here => here,
         };
         let lower = self.place_below(plan, wanted)?;
-        Ok([lower, here].into_iter().flatten().min_by(|a, b| a.1.total_cmp(&b.1)))
+        Ok([lower, here]
+            .into_iter()
+            .flatten()
+            .min_by(|a, b| a.1.total_cmp(&b.1)))
     }
 
     fn place_below(&self, plan: &LogicalPlan, mut wanted: Wanted) -> Result<Placed> {
         match plan {
             LogicalPlan::Projection(projection) => {
-                let values: Definitions = assignments(projection).map(|(name, value)| (name, value.clone())).collect();
+                let values: Definitions = assignments(projection)
+                    .map(|(name, value)| (name, value.clone()))
+                    .collect();
                 if values.values().any(Expr::is_volatile) {
                     return Ok(None);
                 }
@@ -113,13 +130,19 @@ impl Optimizer<'_> {
                     .filter(|(name, _)| wanted.keys.contains(name))
                     .map(|(name, value)| (name, value.clone()))
                     .collect();
-                wanted.keys = kept.iter().flat_map(|(_, value)| value.column_refs()).cloned().collect();
+                wanted.keys = kept
+                    .iter()
+                    .flat_map(|(_, value)| value.column_refs())
+                    .cloned()
+                    .collect();
                 for (name, call) in &mut wanted.subtotals {
                     *call = substitute(call, &values)?;
                     kept.push((name.clone(), Expr::Column(name.clone())));
                 }
                 let placed = self.place(&projection.input, wanted)?;
-                placed.map(|(input, share)| Ok((project(input, kept)?, share))).transpose()
+                placed
+                    .map(|(input, share)| Ok((project(input, kept)?, share)))
+                    .transpose()
             }
             LogicalPlan::Join(join) if !join.filter.as_ref().is_some_and(Expr::is_volatile) => {
                 let keys = join.on.iter().flat_map(|(left, right)| [left, right]);
@@ -127,12 +150,20 @@ impl Optimizer<'_> {
                 wanted.keys.extend(read.cloned());
                 wanted.is_below_join = true;
                 let (left, right) = (join.left.as_ref(), join.right.as_ref());
-                let all = |test: &dyn Fn(&Expr) -> bool| wanted.subtotals.iter().all(|(_, call)| test(call));
+                let all = |test: &dyn Fn(&Expr) -> bool| {
+                    wanted.subtotals.iter().all(|(_, call)| test(call))
+                };
                 let on_left = all(&|call| is_within(call, left.schema()));
                 let on_right = all(&|call| is_within(call, right.schema()));
                 let goes_left = match join.join_type {
-                    JoinType::Inner if on_left && on_right => self.guess(left).count > self.guess(right).count,
-                    JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti if on_left => true,
+                    JoinType::Inner if on_left && on_right => {
+                        self.guess(left).count > self.guess(right).count
+                    }
+                    JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti
+                        if on_left =>
+                    {
+                        true
+                    }
                     JoinType::Inner if on_right => false,
                     // A row without a match has NULL for a subtotal, and must have counted for nothing.
                     JoinType::Left if on_right && all(&reads_only_columns) => false,
@@ -143,7 +174,11 @@ impl Optimizer<'_> {
                 let Some((side, share)) = self.place(side, wanted)? else {
                     return Ok(None);
                 };
-                let (left, right) = if goes_left { (side, right.clone()) } else { (left.clone(), side) };
+                let (left, right) = if goes_left {
+                    (side, right.clone())
+                } else {
+                    (left.clone(), side)
+                };
                 Ok(Some((join_like(join, left, right)?, share)))
             }
             _ => Ok(None),
@@ -154,17 +189,29 @@ impl Optimizer<'_> {
         let schema = plan.schema();
         let keys: Vec<_> = wanted.keys.iter().cloned().map(Expr::Column).collect();
         // Other types have values that are equal as keys and still differ.
-        let is_plain = |key: &Expr| key.get_type(schema).is_ok_and(|layout| KeyFilter::supports(&layout));
+        let is_plain = |key: &Expr| {
+            key.get_type(schema)
+                .is_ok_and(|layout| KeyFilter::supports(&layout))
+        };
         if keys.is_empty()
             || !keys.iter().all(is_plain)
-            || !wanted.subtotals.iter().all(|(_, call)| is_harmless(call, schema))
+            || !wanted
+                .subtotals
+                .iter()
+                .all(|(_, call)| is_harmless(call, schema))
         {
             return Ok(None);
         }
         let rows = self.guess(plan);
         let share = rows.groups(&keys) / rows.count.min(wanted.rows_above);
-        let calls = wanted.subtotals.iter().map(|(name, call)| named(name.clone(), call.clone()));
-        Ok(Some((aggregate(plan.clone(), keys, calls.collect())?, share)))
+        let calls = wanted
+            .subtotals
+            .iter()
+            .map(|(name, call)| named(name.clone(), call.clone()));
+        Ok(Some((
+            aggregate(plan.clone(), keys, calls.collect())?,
+            share,
+        )))
     }
 }
 
@@ -180,8 +227,12 @@ fn splittable(call: &Expr) -> Option<&AggregateFunction> {
     let Expr::AggregateFunction(call) = unaliased(call) else {
         return None;
     };
-    let is_plain = !call.params.distinct && call.params.filter.is_none() && call.params.order_by.is_empty();
-    let has_subtotals = matches!(call.func.name(), "$sum" | "$sum_double" | "count" | "min" | "max");
+    let is_plain =
+        !call.params.distinct && call.params.filter.is_none() && call.params.order_by.is_empty();
+    let has_subtotals = matches!(
+        call.func.name(),
+        "$sum" | "$sum_double" | "count" | "min" | "max"
+    );
     (is_plain && has_subtotals).then_some(call)
 }
 
@@ -200,7 +251,10 @@ fn is_harmless(call: &Expr, schema: &DFSchema) -> bool {
     let cannot_overflow = |value: &Expr| match (value, value.get_type(schema)) {
         (Expr::Cast(cast), Ok(DataType::Int64)) => {
             let narrower = cast.expr.get_type(schema);
-            matches!(narrower, Ok(DataType::Int8 | DataType::Int16 | DataType::Int32))
+            matches!(
+                narrower,
+                Ok(DataType::Int8 | DataType::Int16 | DataType::Int32)
+            )
         }
         (_, Ok(layout @ DataType::Decimal128(..))) => {
             digits(&layout).is_some_and(|(whole, scale)| whole + scale <= MAX_SUMMED_DIGITS)

@@ -49,13 +49,13 @@ pub(crate) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
 
 fn is_total(call: &ScalarFunction, result: DataType) -> bool {
     // The type of a decimal result has room for any operands, unless it was cut to the most digits.
-    let has_room =
-        matches!(result, DataType::Decimal128(digits, _) if digits < SqlType::MAX_DECIMAL_PRECISION);
+    let has_room = matches!(result, DataType::Decimal128(digits, _) if digits < SqlType::MAX_DECIMAL_PRECISION);
     let divisor = call.args.get(1).and_then(Expr::as_literal);
     match call.name() {
         "$add" | "$subtract" | "$multiply" => has_room,
         "$divide" => {
-            has_room && matches!(divisor, Some(ScalarValue::Decimal128(Some(digits), ..)) if *digits != 0)
+            has_room
+                && matches!(divisor, Some(ScalarValue::Decimal128(Some(digits), ..)) if *digits != 0)
         }
         name => TOTAL.contains(&name),
     }

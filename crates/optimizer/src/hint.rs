@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use datafusion::common::{DFSchemaRef, internal_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, SortExpr, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{
+    Expr, Extension, LogicalPlan, SortExpr, UserDefinedLogicalNodeCore,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd)]
 pub enum Advice {

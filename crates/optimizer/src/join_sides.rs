@@ -34,12 +34,19 @@ impl Optimizer<'_> {
         plan: &LogicalPlan,
         machines: Machines,
     ) -> Result<(Option<LogicalPlan>, Rows)> {
-        let inputs = plan.inputs().into_iter().map(|input| self.choose_join_sides(input, machines));
+        let inputs = plan
+            .inputs()
+            .into_iter()
+            .map(|input| self.choose_join_sides(input, machines));
         let (inputs, rows): (Vec<_>, Vec<_>) = inputs.process_results(|all| all.unzip())?;
         let mut changed = with_inputs(plan, inputs)?;
         if let (LogicalPlan::Join(join), [left, right]) = (plan, &rows[..]) {
             let builds_right = builds_right(join, left, right);
-            let (build, probe) = if builds_right { (right, left) } else { (left, right) };
+            let (build, probe) = if builds_right {
+                (right, left)
+            } else {
+                (left, right)
+            };
             let advice = Advice::Join {
                 builds_right,
                 broadcasts: self.broadcasts(build, probe, machines),
@@ -57,7 +64,10 @@ impl Optimizer<'_> {
         }
         let (workers, threads) = (machines.workers as f64, machines.threads as f64);
         let network = NETWORK_COST * (workers - 1.0) / workers;
-        let (built, probed) = (weight(build.count, build.width()), weight(probe.count, probe.width()));
+        let (built, probed) = (
+            weight(build.count, build.width()),
+            weight(probe.count, probe.width()),
+        );
         // One thread of each worker builds the whole table, while its others wait.
         let copying = built * (BUILD_COST * (workers * threads - 1.0) + network * workers);
         let shuffling = (built + probed) * (REPARTITION_COST + network);
@@ -65,7 +75,8 @@ impl Optimizer<'_> {
         if machines.workers > 1 {
             room = room.min(self.switches.max_broadcast_bytes as f64);
         }
-        build.count * build.width() <= room && (build.count <= SMALL_BUILD_ROWS || copying <= shuffling)
+        build.count * build.width() <= room
+            && (build.count <= SMALL_BUILD_ROWS || copying <= shuffling)
     }
 }
 
@@ -79,9 +90,11 @@ fn builds_right(join: &Join, left: &Rows, right: &Rows) -> bool {
             false => matched_share(keys, build.count),
         };
         let work = probe.work.min(probe.count * 20.0);
-        BUILD_COST * weight(build.count, build.width()) + probe.count - spared(work, matched).min(BUILD_COST * build.count)
+        BUILD_COST * weight(build.count, build.width()) + probe.count
+            - spared(work, matched).min(BUILD_COST * build.count)
     };
     let keeps_left = matches!(join.join_type, Full | Left | LeftAnti | LeftMark);
     let keeps_right = matches!(join.join_type, Full | Right | RightAnti | RightMark);
-    !join.null_aware && cost(right, left, &keys, keeps_left) <= cost(left, right, &flipped, keeps_right)
+    !join.null_aware
+        && cost(right, left, &keys, keeps_left) <= cost(left, right, &flipped, keeps_right)
 }

@@ -106,7 +106,10 @@ impl<'a> Optimizer<'a> {
             return Ok(plan);
         }
         match derived_predicates::derive(&plan)? {
-            Some(narrower) => self.state.optimizer().optimize(narrower, self.state, |_, _| {}),
+            Some(narrower) => self
+                .state
+                .optimizer()
+                .optimize(narrower, self.state, |_, _| {}),
             None => Ok(plan),
         }
     }

@@ -26,7 +26,9 @@ pub(crate) fn with_inputs(
     let replace = |old| Ok(Transformed::yes(inputs.next().flatten().unwrap_or(old)));
     Ok(Some(match plan.clone().map_children(replace)?.data {
         // It would keep its schema, in which a column may wrongly be free of NULLs.
-        LogicalPlan::Union(union) if union.inputs[0].schema().columns() == union.schema.columns() => {
+        LogicalPlan::Union(union)
+            if union.inputs[0].schema().columns() == union.schema.columns() =>
+        {
             LogicalPlan::Union(Union::try_new_with_loose_types(union.inputs)?)
         }
         other => other.recompute_schema()?,
@@ -49,7 +51,9 @@ pub(crate) fn rewrite_up(plan: &LogicalPlan, each: Rewrite<'_>) -> Result<Option
 pub(crate) fn substitute(expr: &Expr, definitions: &Definitions) -> Result<Expr> {
     let replace = |expr: Expr| {
         let definition = expr.try_as_col().and_then(|column| definitions.get(column));
-        Ok(definition.map_or(Transformed::no(expr), |value| Transformed::yes(value.clone())))
+        Ok(definition.map_or(Transformed::no(expr), |value| {
+            Transformed::yes(value.clone())
+        }))
     };
     expr.clone().transform_up(replace).data()
 }
@@ -97,7 +101,11 @@ pub(crate) fn aggregate(
 }
 
 /// A join like `model`, of other inputs.
-pub(crate) fn join_like(model: &Join, left: LogicalPlan, right: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn join_like(
+    model: &Join,
+    left: LogicalPlan,
+    right: LogicalPlan,
+) -> Result<LogicalPlan> {
     Join::try_new(
         Arc::new(left),
         Arc::new(right),

@@ -150,6 +150,14 @@ impl From<DataFusionError> for Error {
             return ours;
         }
         let root = error.find_root();
+        // DataFusion reports this as any other failure to write.
+        if root
+            .to_string()
+            .contains("disk space during the spilling process has exceeded")
+        {
+            let message = "Query exceeded the disk space that a node may spill to";
+            return Self::new(ErrorCode::ExceededSpillLimit, message);
+        }
         let code = match root {
             DataFusionError::ArrowError(arrow, _) => return Self::from_arrow(arrow),
             DataFusionError::ResourcesExhausted(_) => ErrorCode::ExceededLocalMemoryLimit,

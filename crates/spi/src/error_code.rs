@@ -79,6 +79,7 @@ error_codes! {
         ExceededFunctionMemoryLimit "EXCEEDED_FUNCTION_MEMORY_LIMIT" 37,
         AdministrativelyKilled "ADMINISTRATIVELY_KILLED" 38,
         InvalidColumnProperty "INVALID_COLUMN_PROPERTY" 39,
+        InvalidAnalyzeProperty "INVALID_ANALYZE_PROPERTY" 42,
         TypeNotFound "TYPE_NOT_FOUND" 43,
         CatalogNotFound "CATALOG_NOT_FOUND" 44,
         SchemaNotFound "SCHEMA_NOT_FOUND" 45,

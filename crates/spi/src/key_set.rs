@@ -81,7 +81,8 @@ impl KeySet {
         };
         let mut merged = vec![0; size(self)?.max(size(other)?)];
         for set in both {
-            set.bitmap_codes().for_each(|code| insert(&mut merged, code));
+            set.bitmap_codes()
+                .for_each(|code| insert(&mut merged, code));
             if let Self::Bloom { words } = set {
                 // A code's word in a larger filter is its word in this one, plus a multiple of its size.
                 let repeated = words.iter().cycle();

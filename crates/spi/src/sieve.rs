@@ -39,7 +39,12 @@ struct Record {
 
 impl Sieve {
     pub fn new(columns: Vec<usize>, test: RowTest, dropped: Count) -> Self {
-        Self { columns, test, dropped, record: Mutex::default() }
+        Self {
+            columns,
+            test,
+            dropped,
+            record: Mutex::default(),
+        }
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -74,7 +79,12 @@ impl Sieve {
                 true => (record.last_rest * 4).clamp(1, LONGEST_REST),
                 false => 0,
             };
-            *record = Record { share_passed, resting: last_rest * TRIAL_ROWS, last_rest, ..Record::default() };
+            *record = Record {
+                share_passed,
+                resting: last_rest * TRIAL_ROWS,
+                last_rest,
+                ..Record::default()
+            };
         }
         kept.filter(|_| passed < rows)
     }
@@ -93,11 +103,16 @@ mod tests {
     use super::*;
 
     fn batches_tested(one_dropped_in: usize) -> usize {
-        let test = move |_: &[ArrayRef]| Some(BooleanBuffer::collect_bool(1000, |row| row % one_dropped_in != 0));
+        let test = move |_: &[ArrayRef]| {
+            Some(BooleanBuffer::collect_bool(1000, |row| {
+                row % one_dropped_in != 0
+            }))
+        };
         let sieve = Sieve::new(vec![0], Arc::new(test), Count::new());
         let column: ArrayRef = Arc::new(Int64Array::from(vec![0; 1000]));
         let due = (0..5000).filter(|_| sieve.is_due(1000));
-        due.filter_map(|_| sieve.test(std::slice::from_ref(&column))).count()
+        due.filter_map(|_| sieve.test(std::slice::from_ref(&column)))
+            .count()
     }
 
     #[test]

@@ -41,20 +41,26 @@ impl FilterBoard {
             self.add(number, filter, report.part, report.parts);
         }
         let mut complete = self.complete.subscribe();
-        let all_there = complete.wait_for(|complete| numbers.iter().all(|number| complete.contains_key(number)));
+        let all_there = complete
+            .wait_for(|complete| numbers.iter().all(|number| complete.contains_key(number)));
         let _overdue = tokio::time::timeout(self.wait, all_there).await;
     }
 
     /// Those of these filters that are complete.
     pub fn complete(&self, numbers: &[u32]) -> Filters {
         let complete = self.complete.borrow();
-        let found = numbers.iter().filter_map(|number| Some((*number, Arc::clone(complete.get(number)?))));
+        let found = numbers
+            .iter()
+            .filter_map(|number| Some((*number, Arc::clone(complete.get(number)?))));
         found.collect()
     }
 
     fn add(&self, number: u32, filter: Arc<KeyFilter>, part: u32, parts: u32) {
         let mut all = self.partial.lock();
-        let partial = all.entry(number).or_insert_with(|| Partial { parts: BTreeSet::new(), union: Arc::clone(&filter) });
+        let partial = all.entry(number).or_insert_with(|| Partial {
+            parts: BTreeSet::new(),
+            union: Arc::clone(&filter),
+        });
         // Each task of a broadcast join has the whole build side, and tells it as the only part.
         if !partial.parts.insert(part) {
             return;
@@ -68,11 +74,13 @@ impl FilterBoard {
         for scan in &self.scans {
             let uses = scan.filters.iter().filter(|used| used.filter == number);
             let columns = uses.filter_map(|used| scan.scan.columns.get(used.position));
-            let on_each = columns.map(|column| Constraint::on_keys(*column, Arc::clone(&partial.union)));
+            let on_each =
+                columns.map(|column| Constraint::on_keys(*column, Arc::clone(&partial.union)));
             if let Some(constraint) = on_each.reduce(|one, other| one.and(&other)) {
                 scan.constraint.narrow(number, constraint);
             }
         }
-        self.complete.send_modify(|complete| drop(complete.insert(number, Arc::clone(&partial.union))));
+        self.complete
+            .send_modify(|complete| drop(complete.insert(number, Arc::clone(&partial.union))));
     }
 }

@@ -58,7 +58,9 @@ pub(crate) async fn publish(
     }
     let task = Task::of(context.session_config())?;
     let made = |used: &FilterUse| {
-        let filter = keys.get(used.position).map(|keys| KeyFilter::new(keys, null_matches, parts as usize));
+        let filter = keys
+            .get(used.position)
+            .map(|keys| KeyFilter::new(keys, null_matches, parts as usize));
         (used.filter, Arc::new(filter.unwrap_or_else(KeyFilter::all)))
     };
     let filters: Filters = filters.iter().map(made).collect();
@@ -67,5 +69,12 @@ pub(crate) async fn publish(
         task.query.filters.lock().extend(filters.clone());
     }
     let query_id = task.query.session.query_id.clone();
-    task.coordinator.report_keys(KeyReport { query_id, part, parts, filters }).await
+    task.coordinator
+        .report_keys(KeyReport {
+            query_id,
+            part,
+            parts,
+            filters,
+        })
+        .await
 }

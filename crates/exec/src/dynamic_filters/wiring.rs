@@ -38,16 +38,27 @@ const MAX_FILTERS_PER_SCAN: usize = 16;
 pub(crate) fn wire_joins(plan: Plan, filtering: bool) -> Result<Plan> {
     let wiring = RefCell::new(Wiring::default());
     let plan = plan.transform_up(|node| {
-        let Some(join) = node.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware) else {
+        let Some(join) = node
+            .downcast_ref::<HashJoinExec>()
+            .filter(|join| !join.null_aware)
+        else {
             return Ok(Transformed::no(node));
         };
-        let filters = if filtering { wiring.borrow_mut().filters_of(join) } else { Vec::new() };
-        Ok(Transformed::yes(Arc::new(JoinExec::new(join.builder().build()?, filters)) as Plan))
+        let filters = if filtering {
+            wiring.borrow_mut().filters_of(join)
+        } else {
+            Vec::new()
+        };
+        Ok(Transformed::yes(
+            Arc::new(JoinExec::new(join.builder().build()?, filters)) as Plan,
+        ))
     });
     let uses = wiring.into_inner().uses;
     rewrite(plan.data()?, |node| {
         let scan = node.downcast_ref::<ScanExec>();
-        Ok(scan.and_then(|scan| Some(Arc::new(scan.clone().with_filters(uses.get(&scan.id())?.clone())) as Plan)))
+        Ok(scan.and_then(|scan| {
+            Some(Arc::new(scan.clone().with_filters(uses.get(&scan.id())?.clone())) as Plan)
+        }))
     })
 }
 
@@ -68,13 +79,20 @@ impl Wiring {
         let null_passes = join.null_equality() == NullEquality::NullEqualsNull;
         for (position, (_, key)) in join.on().iter().enumerate() {
             let layout = key.data_type(&join.right().schema());
-            let column = column_of(key, join.right()).filter(|_| layout.is_ok_and(|layout| KeyFilter::supports(&layout)));
+            let column = column_of(key, join.right())
+                .filter(|_| layout.is_ok_and(|layout| KeyFilter::supports(&layout)));
             let mut pending = Vec::from_iter(column.map(|column| (join.right(), column)));
             let (filter, mut is_used) = (self.filters, false);
             while let Some((node, column)) = pending.pop() {
                 match node.downcast_ref::<ScanExec>() {
                     Some(scan) if scan.can_be_filtered() => {
-                        let (uses, used) = (self.uses.entry(scan.id()).or_default(), FilterUse { filter, position: column });
+                        let (uses, used) = (
+                            self.uses.entry(scan.id()).or_default(),
+                            FilterUse {
+                                filter,
+                                position: column,
+                            },
+                        );
                         if uses.len() < MAX_FILTERS_PER_SCAN && !uses.contains(&used) {
                             uses.push(used);
                             is_used = true;
@@ -97,8 +115,13 @@ fn column_of(expr: &PhysicalExprRef, input: &Plan) -> Option<usize> {
     let Some(cast) = expr.downcast_ref::<CastExpr>() else {
         return expr.downcast_ref::<Column>().map(Column::index);
     };
-    let (from, to) = (cast.expr().data_type(&input.schema()).ok()?, cast.cast_type());
-    let widens = from.is_signed_integer() && to.is_signed_integer() && from.primitive_width() <= to.primitive_width();
+    let (from, to) = (
+        cast.expr().data_type(&input.schema()).ok()?,
+        cast.cast_type(),
+    );
+    let widens = from.is_signed_integer()
+        && to.is_signed_integer()
+        && from.primitive_width() <= to.primitive_width();
     column_of(cast.expr(), input).filter(|_| widens)
 }
 
@@ -106,23 +129,48 @@ fn column_of(expr: &PhysicalExprRef, input: &Plan) -> Option<usize> {
 /// its result that have this value in `column`, or have NULL there and fail the filter too.
 fn sources(node: &Plan, column: usize, null_passes: bool) -> Vec<(&Plan, usize)> {
     let inputs = node.children();
-    let of_all = |column: Option<usize>| inputs.iter().filter_map(|input| Some((*input, column?))).collect();
+    let of_all = |column: Option<usize>| {
+        inputs
+            .iter()
+            .filter_map(|input| Some((*input, column?)))
+            .collect()
+    };
     let is_window_key = |windows: &[Arc<dyn datafusion::physical_plan::WindowExpr>]| {
-        let is_column = |key: &PhysicalExprRef| key.downcast_ref::<Column>().is_some_and(|key| key.index() == column);
-        windows.iter().all(|window| window.partition_by().iter().any(is_column))
+        let is_column = |key: &PhysicalExprRef| {
+            key.downcast_ref::<Column>()
+                .is_some_and(|key| key.index() == column)
+        };
+        windows
+            .iter()
+            .all(|window| window.partition_by().iter().any(is_column))
     };
     if node.fetch().is_some() {
         Vec::new()
     } else if let Some(join) = node.downcast_ref::<JoinExec>() {
         join_sources(join.plan(), column, null_passes)
     } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
-        of_all(projection.expr().get(column).and_then(|value| column_of(&value.expr, projection.input())))
+        of_all(
+            projection
+                .expr()
+                .get(column)
+                .and_then(|value| column_of(&value.expr, projection.input())),
+        )
     } else if let Some(filter) = node.downcast_ref::<FilterExec>() {
-        of_all(filter.projection().as_ref().map_or(Some(column), |kept| kept.get(column).copied()))
+        of_all(
+            filter
+                .projection()
+                .as_ref()
+                .map_or(Some(column), |kept| kept.get(column).copied()),
+        )
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         let keys = aggregate.group_expr();
         let is_plain = !keys.has_grouping_set() && aggregate.limit_options().is_none();
-        of_all(keys.expr().get(column).filter(|_| is_plain).and_then(|(key, _)| column_of(key, aggregate.input())))
+        of_all(
+            keys.expr()
+                .get(column)
+                .filter(|_| is_plain)
+                .and_then(|(key, _)| column_of(key, aggregate.input())),
+        )
     } else if let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() {
         of_all(is_window_key(window.window_expr()).then_some(column))
     } else if let Some(window) = node.downcast_ref::<WindowAggExec>() {
@@ -132,11 +180,26 @@ fn sources(node: &Plan, column: usize, null_passes: bool) -> Vec<(&Plan, usize)>
             Some(column) => vec![(join.right(), column)],
             None => vec![(join.left(), column)],
         }
-    } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>().filter(|join| *join.join_type() == JoinType::Inner) {
-        let (_, all) = build_join_schema(&join.left().schema(), &join.right().schema(), join.join_type());
-        let column = join.projection().as_ref().map_or(Some(&column), |kept| kept.get(column));
+    } else if let Some(join) = node
+        .downcast_ref::<NestedLoopJoinExec>()
+        .filter(|join| *join.join_type() == JoinType::Inner)
+    {
+        let (_, all) = build_join_schema(
+            &join.left().schema(),
+            &join.right().schema(),
+            join.join_type(),
+        );
+        let column = join
+            .projection()
+            .as_ref()
+            .map_or(Some(&column), |kept| kept.get(column));
         let source = column.and_then(|column| all.get(*column));
-        Vec::from_iter(source.map(|source| (inputs[usize::from(source.side == JoinSide::Right)], source.index)))
+        Vec::from_iter(source.map(|source| {
+            (
+                inputs[usize::from(source.side == JoinSide::Right)],
+                source.index,
+            )
+        }))
     } else {
         of_all(passes_rows_through(node).then_some(column))
     }
@@ -158,9 +221,14 @@ fn passes_rows_through(node: &Plan) -> bool {
 
 fn join_sources(join: &HashJoinExec, column: usize, null_passes: bool) -> Vec<(&Plan, usize)> {
     // A row that loses its match there is padded with NULLs, which this filter would let through.
-    let pads = matches!(join.join_type(), JoinType::Left | JoinType::Right | JoinType::Full);
+    let pads = matches!(
+        join.join_type(),
+        JoinType::Left | JoinType::Right | JoinType::Full
+    );
     let source = column_sources(join).into_iter().nth(column);
-    let Some(source) = source.filter(|source| source.side != JoinSide::None && !(pads && null_passes)) else {
+    let Some(source) =
+        source.filter(|source| source.side != JoinSide::None && !(pads && null_passes))
+    else {
         return Vec::new();
     };
     if join.fetch().is_some() {
@@ -168,7 +236,15 @@ fn join_sources(join: &HashJoinExec, column: usize, null_passes: bool) -> Vec<(&
     }
     let own = usize::from(source.side == JoinSide::Right);
     let sides = [join.left(), join.right()];
-    let mut keys = join.on().iter().map(|(left, right)| [column_of(left, sides[0]), column_of(right, sides[1])]);
-    let equal = keys.find(|keys| keys[own] == Some(source.index)).and_then(|keys| keys[1 - own]);
-    [(sides[own], source.index)].into_iter().chain(equal.map(|column| (sides[1 - own], column))).collect()
+    let mut keys = join
+        .on()
+        .iter()
+        .map(|(left, right)| [column_of(left, sides[0]), column_of(right, sides[1])]);
+    let equal = keys
+        .find(|keys| keys[own] == Some(source.index))
+        .and_then(|keys| keys[1 - own]);
+    [(sides[own], source.index)]
+        .into_iter()
+        .chain(equal.map(|column| (sides[1 - own], column)))
+        .collect()
 }

@@ -14,7 +14,9 @@ use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
@@ -39,8 +41,19 @@ pub(crate) struct GroupTopExec {
 }
 
 impl GroupTopExec {
-    pub fn new(input: Arc<dyn ExecutionPlan>, keys: Vec<PhysicalSortExpr>, group_keys: usize, rows: usize) -> Self {
-        Self { input, keys, group_keys, rows, metrics: ExecutionPlanMetricsSet::new() }
+    pub fn new(
+        input: Arc<dyn ExecutionPlan>,
+        keys: Vec<PhysicalSortExpr>,
+        group_keys: usize,
+        rows: usize,
+    ) -> Self {
+        Self {
+            input,
+            keys,
+            group_keys,
+            rows,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
     }
 }
 
@@ -52,17 +65,31 @@ struct Encoder {
 
 impl Encoder {
     fn new(keys: &[PhysicalSortExpr], input: &dyn ExecutionPlan) -> Result<Self> {
-        let field = |key: &PhysicalSortExpr| Ok(SortField::new_with_options(key.expr.data_type(&input.schema())?, key.options));
+        let field = |key: &PhysicalSortExpr| {
+            Ok(SortField::new_with_options(
+                key.expr.data_type(&input.schema())?,
+                key.options,
+            ))
+        };
         let converter = RowConverter::new(keys.iter().map(field).collect::<Result<_>>()?)?;
-        Ok(Self { keys: keys.to_vec(), converter })
+        Ok(Self {
+            keys: keys.to_vec(),
+            converter,
+        })
     }
 
     fn encode(&self, batch: &RecordBatch) -> Result<Option<Rows>> {
         if self.keys.is_empty() {
             return Ok(None);
         }
-        let columns = self.keys.iter().map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows()));
-        Ok(Some(self.converter.convert_columns(&columns.collect::<Result<Vec<_>>>()?)?))
+        let columns = self
+            .keys
+            .iter()
+            .map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows()));
+        Ok(Some(
+            self.converter
+                .convert_columns(&columns.collect::<Result<Vec<_>>>()?)?,
+        ))
     }
 }
 
@@ -97,7 +124,8 @@ impl Leaders {
                 }
                 Some(least) => least.push(key.into()),
                 None => {
-                    self.least.insert(group.into(), BinaryHeap::from([key.into()]));
+                    self.least
+                        .insert(group.into(), BinaryHeap::from([key.into()]));
                     added += group.len() + ENTRY_BYTES;
                 }
             }
@@ -115,7 +143,12 @@ impl DisplayAs for GroupTopExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (groups, order) = self.keys.split_at(self.group_keys);
         let groups = groups.iter().map(|key| &key.expr).format(", ");
-        write!(f, "GroupTopExec: rows={}, groups=[{groups}], order=[{}]", self.rows, order.iter().format(", "))
+        write!(
+            f,
+            "GroupTopExec: rows={}, groups=[{groups}], order=[{}]",
+            self.rows,
+            order.iter().format(", ")
+        )
     }
 }
 
@@ -126,14 +159,28 @@ impl ExecutionPlan for GroupTopExec {
         self.input.properties()
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(only_child(&children)?, self.keys.clone(), self.group_keys, self.rows)))
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self::new(
+            only_child(&children)?,
+            self.keys.clone(),
+            self.group_keys,
+            self.rows,
+        )))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let (groups, order) = self.keys.split_at(self.group_keys);
         let consumer = MemoryConsumer::new(self.name()).with_can_spill(true);
-        let encoders = Encoder::new(groups, &*self.input).ok().zip(Encoder::new(order, &*self.input).ok());
+        let encoders = Encoder::new(groups, &*self.input)
+            .ok()
+            .zip(Encoder::new(order, &*self.input).ok());
         let mut leaders = encoders.map(|(groups, order)| Leaders {
             groups,
             order,
@@ -148,14 +195,24 @@ impl ExecutionPlan for GroupTopExec {
         let passing = self.input.execute(partition, context)?.map(move |batch| {
             let _timer = metrics.elapsed_compute().timer();
             let mut batch = batch?;
-            match leaders.as_mut().map(|leaders| leaders.passing(&batch)).transpose()?.flatten() {
-                Some(passed) => batch = filter_record_batch(&batch, &BooleanArray::new(passed, None))?,
+            match leaders
+                .as_mut()
+                .map(|leaders| leaders.passing(&batch))
+                .transpose()?
+                .flatten()
+            {
+                Some(passed) => {
+                    batch = filter_record_batch(&batch, &BooleanArray::new(passed, None))?
+                }
                 None => leaders = None,
             }
             Ok(batch.record_output(&metrics))
         });
         let batches = coalesced(passing.boxed(), self.schema(), batch_size, None);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

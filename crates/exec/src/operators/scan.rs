@@ -10,9 +10,9 @@ use std::task::Poll;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::Statistics;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -24,9 +24,7 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, Sched
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
 };
-use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet,
-};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
@@ -189,7 +187,11 @@ impl ScanExec {
         };
         let (catalog, schema) = (self.planned.catalog.clone(), self.schema());
         let mut wanted = read.scan.limit.unwrap_or(usize::MAX);
-        let awaited = if self.run == 0 { self.planned.filters.clone() } else { Vec::new() };
+        let awaited = if self.run == 0 {
+            self.planned.filters.clone()
+        } else {
+            Vec::new()
+        };
         let mut filters = ScanFilters::new(read, awaited)?;
         Ok(async_stream::try_stream! {
             while wanted > 0 {
@@ -345,7 +347,12 @@ impl ExecutionPlan for ScanExec {
         let batch_size = task.query.settings.batch_size;
         let mut batches = self.read(task, request)?.map_err(Into::into).boxed();
         if !self.planned.filters.is_empty() {
-            batches = coalesced(cooperative(RecordBatchStreamAdapter::new(self.schema(), batches)).boxed(), self.schema(), batch_size, None);
+            batches = coalesced(
+                cooperative(RecordBatchStreamAdapter::new(self.schema(), batches)).boxed(),
+                self.schema(),
+                batch_size,
+                None,
+            );
         }
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let measured = stream::poll_fn(move |cx| -> Poll<Option<Result<RecordBatch>>> {

@@ -31,13 +31,20 @@ impl SharingExec {
         if shared.is_empty() {
             return main;
         }
-        Arc::new(Self { shared, main, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self {
+            shared,
+            main,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 }
 
 impl DisplayAs for SharingExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = self.shared.iter().map(|(number, _)| format!("result.{number}"));
+        let names = self
+            .shared
+            .iter()
+            .map(|(number, _)| format!("result.{number}"));
         write!(f, "SharingExec: first=[{}]", names.format(", "))
     }
 }
@@ -52,7 +59,11 @@ impl ExecutionPlan for SharingExec {
     }
 
     fn children(&self) -> Vec<&Plan> {
-        self.shared.iter().map(|(_, plan)| plan).chain([&self.main]).collect()
+        self.shared
+            .iter()
+            .map(|(_, plan)| plan)
+            .chain([&self.main])
+            .collect()
     }
 
     fn apply_expressions(
@@ -63,12 +74,18 @@ impl ExecutionPlan for SharingExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        let main = children.pop().ok_or_else(|| Error::internal("A query has no main plan"))?;
+        let main = children
+            .pop()
+            .ok_or_else(|| Error::internal("A query has no main plan"))?;
         let numbers = self.shared.iter().map(|(number, _)| *number);
         Ok(Self::above(main, numbers.zip(children).collect()))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let (shared, main) = (self.shared.clone(), Arc::clone(&self.main));
         let results = Arc::clone(&Task::of(context.session_config())?.query.shared_results);
         let spilled = SpillMetrics::new(&self.metrics, partition);
@@ -80,7 +97,10 @@ impl ExecutionPlan for SharingExec {
                 yield batch?;
             }
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

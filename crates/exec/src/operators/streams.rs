@@ -24,7 +24,12 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 const LARGE_ENOUGH: usize = 8;
 
 /// Merges small batches, and ends after `fetch` rows.
-pub(super) fn coalesced(mut batches: Batches, schema: SchemaRef, batch_size: usize, fetch: Option<usize>) -> Batches {
+pub(super) fn coalesced(
+    mut batches: Batches,
+    schema: SchemaRef,
+    batch_size: usize,
+    fetch: Option<usize>,
+) -> Batches {
     let mut coalescer = LimitedBatchCoalescer::new(schema, batch_size, fetch);
     Box::pin(try_stream! {
         while let Some(batch) = batches.try_next().await? {
@@ -48,7 +53,12 @@ pub(super) fn coalesced(mut batches: Batches, schema: SchemaRef, batch_size: usi
     })
 }
 
-pub(super) fn sorted(batches: Batches, schema: SchemaRef, ordering: LexOrdering, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+pub(super) fn sorted(
+    batches: Batches,
+    schema: SchemaRef,
+    ordering: LexOrdering,
+    context: Arc<TaskContext>,
+) -> Result<SendableRecordBatchStream> {
     let only = Arc::new(Once(Arc::clone(&schema), Mutex::new(Some(batches))));
     let input = StreamingTableExec::try_new(schema, vec![only], None, [], false, None)?;
     SortExec::new(ordering, Arc::new(input)).execute(0, context)

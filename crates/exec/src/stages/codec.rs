@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use arrow::datatypes::{Field, Schema};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use arrow::compute::SortOptions;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -16,12 +16,16 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::PhysicalExprNode;
 use prost::Message;
 use tributary_proto::operator::Kind;
-use tributary_proto::{GroupTopOperator, JoinOperator, OpaqueOperator, Operator, ScanOperator, SortKey, WriterOperator};
+use tributary_proto::{
+    GroupTopOperator, JoinOperator, OpaqueOperator, Operator, ScanOperator, SortKey, WriterOperator,
+};
 use tributary_spi::{Error, Scan};
 
 use super::nesting;
 use crate::FilterUse;
-use crate::operators::{BorrowedExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec, WriterExec, only_child};
+use crate::operators::{
+    BorrowedExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec, WriterExec, only_child,
+};
 
 #[derive(Debug)]
 pub(super) struct OperatorCodec;
@@ -34,7 +38,11 @@ impl PhysicalExtensionCodec for OperatorCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         // The converter passed in keeps the filter of a top-N shared between its sort and its scan.
-        let encode_expr = |expr| Ok(converter.physical_expr_to_proto(expr, self)?.encode_to_vec());
+        let encode_expr = |expr| {
+            Ok(converter
+                .physical_expr_to_proto(expr, self)?
+                .encode_to_vec())
+        };
         let kind = if let Some(task) = node.downcast_ref::<BorrowedExec>() {
             Kind::Task(nesting::encode(&task.plan()?)?)
         } else if let Some(scan) = node.downcast_ref::<ScanExec>() {
@@ -55,10 +63,17 @@ impl PhysicalExtensionCodec for OperatorCodec {
                 filters: encode_uses(&planned.filters),
             })
         } else if let Some(join) = node.downcast_ref::<JoinExec>() {
-            let stand_in = |input: &Arc<dyn ExecutionPlan>| Arc::new(EmptyExec::new(input.schema())) as _;
+            let stand_in =
+                |input: &Arc<dyn ExecutionPlan>| Arc::new(EmptyExec::new(input.schema())) as _;
             let inputs = join.children().into_iter().map(stand_in).collect();
             Kind::Join(JoinOperator {
-                plan: nesting::encode(&join.plan().builder().with_new_children(inputs)?.build_exec()?)?,
+                plan: nesting::encode(
+                    &join
+                        .plan()
+                        .builder()
+                        .with_new_children(inputs)?
+                        .build_exec()?,
+                )?,
                 filters: encode_uses(join.filters()),
             })
         } else if let Some(top) = node.downcast_ref::<GroupTopExec>() {
@@ -103,7 +118,11 @@ impl PhysicalExtensionCodec for OperatorCodec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let decode_expr = |bytes: &[u8], schema: &Schema| {
             let expr = PhysicalExprNode::decode(bytes).map_err(Error::internal)?;
-            converter.proto_to_physical_expr(&expr, schema, &PhysicalPlanDecodeContext::new(context, self))
+            converter.proto_to_physical_expr(
+                &expr,
+                schema,
+                &PhysicalPlanDecodeContext::new(context, self),
+            )
         };
         Ok(match Operator::decode(buf).map_err(Error::internal)?.kind {
             Some(Kind::Task(plan)) => nesting::decode(&plan, context)?,
@@ -131,19 +150,32 @@ impl PhysicalExtensionCodec for OperatorCodec {
             }
             Some(Kind::Join(operator)) => {
                 let plan = nesting::decode(&operator.plan, context)?;
-                let plan = plan.downcast_ref::<HashJoinExec>().ok_or_else(|| Error::internal("A join has no plan"))?;
-                let plan = plan.builder().with_new_children(inputs.to_vec())?.recompute_properties();
+                let plan = plan
+                    .downcast_ref::<HashJoinExec>()
+                    .ok_or_else(|| Error::internal("A join has no plan"))?;
+                let plan = plan
+                    .builder()
+                    .with_new_children(inputs.to_vec())?
+                    .recompute_properties();
                 Arc::new(JoinExec::new(plan.build()?, decode_uses(&operator.filters)))
             }
             Some(Kind::GroupTop(operator)) => {
                 let input = only_child(inputs)?;
                 let keys = operator.keys.iter().map(|key| {
                     let options = SortOptions::new(key.descending, key.nulls_first);
-                    Ok(PhysicalSortExpr::new(decode_expr(&key.value, &input.schema())?, options))
+                    Ok(PhysicalSortExpr::new(
+                        decode_expr(&key.value, &input.schema())?,
+                        options,
+                    ))
                 });
                 let keys: Vec<_> = keys.collect::<Result<_>>()?;
                 let group_keys = keys.len().min(operator.group_keys as usize);
-                Arc::new(GroupTopExec::new(input, keys, group_keys, operator.rows as usize))
+                Arc::new(GroupTopExec::new(
+                    input,
+                    keys,
+                    group_keys,
+                    operator.rows as usize,
+                ))
             }
             Some(Kind::Writer(operator)) => {
                 let write = serde_json::from_slice(&operator.write).map_err(Error::internal)?;
@@ -171,11 +203,17 @@ impl PhysicalExtensionCodec for OperatorCodec {
 }
 
 fn encode_uses(uses: &[FilterUse]) -> Vec<tributary_proto::FilterUse> {
-    let encode = |used: &FilterUse| tributary_proto::FilterUse { filter: used.filter, position: used.position as u32 };
+    let encode = |used: &FilterUse| tributary_proto::FilterUse {
+        filter: used.filter,
+        position: used.position as u32,
+    };
     uses.iter().map(encode).collect()
 }
 
 fn decode_uses(uses: &[tributary_proto::FilterUse]) -> Vec<FilterUse> {
-    let decode = |used: &tributary_proto::FilterUse| FilterUse { filter: used.filter, position: used.position as usize };
+    let decode = |used: &tributary_proto::FilterUse| FilterUse {
+        filter: used.filter,
+        position: used.position as usize,
+    };
     uses.iter().map(decode).collect()
 }

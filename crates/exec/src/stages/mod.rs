@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion_distributed::{BroadcastExec, DistributedExec, DistributedTaskContext, NetworkBoundaryExt};
+use datafusion_distributed::{
+    BroadcastExec, DistributedExec, DistributedTaskContext, NetworkBoundaryExt,
+};
 
 pub use channel::TaskTicket;
 pub(crate) use channel::{Launch, connect};
@@ -32,7 +34,9 @@ pub(crate) fn input_stage(plan: &Arc<dyn ExecutionPlan>) -> Option<(u32, usize)>
 
 /// Whether it is one of the operators that carry rows between tasks, or a union that deals its inputs to them.
 pub(crate) fn only_moves_rows(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    plan.is_network_boundary() || plan.is::<BroadcastExec>() || plan.name() == "ChildrenIsolatorUnionExec"
+    plan.is_network_boundary()
+        || plan.is::<BroadcastExec>()
+        || plan.name() == "ChildrenIsolatorUnionExec"
 }
 
 /// The operators that run on the coordinator, without the one that starts the stages.

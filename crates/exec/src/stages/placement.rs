@@ -15,8 +15,8 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
-    NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, RouteTasksEvent, RouteTasksEventResponse, RouteTasksHandler, SessionStateBuilderExt, Stage,
-    WorkerResolver,
+    NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, RouteTasksEvent,
+    RouteTasksEventResponse, RouteTasksHandler, SessionStateBuilderExt, Stage, WorkerResolver,
 };
 use tributary_spi::{Error, ErrorCode, Placement};
 use url::Url;
@@ -157,7 +157,11 @@ fn off_the_coordinator(top: Plan) -> Result<Plan> {
         last_stage += 1;
         gather(plan, 1, query_id, last_stage).map(Transformed::yes)
     };
-    let moved = if top.is::<SharingExec>() { top.map_children(on_one_worker) } else { on_one_worker(top) };
+    let moved = if top.is::<SharingExec>() {
+        top.map_children(on_one_worker)
+    } else {
+        on_one_worker(top)
+    };
     Ok(moved?.data)
 }
 
@@ -167,7 +171,8 @@ fn route(workers: Vec<Url>) -> impl RouteTasksHandler {
     let first = Uuid::new_v4().as_u64_pair().0 as usize % workers.len();
     move |event: RouteTasksEvent<'_>| {
         let in_turn = workers.iter().cycle().skip(first).take(workers.len());
-        (event.task_count == workers.len()).then(|| Ok(RouteTasksEventResponse::new(in_turn.cloned().collect())))
+        (event.task_count == workers.len())
+            .then(|| Ok(RouteTasksEventResponse::new(in_turn.cloned().collect())))
     }
 }
 

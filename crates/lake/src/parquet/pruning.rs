@@ -12,8 +12,8 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
-    Literal, NotExpr, lit,
+    BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal,
+    NotExpr, lit,
 };
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{Domain, SqlType, Value};
@@ -39,22 +39,35 @@ impl Pruning<'_> {
     pub fn of_request(&self) -> Option<Expr> {
         let request = &self.read.request;
         let of_keys = request.scan.constraint.keys().filter_map(|(column, keys)| {
-            let position = request.scan.columns.iter().position(|read| *read == column)?;
+            let position = request
+                .scan
+                .columns
+                .iter()
+                .position(|read| *read == column)?;
             self.within(position, &keys.domain)
         });
-        let of_predicate = request.predicate.as_ref().and_then(|predicate| self.filter(predicate));
+        let of_predicate = request
+            .predicate
+            .as_ref()
+            .and_then(|predicate| self.filter(predicate));
         of_keys.fold(of_predicate, |all, one| both(all, Some(one)))
     }
 
     fn within(&self, position: usize, domain: &Domain) -> Option<Expr> {
-        let column = self.read.stored_column(position).filter(|_| !domain.null_passes())?;
+        let column = self
+            .read
+            .stored_column(position)
+            .filter(|_| !domain.null_passes())?;
         let stored = self.column(&(Arc::new(Column::new(&column.name, position)) as Expr))?;
         let compare = |op, value: &Value| self.compare(stored, op, &value.to_scalar(&column.ty)?);
         let end = |op, bound: &Bound<Value>| match bound {
             Bound::Included(value) | Bound::Excluded(value) => compare(op, value),
             Bound::Unbounded => None,
         };
-        match domain.values().filter(|values| values.len() <= MAX_KEYS_TESTED) {
+        match domain
+            .values()
+            .filter(|values| values.len() <= MAX_KEYS_TESTED)
+        {
             Some(values) => any(values.into_iter().map(|value| compare(Operator::Eq, value))),
             None => both(
                 end(Operator::GtEq, &domain.ranges().first()?.low),

@@ -149,7 +149,10 @@ fn stored_chunks(footer: &Footer, stored: &StoredColumn, column: &Column) -> Vec
                 .first()
                 .filter(|_| readable && stored.nulls_counted)
                 .and_then(|leaf| leaf.statistics()?.null_count_opt()),
-            distinct: leaves.first().filter(|_| leaves.len() == 1).and_then(distinct_values),
+            distinct: leaves
+                .first()
+                .filter(|_| leaves.len() == 1)
+                .and_then(distinct_values),
             decoded_bytes: rows(group)
                 .saturating_mul(width)
                 .saturating_add(content_bytes),
@@ -168,9 +171,15 @@ fn stored_chunks(footer: &Footer, stored: &StoredColumn, column: &Column) -> Vec
 fn distinct_values(chunk: &ColumnChunkMetaData) -> Option<u64> {
     let statistics = chunk.statistics()?;
     let of_dictionary = || {
-        let bytes = chunk.data_page_offset().checked_sub(chunk.dictionary_page_offset()?)?;
+        let bytes = chunk
+            .data_page_offset()
+            .checked_sub(chunk.dictionary_page_offset()?)?;
         let bounds = statistics.min_bytes_opt()?.len() + statistics.max_bytes_opt()?.len();
-        let length_bytes = if chunk.column_type() == Physical::BYTE_ARRAY { 4 } else { 0 };
+        let length_bytes = if chunk.column_type() == Physical::BYTE_ARRAY {
+            4
+        } else {
+            0
+        };
         let values = (bytes - PAGE_HEADER_BYTES) / (bounds as i64 / 2 + length_bytes).max(1);
         (bytes < FULL_DICTIONARY_BYTES).then_some(values.max(1).unsigned_abs())
     };

@@ -8,7 +8,7 @@ use datafusion::datasource::physical_plan::parquet::{
 };
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_optimizer::pruning::PruningPredicate;
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
 use super::Footer;
@@ -18,22 +18,40 @@ const WORTHWHILE: usize = 5;
 
 /// The row groups that may have rows which pass. `None` if bloom filters or the statistics of
 /// pages may rule out much more, which only the general reader can use.
-pub(super) fn whole_row_groups(footer: &Footer, groups: &[usize], filter: &Arc<dyn PhysicalExpr>) -> Option<Vec<usize>> {
+pub(super) fn whole_row_groups(
+    footer: &Footer,
+    groups: &[usize],
+    filter: &Arc<dyn PhysicalExpr>,
+) -> Option<Vec<usize>> {
     let (metadata, schema) = (&footer.metadata, &footer.schema.decoded);
     let stored = metadata.file_metadata().schema_descr();
     let figures = ParquetFileMetrics::new(0, "", &ExecutionPlanMetricsSet::new());
-    let predicate = PruningPredicate::try_new(Arc::clone(filter), Arc::clone(schema)).ok()?;
+    let predicate = PruningPredicateBuilder::new()
+        .with_file_schema(Arc::clone(schema))
+        .try_build(Arc::clone(filter))
+        .ok()?;
     let mut plan = RowGroupAccessPlanFilter::new(access_plan(footer, groups));
     plan.prune_by_statistics(schema, stored, metadata.row_groups(), &predicate, &figures);
     let plan = plan.build();
     let groups = plan.row_group_indexes();
 
     let has_bloom_filter = |name: &String| {
-        let column = collect_columns(filter).into_iter().find(|column| column.name() == name)?;
+        let column = collect_columns(filter)
+            .into_iter()
+            .find(|column| column.name() == name)?;
         let leaf = footer.schema.columns().get(column.index())?.leaves.start;
-        groups.iter().find_map(|group| metadata.row_group(*group).column(leaf).bloom_filter_offset())
+        groups.iter().find_map(|group| {
+            metadata
+                .row_group(*group)
+                .column(leaf)
+                .bloom_filter_offset()
+        })
     };
-    if predicate.literal_columns().iter().any(|name| has_bloom_filter(name).is_some()) {
+    if predicate
+        .literal_columns()
+        .iter()
+        .any(|name| has_bloom_filter(name).is_some())
+    {
         return None;
     }
     let pages = PagePruningAccessPlanFilter::new(filter, Arc::clone(schema));
@@ -44,7 +62,10 @@ pub(super) fn whole_row_groups(footer: &Footer, groups: &[usize], filter: &Arc<d
         RowGroupAccess::Scan => 0,
         RowGroupAccess::Selection(selection) => selection.skipped_row_count(),
     };
-    let (spared, rows): (usize, usize) = (groups.iter().map(spared).sum(), groups.iter().map(rows).sum());
+    let (spared, rows): (usize, usize) = (
+        groups.iter().map(spared).sum(),
+        groups.iter().map(rows).sum(),
+    );
     (spared * WORTHWHILE <= rows).then_some(groups)
 }
 

@@ -15,12 +15,18 @@ pub(crate) type Side = (Spread, Spread);
 
 pub(crate) fn key_pairs(join: &Join, left: &Rows, right: &Rows) -> Vec<Side> {
     let pairs = join.on.iter();
-    pairs.map(|(one, other)| (left.values(one).spread, right.values(other).spread)).collect()
+    pairs
+        .map(|(one, other)| (left.values(one).spread, right.values(other).spread))
+        .collect()
 }
 
 /// One in how many pairs of rows agree in these columns.
 fn odds((one, other): Side) -> f64 {
-    let (mut large, small) = if one.table_rows >= other.table_rows { (one, other) } else { (other, one) };
+    let (mut large, small) = if one.table_rows >= other.table_rows {
+        (one, other)
+    } else {
+        (other, one)
+    };
     // A column that is joined to the key of a smaller table is likely to refer to it.
     if small.looks_unique() && !large.is_counted {
         large.universe = large.universe.min(small.universe);
@@ -31,7 +37,11 @@ fn odds((one, other): Side) -> f64 {
         true => (small.distinct * small.universe).sqrt(),
         false => small.distinct,
     };
-    let odds = large.universe.min(small.universe).max(large.distinct).max(of_small);
+    let odds = large
+        .universe
+        .min(small.universe)
+        .max(large.distinct)
+        .max(of_small);
     odds / ((1.0 - one.nulls) * (1.0 - other.nulls)).max(0.01)
 }
 
@@ -43,7 +53,8 @@ fn combined_odds(keys: &[Side]) -> f64 {
         let alike = |other: &&Side| tables(other) == tables(key);
         if !keys[..index].iter().any(|earlier| alike(&earlier)) {
             let each = keys.iter().filter(alike).map(|key| odds(*key));
-            let (product, largest) = each.fold((1.0, 1.0_f64), |all, one| (all.0 * one, all.1.max(one)));
+            let (product, largest) =
+                each.fold((1.0, 1.0_f64), |all, one| (all.0 * one, all.1.max(one)));
             let as_one_key = (key.0.table_rows * key.1.table_rows).sqrt();
             combined *= f64::min(product, as_one_key).max(largest);
         }
@@ -104,12 +115,24 @@ pub(super) fn join(plan: &LogicalPlan, join: &Join, left: &Rows, right: &Rows) -
         count: (left.count * right.count).min(MOST_ROWS),
         ..*right
     };
-    let share = join.filter.as_ref().map_or(1.0, |condition| pairs.share(condition));
+    let share = join
+        .filter
+        .as_ref()
+        .map_or(1.0, |condition| pairs.share(condition));
     let count = joined_rows(join.join_type, left.count, right.count, &keys, share);
-    if matches!(join.join_type, JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi) {
+    if matches!(
+        join.join_type,
+        JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi
+    ) {
         for ((one, other), spreads) in join.on.iter().zip(&keys) {
-            for (key, spread) in [(one, spreads.0.equal_to(spreads.1)), (other, spreads.1.equal_to(spreads.0))] {
-                if let Some(index) = key.try_as_col().and_then(|key| pairs.schema.maybe_index_of_column(key)) {
+            for (key, spread) in [
+                (one, spreads.0.equal_to(spreads.1)),
+                (other, spreads.1.equal_to(spreads.0)),
+            ] {
+                if let Some(index) = key
+                    .try_as_col()
+                    .and_then(|key| pairs.schema.maybe_index_of_column(key))
+                {
                     pairs.columns[index].spread = spread;
                 }
             }
@@ -117,7 +140,9 @@ pub(super) fn join(plan: &LogicalPlan, join: &Join, left: &Rows, right: &Rows) -
     }
     pairs.work += left.count + right.count + count;
     let columns = match join.join_type {
-        JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => 0..pairs.columns.len(),
+        JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => {
+            0..pairs.columns.len()
+        }
         JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => 0..left.columns.len(),
         _ => left.columns.len()..pairs.columns.len(),
     };

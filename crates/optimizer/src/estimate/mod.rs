@@ -49,7 +49,9 @@ impl Rows {
         if let Some(values) = expr.try_as_col().and_then(column) {
             return values.clone();
         }
-        let layout = expr.get_type(&self.schema).unwrap_or(arrow::datatypes::DataType::Null);
+        let layout = expr
+            .get_type(&self.schema)
+            .unwrap_or(arrow::datatypes::DataType::Null);
         let mut values = Values::unknown(&layout, self.count);
         let operands: Vec<_> = expr.column_refs().into_iter().filter_map(column).collect();
         match operands[..] {
@@ -63,7 +65,10 @@ impl Rows {
 
     /// How many different combinations these have.
     pub fn groups<'a>(&self, keys: impl IntoIterator<Item = &'a Expr>) -> f64 {
-        let spreads: Vec<_> = keys.into_iter().map(|key| self.values(key).spread).collect();
+        let spreads: Vec<_> = keys
+            .into_iter()
+            .map(|key| self.values(key).spread)
+            .collect();
         Spread::combinations(&spreads, self.count)
     }
 
@@ -79,18 +84,30 @@ impl Rows {
         let added = plan.schema().fields().iter().skip(columns.len());
         columns.extend(added.map(|field| Values::unknown(field.data_type(), count)));
         let schema = Arc::clone(plan.schema());
-        Self { schema, columns, ..*self }.with_count(count)
+        Self {
+            schema,
+            columns,
+            ..*self
+        }
+        .with_count(count)
     }
 
     pub fn to_estimate(&self) -> Estimate {
         if !self.is_founded {
             let columns = vec![Default::default(); self.columns.len()];
-            return Estimate { columns, ..Estimate::default() };
+            return Estimate {
+                columns,
+                ..Estimate::default()
+            };
         }
         Estimate {
             rows: Some(self.count.round() as u64),
             bytes: Some((self.count * self.width()) as u64),
-            columns: self.columns.iter().map(|values| values.to_estimate(self.count)).collect(),
+            columns: self
+                .columns
+                .iter()
+                .map(|values| values.to_estimate(self.count))
+                .collect(),
         }
     }
 }
@@ -142,14 +159,18 @@ impl Optimizer<'_> {
                 input.reshaped(plan, columns, count)
             }
             (LogicalPlan::Limit(limit), _) => match limit.get_fetch_type() {
-                Ok(FetchType::Literal(Some(fetch))) if (fetch as f64) < input.count => input.with_count(fetch as f64),
+                Ok(FetchType::Literal(Some(fetch))) if (fetch as f64) < input.count => {
+                    input.with_count(fetch as f64)
+                }
                 _ => input,
             },
             (LogicalPlan::Sort(_) | LogicalPlan::Window(_), _) => {
                 input.work += 10.0 * input.count;
                 input.reshaped(plan, input.columns.clone(), input.count)
             }
-            (LogicalPlan::Unnest(_), _) => input.reshaped(plan, Vec::new(), input.count * UNNESTED_ROWS),
+            (LogicalPlan::Unnest(_), _) => {
+                input.reshaped(plan, Vec::new(), input.count * UNNESTED_ROWS)
+            }
             (LogicalPlan::Extension(_) | LogicalPlan::SubqueryAlias(_), _) => {
                 input.reshaped(plan, input.columns.clone(), input.count)
             }
@@ -167,17 +188,23 @@ impl Optimizer<'_> {
         };
         match plan {
             LogicalPlan::TableScan(scan) => self.guess_scan(scan, none),
-            LogicalPlan::Values(values) => none.reshaped(plan, Vec::new(), values.values.len() as f64),
+            LogicalPlan::Values(values) => {
+                none.reshaped(plan, Vec::new(), values.values.len() as f64)
+            }
             _ => none.reshaped(plan, Vec::new(), 1.0),
         }
     }
 
     fn guess_scan(&self, scan: &TableScan, mut rows: Rows) -> Rows {
         let estimate = self.tables.estimate(scan);
-        let count = estimate.rows.map_or(UNKNOWN_ROWS, |rows| rows.max(1) as f64);
+        let count = estimate
+            .rows
+            .map_or(UNKNOWN_ROWS, |rows| rows.max(1) as f64);
         let fields = scan.projected_schema.fields().iter().enumerate();
         rows.columns = fields
-            .map(|(index, field)| Values::of_table(field.data_type(), estimate.columns.get(index), count))
+            .map(|(index, field)| {
+                Values::of_table(field.data_type(), estimate.columns.get(index), count)
+            })
             .collect();
         rows.is_founded = estimate.rows.is_some();
         rows.work = count * (1.0 + rows.width() / 32.0);

@@ -20,7 +20,10 @@ impl Rows {
     pub fn filtered(mut self, condition: &Expr) -> Self {
         let (domains, others) = self.by_column(condition);
         let mut count = self.count;
-        count *= others.iter().map(|term| self.term_share(term)).product::<f64>();
+        count *= others
+            .iter()
+            .map(|term| self.term_share(term))
+            .product::<f64>();
         for (column, domain) in domains {
             count *= self.columns[column].narrow(&domain);
         }
@@ -29,8 +32,12 @@ impl Rows {
 
     pub fn share(&self, condition: &Expr) -> f64 {
         let (domains, others) = self.by_column(condition);
-        let simple = domains.iter().map(|(column, domain)| self.columns[*column].clone().narrow(domain));
-        simple.chain(others.iter().map(|term| self.term_share(term))).product()
+        let simple = domains
+            .iter()
+            .map(|(column, domain)| self.columns[*column].clone().narrow(domain));
+        simple
+            .chain(others.iter().map(|term| self.term_share(term)))
+            .product()
     }
 
     /// The terms on each single column as one domain, since they are not independent, and the others.
@@ -51,7 +58,11 @@ impl Rows {
     fn term_share(&self, term: &Expr) -> f64 {
         let one_of = |value: &Expr| {
             let values = self.values(value);
-            if values.has_distinct { 1.0 / values.spread.distinct } else { EQUAL }
+            if values.has_distinct {
+                1.0 / values.spread.distinct
+            } else {
+                EQUAL
+            }
         };
         let negated = |is_negated: bool, share: f64| if is_negated { 1.0 - share } else { share };
         match term {
@@ -60,12 +71,17 @@ impl Rows {
                     let (left, right) = (self.share(left), self.share(right));
                     left + right - left * right
                 }
-                Operator::Eq | Operator::IsNotDistinctFrom => one_of(left).min(one_of(right)).max(1e-4),
+                Operator::Eq | Operator::IsNotDistinctFrom => {
+                    one_of(left).min(one_of(right)).max(1e-4)
+                }
                 Operator::NotEq | Operator::IsDistinctFrom => 1.0 - EQUAL,
                 _ => OTHER,
             },
             Expr::Not(inner) => (1.0 - self.share(inner)).max(EQUAL),
-            Expr::InList(list) => negated(list.negated, (one_of(&list.expr) * list.list.len() as f64).min(0.5)),
+            Expr::InList(list) => negated(
+                list.negated,
+                (one_of(&list.expr) * list.list.len() as f64).min(0.5),
+            ),
             Expr::Like(like) => negated(like.negated, MATCHING),
             Expr::IsNull(_) => MATCHING,
             Expr::IsNotNull(_) | Expr::Literal(..) => 1.0,
@@ -78,14 +94,26 @@ impl Values {
     /// Leaves the values in the domain, and returns their share of the rows.
     fn narrow(&mut self, domain: &Domain) -> f64 {
         let is_known = self.has_distinct || self.bounds().is_some();
-        let one_value = if is_known { 1.0 / self.spread.distinct } else { EQUAL.max(1.0 / self.spread.distinct) };
+        let one_value = if is_known {
+            1.0 / self.spread.distinct
+        } else {
+            EQUAL.max(1.0 / self.spread.distinct)
+        };
         let of_values = match (domain.values(), domain.other_values().values()) {
             (Some(values), _) => values.len() as f64 * one_value,
             (_, Some(others)) => (1.0 - others.len() as f64 * one_value).max(one_value),
-            _ => domain.ranges().iter().map(|range| self.range_share(range).max(one_value)).sum(),
+            _ => domain
+                .ranges()
+                .iter()
+                .map(|range| self.range_share(range).max(one_value))
+                .sum(),
         };
         let of_values = of_values.min(1.0);
-        let nulls = if self.has_nulls { self.spread.nulls } else { self.spread.nulls.max(0.01) };
+        let nulls = if self.has_nulls {
+            self.spread.nulls
+        } else {
+            self.spread.nulls.max(0.01)
+        };
         let of_nulls = if domain.null_passes() { nulls } else { 0.0 };
         let share = of_values * (1.0 - self.spread.nulls) + of_nulls;
 
@@ -96,17 +124,29 @@ impl Values {
             self.min = self.min.take().max(Some(low.clone()));
         }
         if let Some(high) = domain.ranges().last().and_then(|range| value(&range.high)) {
-            self.max = Some(self.max.take().map_or(high.clone(), |max| max.min(high.clone())));
+            self.max = Some(
+                self.max
+                    .take()
+                    .map_or(high.clone(), |max| max.min(high.clone())),
+            );
         }
         share.min(1.0)
     }
 
     fn range_share(&self, range: &Range) -> f64 {
         let Some((min, max)) = self.bounds() else {
-            return if range.as_point().is_some() { 0.0 } else { OTHER };
+            return if range.as_point().is_some() {
+                0.0
+            } else {
+                OTHER
+            };
         };
         let end = |bound: &Bound<Value>, inward: f64| {
-            let step = if matches!(bound, Bound::Excluded(_)) { inward } else { 0.0 };
+            let step = if matches!(bound, Bound::Excluded(_)) {
+                inward
+            } else {
+                0.0
+            };
             Some(number(value(bound)?)? + step)
         };
         let low = end(&range.low, 1.0).map_or(min, |low| low.max(min));

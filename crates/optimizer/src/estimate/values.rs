@@ -49,16 +49,25 @@ impl Spread {
 
     /// How many different combinations of these columns there are in so many rows.
     pub fn combinations(columns: &[Self], rows: f64) -> f64 {
-        let by_table = columns.iter().into_group_map_by(|column| column.table_rows as u64);
+        let by_table = columns
+            .iter()
+            .into_group_map_by(|column| column.table_rows as u64);
         let of_table = |columns: &Vec<&Self>| {
             let product: f64 = columns.iter().map(|column| column.distinct).product();
             let rows_left = columns.iter().map(|column| column.rows_left);
             product.min(rows_left.fold(1.0, f64::max))
         };
-        let possible: f64 = by_table.values().map(of_table).sorted_by(f64::total_cmp).product();
+        let possible: f64 = by_table
+            .values()
+            .map(of_table)
+            .sorted_by(f64::total_cmp)
+            .product();
         let possible = possible.min(super::MOST_ROWS);
         let met_by_chance = possible * -(-rows / possible).exp_m1();
-        let at_least = columns.iter().map(|column| column.distinct).fold(1.0, f64::max);
+        let at_least = columns
+            .iter()
+            .map(|column| column.distinct)
+            .fold(1.0, f64::max);
         met_by_chance.max(at_least).min(rows)
     }
 }
@@ -146,7 +155,11 @@ impl Values {
 
     pub fn to_estimate(&self, rows: f64) -> ColumnEstimate {
         let whole = |amount: f64| amount.round() as u64;
-        let distinct = if self.spread.nulls < 1.0 { self.spread.distinct } else { 0.0 };
+        let distinct = if self.spread.nulls < 1.0 {
+            self.spread.distinct
+        } else {
+            0.0
+        };
         ColumnEstimate {
             min: self.min.clone(),
             max: self.max.clone(),

@@ -23,10 +23,18 @@ struct Tests {
 impl Tests {
     fn add(&mut self, term: &Term) {
         let (expr, can_fail) = match term {
-            Term::Equality(one, other) => (one.expr.clone().eq(other.expr.clone()), one.can_fail || other.can_fail),
+            Term::Equality(one, other) => (
+                one.expr.clone().eq(other.expr.clone()),
+                one.can_fail || other.can_fail,
+            ),
             Term::Other(term) => (term.expr.clone(), term.can_fail),
         };
-        if can_fail { &mut self.fallible } else { &mut self.harmless }.push(expr);
+        if can_fail {
+            &mut self.fallible
+        } else {
+            &mut self.harmless
+        }
+        .push(expr);
     }
 
     fn above(self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -43,8 +51,13 @@ impl Graph {
         let mut tests = Tests::default();
         let Some((left, right)) = &tree.inputs else {
             let relation = &self.region.relations[tree.set.trailing_zeros() as usize];
-            let own = |term: &&Term| relation.attachment.is_none() && covers(tree.set, term.needs());
-            self.region.terms.iter().filter(own).for_each(|term| tests.add(term));
+            let own =
+                |term: &&Term| relation.attachment.is_none() && covers(tree.set, term.needs());
+            self.region
+                .terms
+                .iter()
+                .filter(own)
+                .for_each(|term| tests.add(term));
             return tests.above(relation.plan.clone());
         };
         let (first, second) = (self.plan(left)?, self.plan(right)?);
@@ -54,7 +67,9 @@ impl Graph {
             return tests.above(join_like(&attachment.join, first, second)?);
         }
         let classes = self.classes.iter();
-        let mut keys: Vec<_> = classes.flat_map(|class| class.keys(left.set, right.set)).collect();
+        let mut keys: Vec<_> = classes
+            .flat_map(|class| class.keys(left.set, right.set))
+            .collect();
         for term in terms {
             match as_key(term, left.set, right.set) {
                 Some((one, other)) => keys.push((one.clone(), other.clone())),
@@ -81,15 +96,26 @@ impl Class {
         let not_yet_equal = |side: Set| {
             let values = self.values.iter().filter(|value| covers(side, value.needs));
             // An earlier join of two relations has made all their values equal.
-            let count = if (self.set & side).is_power_of_two() { usize::MAX } else { 1 };
-            values.take(count).map(|value| value.expr.clone()).collect_vec()
+            let count = if (self.set & side).is_power_of_two() {
+                usize::MAX
+            } else {
+                1
+            };
+            values
+                .take(count)
+                .map(|value| value.expr.clone())
+                .collect_vec()
         };
         let (left, right) = (not_yet_equal(left), not_yet_equal(right));
         let (Some(first_left), Some(first_right)) = (left.first(), right.first()) else {
             return Vec::new();
         };
-        let of_left = left.iter().map(|value| (value.clone(), first_right.clone()));
-        let of_right = right[1..].iter().map(|value| (first_left.clone(), value.clone()));
+        let of_left = left
+            .iter()
+            .map(|value| (value.clone(), first_right.clone()));
+        let of_right = right[1..]
+            .iter()
+            .map(|value| (first_left.clone(), value.clone()));
         of_left.chain(of_right).collect()
     }
 }

@@ -61,17 +61,39 @@ impl Graph {
         }
         let pair = |one: &Expr, other: &Expr| (all.values(one).spread, all.values(other).spread);
         let links = region.terms.iter().map(|term| match term {
-            Term::Equality(one, other) => Link { keys: vec![pair(&one.expr, &other.expr)], share: 1.0 },
-            Term::Other(term) => Link { keys: Vec::new(), share: all.share(&term.expr) },
-        });
-        let attached = region.relations.iter().map(|relation| match &relation.attachment {
-            Some(Attachment { join, .. }) => Link {
-                keys: join.on.iter().map(|(one, other)| pair(one, other)).collect(),
-                share: join.filter.as_ref().map_or(1.0, |condition| all.share(condition)),
+            Term::Equality(one, other) => Link {
+                keys: vec![pair(&one.expr, &other.expr)],
+                share: 1.0,
             },
-            None => Link::default(),
+            Term::Other(term) => Link {
+                keys: Vec::new(),
+                share: all.share(&term.expr),
+            },
         });
-        Self { links: links.collect(), attached: attached.collect(), region, classes, relations }
+        let attached = region
+            .relations
+            .iter()
+            .map(|relation| match &relation.attachment {
+                Some(Attachment { join, .. }) => Link {
+                    keys: join
+                        .on
+                        .iter()
+                        .map(|(one, other)| pair(one, other))
+                        .collect(),
+                    share: join
+                        .filter
+                        .as_ref()
+                        .map_or(1.0, |condition| all.share(condition)),
+                },
+                None => Link::default(),
+            });
+        Self {
+            links: links.collect(),
+            attached: attached.collect(),
+            region,
+            classes,
+            relations,
+        }
     }
 
     pub fn leaves(&self) -> impl Iterator<Item = Tree> {
@@ -82,8 +104,17 @@ impl Graph {
                 Some(rows.values(&value.expr).spread)
             };
             let spreads = self.classes.iter().map(spread).collect();
-            let size = Size { rows: rows.count, width: rows.width(), spreads };
-            Tree { set, cost: rows.work, size: Rc::new(size), inputs: None }
+            let size = Size {
+                rows: rows.count,
+                width: rows.width(),
+                spreads,
+            };
+            Tree {
+                set,
+                cost: rows.work,
+                size: Rc::new(size),
+                inputs: None,
+            }
         })
     }
 
@@ -95,7 +126,8 @@ impl Graph {
 
     /// The terms that can first be tested in a join of these.
     pub fn terms_at(&self, left: Set, right: Set) -> impl Iterator<Item = (usize, &Term)> {
-        let was_tested = move |side: Set, needs| covers(side, needs) && self.attachment(side).is_none();
+        let was_tested =
+            move |side: Set, needs| covers(side, needs) && self.attachment(side).is_none();
         let terms = self.region.terms.iter().enumerate();
         terms.filter(move |(_, term)| {
             let needs = term.needs();
@@ -119,7 +151,9 @@ impl Graph {
         }
         let spans = |class: &Class| class.set & left != 0 && class.set & right != 0;
         self.classes.iter().any(spans)
-            || self.terms_at(left, right).any(|(_, term)| as_key(term, left, right).is_some())
+            || self
+                .terms_at(left, right)
+                .any(|(_, term)| as_key(term, left, right).is_some())
     }
 
     fn keys(&self, left: &Tree, right: &Tree) -> Vec<Side> {
@@ -145,7 +179,9 @@ impl Graph {
         };
         let merged = |spreads: (&Option<Spread>, &Option<Spread>)| match (*spreads.0, *spreads.1) {
             // The larger table is the one that shares several columns with others.
-            (Some(one), Some(other)) if one.table_rows >= other.table_rows => Some(one.equal_to(other)),
+            (Some(one), Some(other)) if one.table_rows >= other.table_rows => {
+                Some(one.equal_to(other))
+            }
             (Some(one), Some(other)) => Some(other.equal_to(one)),
             (one, other) => one.or(other),
         };
@@ -154,7 +190,9 @@ impl Graph {
             rows,
             // Keys are dropped once they are used.
             width: one.width.max(other.width) + one.width.min(other.width) / 2.0,
-            spreads: spreads.map(|spread| spread.map(|spread| spread.within(rows))).collect(),
+            spreads: spreads
+                .map(|spread| spread.map(|spread| spread.within(rows)))
+                .collect(),
         }
     }
 
@@ -201,8 +239,11 @@ fn take_classes(region: &mut Region) -> Vec<Class> {
         if !is_free(one) || !is_free(other) {
             return true;
         }
-        let has = |values: &[Operand], value: &Operand| values.iter().any(|held| held.expr == value.expr);
-        let touched = classes.extract_if(.., |class| has(&class.values, one) || has(&class.values, other));
+        let has =
+            |values: &[Operand], value: &Operand| values.iter().any(|held| held.expr == value.expr);
+        let touched = classes.extract_if(.., |class| {
+            has(&class.values, one) || has(&class.values, other)
+        });
         let mut values: Vec<_> = touched.flat_map(|class| class.values).collect();
         for value in [one, other] {
             if !has(&values, value) {

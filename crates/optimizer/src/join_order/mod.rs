@@ -26,7 +26,9 @@ type Set = u64;
 
 fn members(set: Set) -> impl Iterator<Item = usize> + Clone {
     let rests = std::iter::successors(Some(set), |rest| Some(rest & rest.wrapping_sub(1)));
-    rests.take_while(|rest| *rest != 0).map(|rest| rest.trailing_zeros() as usize)
+    rests
+        .take_while(|rest| *rest != 0)
+        .map(|rest| rest.trailing_zeros() as usize)
 }
 
 fn covers(set: Set, part: Set) -> bool {
@@ -44,19 +46,30 @@ impl Optimizer<'_> {
             }
         }
         let search = |region: Region| {
-            let rows = region.relations.iter().map(|relation| self.guess(&relation.plan));
+            let rows = region
+                .relations
+                .iter()
+                .map(|relation| self.guess(&relation.plan));
             let rows = rows.collect();
             let graph = Graph::new(region, rows);
             (search::cheapest(&graph), graph)
         };
         let relations = region.relations.len();
         let (mut tree, mut graph) = search(region);
-        let mut tries = if self.switches.semi_join_to_inner { MAX_SEMI_JOINS_TRIED } else { 0 };
+        let mut tries = if self.switches.semi_join_to_inner {
+            MAX_SEMI_JOINS_TRIED
+        } else {
+            0
+        };
         for index in 0..relations {
-            if tries > 0 && let Some(region) = graph.region.with_inner_join(index)? {
+            if tries > 0
+                && let Some(region) = graph.region.with_inner_join(index)?
+            {
                 tries -= 1;
                 if let (Some(other), other_graph) = search(region)
-                    && tree.as_ref().is_none_or(|tree| other.cost < CLEAR_GAIN * tree.cost)
+                    && tree
+                        .as_ref()
+                        .is_none_or(|tree| other.cost < CLEAR_GAIN * tree.cost)
                 {
                     (tree, graph) = (Some(other), other_graph);
                 }

@@ -83,20 +83,26 @@ impl Region {
     /// Adds at most `room` relations.
     fn add(&mut self, plan: &LogicalPlan, room: usize) -> Result<Part> {
         match plan {
-            _ if room < 2 || !is_join(plan) => Ok((self.add_relation(plan, None), Definitions::new())),
+            _ if room < 2 || !is_join(plan) => {
+                Ok((self.add_relation(plan, None), Definitions::new()))
+            }
             LogicalPlan::Projection(projection) => {
                 let (set, names) = self.add(&projection.input, room)?;
-                let renamed = assignments(projection).map(|(name, value)| Ok((name, substitute(value, &names)?)));
+                let renamed = assignments(projection)
+                    .map(|(name, value)| Ok((name, substitute(value, &names)?)));
                 Ok((set, renamed.collect::<Result<_>>()?))
             }
             LogicalPlan::Filter(filter) => {
                 let part = self.add(&filter.input, room)?;
                 for term in split_conjunction(&filter.predicate) {
-                    self.terms.push(Term::Other(self.operand(term, plan.schema(), &part)?));
+                    self.terms
+                        .push(Term::Other(self.operand(term, plan.schema(), &part)?));
                 }
                 Ok(part)
             }
-            LogicalPlan::Join(join) if join.join_type == JoinType::Inner => self.add_inner(join, room),
+            LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
+                self.add_inner(join, room)
+            }
             LogicalPlan::Join(join) => self.add_attached(&leftward(join), room),
             _ => Ok((self.add_relation(plan, None), Definitions::new())),
         }
@@ -113,7 +119,8 @@ impl Region {
         left.0 |= right.0;
         left.1.extend(right.1);
         for term in other_terms(join) {
-            self.terms.push(Term::Other(self.operand(term, &join.schema, &left)?));
+            self.terms
+                .push(Term::Other(self.operand(term, &join.schema, &left)?));
         }
         Ok(left)
     }
@@ -139,27 +146,43 @@ impl Region {
             self.has_ambiguous_name |= is_taken;
             self.owners.insert(column, index);
         }
-        self.relations.push(Relation { plan: plan.clone(), attachment });
+        self.relations.push(Relation {
+            plan: plan.clone(),
+            attachment,
+        });
         1 << index
     }
 
     fn operand(&self, written: &Expr, schema: &DFSchema, (scope, names): &Part) -> Result<Operand> {
         let (expr, can_fail) = (substitute(written, names)?, can_fail(written, schema));
-        let owners = expr.column_refs().into_iter().filter_map(|column| self.owners.get(column));
+        let owners = expr
+            .column_refs()
+            .into_iter()
+            .filter_map(|column| self.owners.get(column));
         let read = owners.fold(0, |set, index| set | 1 << index);
         let needs = if can_fail || read == 0 { *scope } else { read };
-        Ok(Operand { expr, needs, can_fail })
+        Ok(Operand {
+            expr,
+            needs,
+            can_fail,
+        })
     }
 
     /// The same with a semi-join as an inner join of its distinct keys, if it is that simple.
     pub fn with_inner_join(&self, index: usize) -> Result<Option<Self>> {
-        let Relation { plan, attachment: Some(Attachment { join, .. }) } = &self.relations[index] else {
+        let Relation {
+            plan,
+            attachment: Some(Attachment { join, .. }),
+        } = &self.relations[index]
+        else {
             return Ok(None);
         };
         let is_plain = |(outer, inner): &(Expr, Expr)| {
             outer.try_as_col().is_some()
                 && inner.try_as_col().is_some()
-                && inner.get_type(plan.schema()).is_ok_and(|layout| KeyFilter::supports(&layout))
+                && inner
+                    .get_type(plan.schema())
+                    .is_ok_and(|layout| KeyFilter::supports(&layout))
         };
         if join.join_type != JoinType::LeftSemi
             || join.null_equality != NullEquality::NullEqualsNothing
@@ -177,7 +200,9 @@ impl Region {
         };
         let column = |key| self.operand(key, plan.schema(), &(0, Definitions::new()));
         for (outer, inner) in &join.on {
-            region.terms.push(Term::Equality(column(outer)?, column(inner)?));
+            region
+                .terms
+                .push(Term::Equality(column(outer)?, column(inner)?));
         }
         Ok(Some(region))
     }
@@ -188,7 +213,8 @@ fn is_join(plan: &LogicalPlan) -> bool {
     use JoinType::{Inner, Left, LeftAnti, LeftSemi, Right, RightAnti, RightSemi};
     match plan {
         LogicalPlan::Projection(projection) => {
-            assignments(projection).all(|(_, value)| value.try_as_col().is_some()) && is_join(&projection.input)
+            assignments(projection).all(|(_, value)| value.try_as_col().is_some())
+                && is_join(&projection.input)
         }
         LogicalPlan::Filter(filter) => !filter.predicate.is_volatile() && is_join(&filter.input),
         LogicalPlan::Join(join) => {
@@ -208,13 +234,20 @@ fn is_join(plan: &LogicalPlan) -> bool {
 
 /// The join with the side that it keeps on the left.
 fn leftward(join: &Join) -> Join {
-    if matches!(join.join_type, JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti) {
+    if matches!(
+        join.join_type,
+        JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti
+    ) {
         return join.clone();
     }
     Join {
         left: Arc::clone(&join.right),
         right: Arc::clone(&join.left),
-        on: join.on.iter().map(|(left, right)| (right.clone(), left.clone())).collect(),
+        on: join
+            .on
+            .iter()
+            .map(|(left, right)| (right.clone(), left.clone()))
+            .collect(),
         join_type: join.join_type.swap(),
         ..join.clone()
     }

@@ -14,7 +14,12 @@ const REDUCING: f64 = 0.9;
 
 pub(super) fn cheapest(graph: &Graph) -> Option<Rc<Tree>> {
     // Sorted, so that the order in which they were written makes no difference.
-    let by_size = |a: &Tree, b: &Tree| b.size.rows.total_cmp(&a.size.rows).then(b.cost.total_cmp(&a.cost));
+    let by_size = |a: &Tree, b: &Tree| {
+        b.size
+            .rows
+            .total_cmp(&a.size.rows)
+            .then(b.cost.total_cmp(&a.cost))
+    };
     let mut parts: Vec<_> = graph.leaves().sorted_by(by_size).map(Rc::new).collect();
     loop {
         if parts.len() <= MAX_EXHAUSTIVE
@@ -24,7 +29,10 @@ pub(super) fn cheapest(graph: &Graph) -> Option<Rc<Tree>> {
         }
         let joined = best_pair(graph, &parts)?;
         parts.retain(|part| part.set & joined.set == 0);
-        parts.insert(parts.partition_point(|part| by_size(part, &joined).is_lt()), Rc::new(joined));
+        parts.insert(
+            parts.partition_point(|part| by_size(part, &joined).is_lt()),
+            Rc::new(joined),
+        );
     }
 }
 
@@ -36,7 +44,9 @@ fn exhaustive(graph: &Graph, parts: &[Rc<Tree>]) -> Option<Rc<Tree>> {
             continue;
         }
         let mut found: Option<Tree> = None;
-        let halves = std::iter::successors(Some(subset), |half| Some((half - 1) & subset).filter(|half| *half > 0));
+        let halves = std::iter::successors(Some(subset), |half| {
+            Some((half - 1) & subset).filter(|half| *half > 0)
+        });
         for half in halves.skip(1) {
             let (Some(left), Some(right)) = (&best[half], &best[subset ^ half]) else {
                 continue;
@@ -52,7 +62,12 @@ fn exhaustive(graph: &Graph, parts: &[Rc<Tree>]) -> Option<Rc<Tree>> {
             let cost = graph.cost(left, right, &size);
             if found.as_ref().is_none_or(|tree| cost < tree.cost) {
                 let inputs = Some((Rc::clone(left), Rc::clone(right)));
-                found = Some(Tree { set: left.set | right.set, cost, size, inputs });
+                found = Some(Tree {
+                    set: left.set | right.set,
+                    cost,
+                    size,
+                    inputs,
+                });
             }
         }
         best[subset] = found.map(Rc::new);
@@ -62,16 +77,31 @@ fn exhaustive(graph: &Graph, parts: &[Rc<Tree>]) -> Option<Rc<Tree>> {
 
 /// The join that drops the largest share of its rows or, if none drops any, the smallest.
 fn best_pair(graph: &Graph, parts: &[Rc<Tree>]) -> Option<Tree> {
-    let pairs = parts.iter().tuple_combinations().flat_map(|(a, b)| [(a, b), (b, a)]);
-    let possible = pairs.filter_map(|(left, right)| Some((graph.connection(left.set, right.set)?, left, right)));
+    let pairs = parts
+        .iter()
+        .tuple_combinations()
+        .flat_map(|(a, b)| [(a, b), (b, a)]);
+    let possible = pairs
+        .filter_map(|(left, right)| Some((graph.connection(left.set, right.set)?, left, right)));
     let candidates = possible.max_set_by_key(|(is_connected, ..)| *is_connected);
     let joined = candidates.into_iter().map(|(_, left, right)| {
         let size = graph.size(left, right);
         let share = (size.rows / left.size.rows.max(right.size.rows)).min(REDUCING);
         let cost = graph.cost(left, right, &size);
         let inputs = Some((Rc::clone(left), Rc::clone(right)));
-        (share, Tree { set: left.set | right.set, cost, size: Rc::new(size), inputs })
+        (
+            share,
+            Tree {
+                set: left.set | right.set,
+                cost,
+                size: Rc::new(size),
+                inputs,
+            },
+        )
     });
-    let best = joined.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.size.rows.total_cmp(&b.1.size.rows)));
+    let best = joined.min_by(|a, b| {
+        a.0.total_cmp(&b.0)
+            .then(a.1.size.rows.total_cmp(&b.1.size.rows))
+    });
     best.map(|(_, tree)| tree)
 }

@@ -52,8 +52,14 @@ type Replacements = HashMap<*const LogicalPlan, LogicalPlan>;
 
 impl Optimizer<'_> {
     pub(crate) fn share(&self, main: LogicalPlan) -> Result<Plans> {
-        let mut plans = Plans { shared: Vec::new(), main };
-        while self.switches.sharing && plans.shared.len() < MAX_SHARED && self.share_largest(&mut plans)? {}
+        let mut plans = Plans {
+            shared: Vec::new(),
+            main,
+        };
+        while self.switches.sharing
+            && plans.shared.len() < MAX_SHARED
+            && self.share_largest(&mut plans)?
+        {}
         Ok(plans)
     }
 
@@ -77,7 +83,10 @@ impl Optimizer<'_> {
         let Some((position, (shared, replacements))) = found else {
             return Ok(false);
         };
-        let replaced: Vec<_> = all.iter().map(|plan| replace(plan, &replacements)).try_collect()?;
+        let replaced: Vec<_> = all
+            .iter()
+            .map(|plan| replace(plan, &replacements))
+            .try_collect()?;
         for (plan, replaced) in all.into_iter().zip(replaced) {
             if let Some(replaced) = replaced {
                 *plan = replaced;
@@ -100,7 +109,12 @@ impl Optimizer<'_> {
                     fused.copies.push((other, columns));
                 }
             }
-            let mut layouts = fused.plan.schema().fields().iter().map(|field| field.data_type());
+            let mut layouts = fused
+                .plan
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.data_type());
             if fused.copies.len() > 1 && layouts.all(|layout| kept_as(layout).is_some()) {
                 let (rows, copies) = (self.guess(first.plan), fused.copies.len() as f64);
                 let keeping = KEEPING_COST * weight(rows.count, rows.width()) * (copies + 1.0);
@@ -116,11 +130,21 @@ impl Optimizer<'_> {
     fn keep(&self, fused: Fused<'_>, number: usize) -> Result<(LogicalPlan, Replacements)> {
         let estimate = self.guess(&fused.plan).to_estimate();
         let schema = Arc::clone(fused.plan.schema());
-        let layouts: Vec<_> = schema.fields().iter().filter_map(|field| kept_as(field.data_type())).collect();
+        let layouts: Vec<_> = schema
+            .fields()
+            .iter()
+            .filter_map(|field| kept_as(field.data_type()))
+            .collect();
         let mut replacements = Replacements::new();
         for (copy, columns) in fused.copies {
             let fields = schema.fields().iter().zip(&layouts);
-            let fields = fields.map(|(field, layout)| Field::new(self.new_column(stem(field.name())).name, layout.clone(), true));
+            let fields = fields.map(|(field, layout)| {
+                Field::new(
+                    self.new_column(stem(field.name())).name,
+                    layout.clone(),
+                    true,
+                )
+            });
             let table = Arc::new(Schema::new(fields.collect_vec()));
             let source = self.tables.shared(number, table, estimate.clone())?;
             let scan = LogicalPlan::TableScan(TableScanBuilder::new("shared", source).build()?);
@@ -128,21 +152,38 @@ impl Optimizer<'_> {
             for (name, column) in copy.plan.schema().columns().into_iter().zip(columns) {
                 let index = schema.index_of_column(&column)?;
                 let kept = Expr::Column(Column::from(scan.schema().qualified_field(index)));
-                values.push((name, kept.cast_to(schema.field(index).data_type(), scan.schema())?));
+                values.push((
+                    name,
+                    kept.cast_to(schema.field(index).data_type(), scan.schema())?,
+                ));
             }
             replacements.insert(copy.plan, project(scan, values)?);
         }
-        let kept = schema.columns().into_iter().zip(schema.fields()).zip(layouts).map(|((name, field), layout)| {
-            let value = Expr::Column(name.clone());
-            (name, if *field.data_type() == layout { value } else { cast(value, layout) })
-        });
+        let kept = schema
+            .columns()
+            .into_iter()
+            .zip(schema.fields())
+            .zip(layouts)
+            .map(|((name, field), layout)| {
+                let value = Expr::Column(name.clone());
+                (
+                    name,
+                    if *field.data_type() == layout {
+                        value
+                    } else {
+                        cast(value, layout)
+                    },
+                )
+            });
         Ok((project(fused.plan, kept)?, replacements))
     }
 }
 
 /// A readable start for a name, of which the rest is made up.
 fn stem(name: &str) -> &str {
-    let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    let is_plain = name
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || letter == '_');
     if is_plain { name } else { "value" }
 }
 
@@ -155,8 +196,16 @@ fn kept_as(layout: &DataType) -> Option<DataType> {
 }
 
 /// Returns the plan's shape and size, and whether it reads all of its input.
-fn collect<'a>(plan: &'a LogicalPlan, within: usize, found: &mut Vec<Candidate<'a>>) -> (u64, usize, bool) {
-    let inputs = plan.inputs().into_iter().map(|input| collect(input, within, found)).collect_vec();
+fn collect<'a>(
+    plan: &'a LogicalPlan,
+    within: usize,
+    found: &mut Vec<Candidate<'a>>,
+) -> (u64, usize, bool) {
+    let inputs = plan
+        .inputs()
+        .into_iter()
+        .map(|input| collect(input, within, found))
+        .collect_vec();
     // Projections differ from copy to copy, by the columns that each needs.
     if let (LogicalPlan::Projection(_), [input]) = (plan, &inputs[..]) {
         return *input;
@@ -166,14 +215,22 @@ fn collect<'a>(plan: &'a LogicalPlan, within: usize, found: &mut Vec<Candidate<'
     if let LogicalPlan::TableScan(scan) = plan {
         scan.table_name.hash(&mut shape);
     }
-    let (shape, nodes) = (shape.finish(), 1 + inputs.iter().map(|input| input.1).sum::<usize>());
+    let (shape, nodes) = (
+        shape.finish(),
+        1 + inputs.iter().map(|input| input.1).sum::<usize>(),
+    );
     let reads_all = match plan {
         LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => true,
         LogicalPlan::Filter(_) => inputs.iter().all(|input| input.2),
         _ => false,
     };
     if reads_all && !plan.schema().fields().is_empty() {
-        found.push(Candidate { plan, within, shape, nodes });
+        found.push(Candidate {
+            plan,
+            within,
+            shape,
+            nodes,
+        });
     }
     (shape, nodes, reads_all)
 }

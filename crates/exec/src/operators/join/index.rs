@@ -19,9 +19,15 @@ pub(super) struct Index {
 }
 
 enum FirstRows {
-    ByPosition { least: i64, rows: Vec<u32> },
+    ByPosition {
+        least: i64,
+        rows: Vec<u32>,
+    },
     /// A slot has half of a key's hash, and its first row. A taken slot sends a key to the next.
-    ByHash { keys: Keys, slots: Vec<u64> },
+    ByHash {
+        keys: Keys,
+        slots: Vec<u64>,
+    },
 }
 
 impl Index {
@@ -39,7 +45,10 @@ impl Index {
         if let Some((words, least, positions)) = dense(&keys) {
             let mut first = vec![NO_ROW; positions];
             for row in rows {
-                link(row, std::mem::replace(&mut first[words[row].abs_diff(least) as usize], row as u32));
+                link(
+                    row,
+                    std::mem::replace(&mut first[words[row].abs_diff(least) as usize], row as u32),
+                );
             }
             let first = FirstRows::ByPosition { least, rows: first };
             return Self { first, next };
@@ -47,8 +56,13 @@ impl Index {
         let hashes = keys.hashes(0);
         let mut slots = vec![EMPTY_SLOT; (count * 2).next_power_of_two().max(1024)];
         for row in rows {
-            let slot = find(&slots, hashes[row], |other| keys.are_equal(row, &keys, other));
-            link(row, std::mem::replace(&mut slots[slot], hashes[row] & TAG | row as u64) as u32);
+            let slot = find(&slots, hashes[row], |other| {
+                keys.are_equal(row, &keys, other)
+            });
+            link(
+                row,
+                std::mem::replace(&mut slots[slot], hashes[row] & TAG | row as u64) as u32,
+            );
         }
         let first = FirstRows::ByHash { keys, slots };
         Self { first, next }
@@ -67,8 +81,17 @@ impl Index {
     pub fn first_rows(&self, wanted: &Keys) -> Vec<u32> {
         let mut found: Vec<u32> = match &self.first {
             FirstRows::ByPosition { least, rows } => {
-                let at = |word: &i64| rows.get(word.wrapping_sub(*least) as usize).copied().unwrap_or(NO_ROW);
-                let mut found: Vec<_> = wanted.as_words().unwrap_or_default().iter().map(at).collect();
+                let at = |word: &i64| {
+                    rows.get(word.wrapping_sub(*least) as usize)
+                        .copied()
+                        .unwrap_or(NO_ROW)
+                };
+                let mut found: Vec<_> = wanted
+                    .as_words()
+                    .unwrap_or_default()
+                    .iter()
+                    .map(at)
+                    .collect();
                 forget_nulls(&mut found, wanted.equal_nulls());
                 found
             }
@@ -77,8 +100,14 @@ impl Index {
                 // A pass of loads alone lets the processor wait for many of them at once.
                 let home = |hash: &u64| slots[*hash as usize & (slots.len() - 1)] as u32;
                 let mut found: Vec<_> = hashes.iter().map(home).collect();
-                for (row, first) in found.iter_mut().enumerate().filter(|(_, first)| **first != NO_ROW) {
-                    *first = slots[find(slots, hashes[row], |other| wanted.are_equal(row, keys, other))] as u32;
+                for (row, first) in found
+                    .iter_mut()
+                    .enumerate()
+                    .filter(|(_, first)| **first != NO_ROW)
+                {
+                    *first = slots[find(slots, hashes[row], |other| {
+                        wanted.are_equal(row, keys, other)
+                    })] as u32;
                 }
                 found
             }
@@ -90,7 +119,9 @@ impl Index {
 
 fn forget_nulls(found: &mut [u32], nulls: Option<&arrow::buffer::NullBuffer>) {
     if let Some(nulls) = nulls {
-        (!nulls.inner()).set_indices().for_each(|row| found[row] = NO_ROW);
+        (!nulls.inner())
+            .set_indices()
+            .for_each(|row| found[row] = NO_ROW);
     }
 }
 
@@ -111,10 +142,17 @@ fn find(slots: &[u64], hash: u64, is_key_of: impl Fn(usize) -> bool) -> usize {
 /// The keys, the least of them and the size of their range, if that is small.
 fn dense(keys: &Keys) -> Option<(&[i64], i64, usize)> {
     let words = keys.as_words().filter(|_| keys.equal_nulls().is_none())?;
-    let matchable = words.iter().enumerate().filter(|(row, _)| keys.can_match(*row));
+    let matchable = words
+        .iter()
+        .enumerate()
+        .filter(|(row, _)| keys.can_match(*row));
     let (least, greatest) = matchable.fold((i64::MAX, i64::MIN), |(least, greatest), (_, word)| {
         (least.min(*word), greatest.max(*word))
     });
     let span = usize::try_from(greatest.checked_sub(least)?).ok()?;
-    (span < FEW_POSITIONS.max(keys.rows * MAX_POSITIONS_PER_ROW)).then_some((words, least, span + 1))
+    (span < FEW_POSITIONS.max(keys.rows * MAX_POSITIONS_PER_ROW)).then_some((
+        words,
+        least,
+        span + 1,
+    ))
 }

@@ -48,7 +48,10 @@ impl Keys {
             if !null_matches {
                 keys.matchable = NullBuffer::union(keys.matchable.as_ref(), nulls.take().as_ref());
             }
-            keys.columns.push(Column { values: Values::new(array)?, nulls });
+            keys.columns.push(Column {
+                values: Values::new(array)?,
+                nulls,
+            });
         }
         Ok(keys)
     }
@@ -56,7 +59,12 @@ impl Keys {
     /// The keys as whole numbers, if that is all there is to them.
     pub fn as_words(&self) -> Option<&[i64]> {
         match &self.columns[..] {
-            [Column { values: Values::Words(words), .. }] => Some(words),
+            [
+                Column {
+                    values: Values::Words(words),
+                    ..
+                },
+            ] => Some(words),
             _ => None,
         }
     }
@@ -67,7 +75,9 @@ impl Keys {
     }
 
     pub fn can_match(&self, row: usize) -> bool {
-        self.matchable.as_ref().is_none_or(|rows| rows.is_valid(row))
+        self.matchable
+            .as_ref()
+            .is_none_or(|rows| rows.is_valid(row))
     }
 
     pub fn hashes(&self, seed: u64) -> Vec<u64> {
@@ -75,11 +85,15 @@ impl Keys {
         for column in &self.columns {
             match &column.values {
                 Values::Words(words) => column.add_to(&mut hashes, |row| words[row] as u64),
-                Values::Decimals(digits) => column.add_to(&mut hashes, |row| fold(digits[row] as u128)),
-                Values::Bytes(bytes) => column.add_to(&mut hashes, |row| match bytes.views()[row] {
-                    view if view as u32 <= INLINE_BYTES => fold(view),
-                    _ => XxHash64::oneshot(0, bytes.value(row)),
-                }),
+                Values::Decimals(digits) => {
+                    column.add_to(&mut hashes, |row| fold(digits[row] as u128))
+                }
+                Values::Bytes(bytes) => {
+                    column.add_to(&mut hashes, |row| match bytes.views()[row] {
+                        view if view as u32 <= INLINE_BYTES => fold(view),
+                        _ => XxHash64::oneshot(0, bytes.value(row)),
+                    })
+                }
             }
         }
         hashes
@@ -87,21 +101,26 @@ impl Keys {
 
     #[inline]
     pub fn are_equal(&self, row: usize, others: &Self, other_row: usize) -> bool {
-        self.columns.iter().zip(&others.columns).all(|(one, other)| {
-            let nulls = (one.is_null(row), other.is_null(other_row));
-            if nulls != (false, false) {
-                return nulls == (true, true);
-            }
-            match (&one.values, &other.values) {
-                (Values::Words(one), Values::Words(other)) => one[row] == other[other_row],
-                (Values::Decimals(one), Values::Decimals(other)) => one[row] == other[other_row],
-                (Values::Bytes(one), Values::Bytes(other)) => match one.views()[row] {
-                    view if view as u32 <= INLINE_BYTES => view == other.views()[other_row],
-                    _ => one.value(row) == other.value(other_row),
-                },
-                _ => false,
-            }
-        })
+        self.columns
+            .iter()
+            .zip(&others.columns)
+            .all(|(one, other)| {
+                let nulls = (one.is_null(row), other.is_null(other_row));
+                if nulls != (false, false) {
+                    return nulls == (true, true);
+                }
+                match (&one.values, &other.values) {
+                    (Values::Words(one), Values::Words(other)) => one[row] == other[other_row],
+                    (Values::Decimals(one), Values::Decimals(other)) => {
+                        one[row] == other[other_row]
+                    }
+                    (Values::Bytes(one), Values::Bytes(other)) => match one.views()[row] {
+                        view if view as u32 <= INLINE_BYTES => view == other.views()[other_row],
+                        _ => one.value(row) == other.value(other_row),
+                    },
+                    _ => false,
+                }
+            })
     }
 }
 
@@ -122,21 +141,46 @@ impl Values {
     fn new(array: &ArrayRef) -> Result<Self> {
         let layout = array.data_type();
         Ok(match layout {
-            DataType::Decimal128(..) => Self::Decimals(array.as_primitive::<Decimal128Type>().values().clone()),
+            DataType::Decimal128(..) => {
+                Self::Decimals(array.as_primitive::<Decimal128Type>().values().clone())
+            }
             DataType::Utf8View => Self::Bytes(array.as_string_view().clone().to_binary_view()),
             DataType::BinaryView => Self::Bytes(array.as_binary_view().clone()),
             _ if layout.is_floating() => {
                 // All NaNs are one key, and so are both zeros.
-                let bits = |number: &f64| if number.is_nan() { f64::NAN } else { number + 0.0 }.to_bits() as i64;
+                let bits = |number: &f64| {
+                    if number.is_nan() {
+                        f64::NAN
+                    } else {
+                        number + 0.0
+                    }
+                    .to_bits() as i64
+                };
                 let numbers = cast(array, &DataType::Float64)?;
-                Self::Words(numbers.as_primitive::<Float64Type>().values().iter().map(bits).collect())
+                Self::Words(
+                    numbers
+                        .as_primitive::<Float64Type>()
+                        .values()
+                        .iter()
+                        .map(bits)
+                        .collect(),
+                )
             }
             _ if layout.primitive_width() == Some(size_of::<i64>()) => {
                 let data = array.to_data();
-                Self::Words(ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len()))
+                Self::Words(ScalarBuffer::new(
+                    data.buffers()[0].clone(),
+                    data.offset(),
+                    data.len(),
+                ))
             }
             _ if layout.is_integer() || matches!(layout, DataType::Boolean | DataType::Date32) => {
-                Self::Words(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone())
+                Self::Words(
+                    cast(array, &DataType::Int64)?
+                        .as_primitive::<Int64Type>()
+                        .values()
+                        .clone(),
+                )
             }
             _ => {
                 let converter = RowConverter::new(vec![SortField::new(layout.clone())])?;

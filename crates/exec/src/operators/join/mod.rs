@@ -84,7 +84,10 @@ impl JoinExec {
     fn build(&self, run: &Arc<Run>, partition: usize, part: (u32, u32)) -> Building {
         let (run, filters) = (Arc::clone(run), self.filters.clone());
         let built = async move {
-            let batches = run.plan.left().execute(partition, Arc::clone(&run.context))?;
+            let batches = run
+                .plan
+                .left()
+                .execute(partition, Arc::clone(&run.context))?;
             let (built, keys) = match run.collect(batches.boxed(), 0).await? {
                 Collected::InMemory(gathered) => {
                     let (table, keys) = gathered.into_table(&run)?;
@@ -110,7 +113,13 @@ impl Sharing {
     }
 }
 
-fn join(run: Arc<Run>, partition: usize, building: Building, shared: Arc<Mutex<Sharing>>, partitions: usize) -> Batches {
+fn join(
+    run: Arc<Run>,
+    partition: usize,
+    building: Building,
+    shared: Arc<Mutex<Sharing>>,
+    partitions: usize,
+) -> Batches {
     Box::pin(try_stream! {
         let built = building.await.map_err(DataFusionError::Shared)?;
         let probe = run.plan.right().execute(partition, Arc::clone(&run.context))?.boxed();
@@ -193,30 +202,68 @@ impl ExecutionPlan for JoinExec {
         self.plan.apply_expressions(f)
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = self.plan.builder().with_new_children(children)?.build()?;
         Ok(Arc::new(Self::new(plan, self.filters.clone())))
     }
 
     /// Its keys may differ on a second run, so that makes no filters, and its scans use none.
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(self.plan.builder().build()?, Vec::new())))
+        Ok(Arc::new(Self::new(
+            self.plan.builder().build()?,
+            Vec::new(),
+        )))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let (task, tasks) = stages::position(&context);
         let partitions = self.plan.right().output_partitioning().partition_count();
-        let run = Arc::new(Run::new(Arc::clone(&self.plan), context, &self.metrics, partition));
+        let run = Arc::new(Run::new(
+            Arc::clone(&self.plan),
+            context,
+            &self.metrics,
+            partition,
+        ));
         let joined = if *self.plan.partition_mode() == PartitionMode::CollectLeft {
-            let building = self.shared.lock().building.get_or_insert_with(|| self.build(&run, 0, (0, 1))).clone();
-            join(Arc::clone(&run), partition, building, Arc::clone(&self.shared), partitions)
+            let building = self
+                .shared
+                .lock()
+                .building
+                .get_or_insert_with(|| self.build(&run, 0, (0, 1)))
+                .clone();
+            join(
+                Arc::clone(&run),
+                partition,
+                building,
+                Arc::clone(&self.shared),
+                partitions,
+            )
         } else {
-            let part = (task * partitions as u32 + partition as u32, tasks * partitions as u32);
-            join(Arc::clone(&run), partition, self.build(&run, partition, part), Arc::default(), 1)
+            let part = (
+                task * partitions as u32 + partition as u32,
+                tasks * partitions as u32,
+            );
+            join(
+                Arc::clone(&run),
+                partition,
+                self.build(&run, partition, part),
+                Arc::default(),
+                1,
+            )
         };
         let batches = coalesced(joined, self.schema(), run.batch_size, self.plan.fetch());
         let counted = batches.map_ok(move |batch| batch.record_output(&run.metrics));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), counted)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            counted,
+        )))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -11,6 +11,7 @@ use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::error::Result;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 
 use super::index::NO_ROW;
@@ -48,14 +49,28 @@ impl Pairs {
 
 impl<'a> Probe<'a> {
     /// `matched` is empty unless an earlier table has been joined to this batch.
-    pub fn new(run: &'a Run, table: &'a Table, batch: RecordBatch, mut matched: Vec<bool>, is_last_table: bool) -> Result<Self> {
+    pub fn new(
+        run: &'a Run,
+        table: &'a Table,
+        batch: RecordBatch,
+        mut matched: Vec<bool>,
+        is_last_table: bool,
+    ) -> Result<Self> {
         let _timer = run.metrics.elapsed_compute().timer();
         let keys = Keys::new(&evaluate(&run.probe_keys, &batch)?, run.null_matches())?;
         if run.settles_probe_rows() {
             matched.resize(batch.num_rows(), false);
         }
         let candidates = table.index.first_rows(&keys);
-        Ok(Self { run, table, batch, candidates, matched, is_last_table, position: 0 })
+        Ok(Self {
+            run,
+            table,
+            batch,
+            candidates,
+            matched,
+            is_last_table,
+            position: 0,
+        })
     }
 
     pub fn is_done(&self) -> bool {
@@ -64,34 +79,56 @@ impl<'a> Probe<'a> {
 
     /// Keeps the order of the batch's rows, which operators above may count on.
     pub fn step(&mut self) -> Result<Option<RecordBatch>> {
-        use JoinType::{Full, LeftAnti, LeftMark, LeftSemi, Right, RightAnti, RightMark, RightSemi};
+        use JoinType::{
+            Full, LeftAnti, LeftMark, LeftSemi, Right, RightAnti, RightMark, RightSemi,
+        };
         let _timer = self.run.metrics.elapsed_compute().timer();
         let start = self.position;
         let pairs = self.pair();
         let mut pairs = self.passing(pairs)?;
         if self.run.settles_build_rows() {
-            pairs.build.iter().for_each(|row| self.table.set_matched(*row));
+            pairs
+                .build
+                .iter()
+                .for_each(|row| self.table.set_matched(*row));
         }
         if self.run.settles_probe_rows() {
-            pairs.probe.iter().for_each(|row| self.matched[*row as usize] = true);
+            pairs
+                .probe
+                .iter()
+                .for_each(|row| self.matched[*row as usize] = true);
         }
-        let settled = if self.is_last_table { start..self.position } else { 0..0 };
+        let settled = if self.is_last_table {
+            start..self.position
+        } else {
+            0..0
+        };
         let mut marks = None;
         match self.run.plan.join_type() {
             LeftSemi | LeftAnti | LeftMark => return Ok(None),
             kind @ (RightSemi | RightAnti | RightMark) => {
-                let is_kept = |row: &usize| *kind == RightMark || self.matched[*row] == (*kind == RightSemi);
-                pairs.probe = settled.clone().filter(is_kept).map(|row| row as u32).collect();
-                marks = (*kind == RightMark).then(|| BooleanArray::from(self.matched[settled].to_vec()));
+                let is_kept =
+                    |row: &usize| *kind == RightMark || self.matched[*row] == (*kind == RightSemi);
+                pairs.probe = settled
+                    .clone()
+                    .filter(is_kept)
+                    .map(|row| row as u32)
+                    .collect();
+                marks = (*kind == RightMark)
+                    .then(|| BooleanArray::from(self.matched[settled].to_vec()));
             }
-            Right | Full => pairs = with_unmatched(pairs, settled.filter(|row| !self.matched[*row])),
+            Right | Full => {
+                pairs = with_unmatched(pairs, settled.filter(|row| !self.matched[*row]))
+            }
             JoinType::Inner | JoinType::Left => {}
         }
         if pairs.probe.is_empty() {
             return Ok(None);
         }
         let sides = self.sides(pairs, marks);
-        sides.select(self.run.plan.schema(), &self.run.columns).map(Some)
+        sides
+            .select(self.run.plan.schema(), &self.run.columns)
+            .map(Some)
     }
 
     fn pair(&mut self) -> Pairs {
@@ -131,20 +168,46 @@ impl<'a> Probe<'a> {
         let Some(filter) = self.run.plan.filter().filter(|_| !pairs.probe.is_empty()) else {
             return Ok(pairs);
         };
-        let sides = self.sides(Pairs { build: pairs.build.clone(), probe: pairs.probe.clone() }, None);
+        let sides = self.sides(
+            Pairs {
+                build: pairs.build.clone(),
+                probe: pairs.probe.clone(),
+            },
+            None,
+        );
         let operands = sides.select(Arc::clone(filter.schema()), filter.column_indices())?;
-        let passed = filter.expression().evaluate(&operands)?.into_array(pairs.probe.len())?;
-        let passed = passed.as_boolean_opt().map_or_else(|| BooleanBuffer::new_unset(0), true_rows);
+        let passed = filter
+            .expression()
+            .evaluate(&operands)?
+            .into_array(pairs.probe.len())?;
+        let passed = passed
+            .as_boolean_opt()
+            .map_or_else(|| BooleanBuffer::new_unset(0), true_rows);
         let kept = |rows: &[u32]| passed.set_indices().map(|pair| rows[pair]).collect();
-        Ok(Pairs { build: kept(&pairs.build), probe: kept(&pairs.probe) })
+        Ok(Pairs {
+            build: kept(&pairs.build),
+            probe: kept(&pairs.probe),
+        })
     }
 
     fn sides(&self, pairs: Pairs, marks: Option<BooleanArray>) -> Sides<'_> {
         let rows = pairs.probe.len();
-        let is_whole = rows == self.batch.num_rows() && pairs.probe.iter().zip(0..).all(|(row, place)| *row == place);
+        let is_whole = rows == self.batch.num_rows()
+            && pairs
+                .probe
+                .iter()
+                .zip(0..)
+                .all(|(row, place)| *row == place);
         Sides {
             build: (&self.table.rows, Picked::of(pairs.build)),
-            probe: (&self.batch, if is_whole { Picked::All } else { Picked::Some(pairs.probe.into()) }),
+            probe: (
+                &self.batch,
+                if is_whole {
+                    Picked::All
+                } else {
+                    Picked::Some(pairs.probe.into())
+                },
+            ),
             marks,
             rows,
         }
@@ -187,13 +250,22 @@ fn with_unmatched(pairs: Pairs, unmatched: impl Iterator<Item = usize>) -> Pairs
 pub(super) fn settle(run: &Run, table: &Table, rows: std::ops::Range<u32>) -> Result<RecordBatch> {
     let _timer = run.metrics.elapsed_compute().timer();
     let kind = *run.plan.join_type();
-    let is_kept = |row: &u32| kind == JoinType::LeftMark || table.is_matched(*row) == (kind == JoinType::LeftSemi);
+    let is_kept = |row: &u32| {
+        kind == JoinType::LeftMark || table.is_matched(*row) == (kind == JoinType::LeftSemi)
+    };
     let rows: Vec<_> = rows.filter(is_kept).collect();
     let sides = Sides {
-        marks: Some(rows.iter().map(|row| Some(table.is_matched(*row))).collect()),
+        marks: Some(
+            rows.iter()
+                .map(|row| Some(table.is_matched(*row)))
+                .collect(),
+        ),
         rows: rows.len(),
         build: (&table.rows, Picked::of(rows)),
-        probe: (&RecordBatch::new_empty(run.plan.right().schema()), Picked::None),
+        probe: (
+            &RecordBatch::new_empty(run.plan.right().schema()),
+            Picked::None,
+        ),
     };
     sides.select(run.plan.schema(), &run.columns)
 }
@@ -209,11 +281,15 @@ impl Picked {
         if !rows.iter().fold(false, |any, row| any | (*row == NO_ROW)) {
             return Self::Some(rows.into());
         }
-        let present = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |place| rows[place] != NO_ROW));
+        let present = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |place| {
+            rows[place] != NO_ROW
+        }));
         if present.null_count() == rows.len() {
             return Self::None;
         }
-        rows.iter_mut().filter(|row| **row == NO_ROW).for_each(|row| *row = 0);
+        rows.iter_mut()
+            .filter(|row| **row == NO_ROW)
+            .for_each(|row| *row = 0);
         Self::Some(UInt32Array::new(rows.into(), Some(present)))
     }
 }
@@ -231,7 +307,13 @@ impl Sides<'_> {
             let (batch, picked) = match column.side {
                 JoinSide::Left => &self.build,
                 JoinSide::Right => &self.probe,
-                JoinSide::None => return Ok(Arc::new(self.marks.clone().unwrap_or_else(|| BooleanArray::new_null(0)))),
+                JoinSide::None => {
+                    return Ok(Arc::new(
+                        self.marks
+                            .clone()
+                            .unwrap_or_else(|| BooleanArray::new_null(0)),
+                    ));
+                }
             };
             let values = batch.column(column.index);
             Ok(match picked {
@@ -242,6 +324,8 @@ impl Sides<'_> {
         };
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         let columns = columns.iter().map(column).collect::<Result<_>>()?;
-        Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+        Ok(RecordBatch::try_new_with_options(
+            schema, columns, &options,
+        )?)
     }
 }

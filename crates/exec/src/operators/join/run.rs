@@ -8,7 +8,6 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, SpillMetrics};
@@ -35,7 +34,11 @@ pub(super) struct Run {
 
 /// Where each column of a join's result comes from.
 pub(crate) fn column_sources(join: &HashJoinExec) -> Vec<ColumnIndex> {
-    let (_, all) = build_join_schema(&join.left().schema(), &join.right().schema(), join.join_type());
+    let (_, all) = build_join_schema(
+        &join.left().schema(),
+        &join.right().schema(),
+        join.join_type(),
+    );
     match &join.projection {
         Some(projection) => projection.iter().map(|index| all[*index].clone()).collect(),
         None => all,
@@ -43,7 +46,12 @@ pub(crate) fn column_sources(join: &HashJoinExec) -> Vec<ColumnIndex> {
 }
 
 impl Run {
-    pub fn new(plan: Arc<HashJoinExec>, context: Arc<TaskContext>, metrics: &ExecutionPlanMetricsSet, partition: usize) -> Self {
+    pub fn new(
+        plan: Arc<HashJoinExec>,
+        context: Arc<TaskContext>,
+        metrics: &ExecutionPlanMetricsSet,
+        partition: usize,
+    ) -> Self {
         let (build_keys, probe_keys) = plan.on().iter().cloned().unzip();
         Self {
             build_keys,
@@ -64,12 +72,18 @@ impl Run {
     /// Whether the result depends on which rows of the build side had a match.
     pub fn settles_build_rows(&self) -> bool {
         use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
-        matches!(self.plan.join_type(), Full | Left | LeftAnti | LeftMark | LeftSemi)
+        matches!(
+            self.plan.join_type(),
+            Full | Left | LeftAnti | LeftMark | LeftSemi
+        )
     }
 
     pub fn settles_probe_rows(&self) -> bool {
         use JoinType::{Full, Right, RightAnti, RightMark, RightSemi};
-        matches!(self.plan.join_type(), Full | Right | RightAnti | RightMark | RightSemi)
+        matches!(
+            self.plan.join_type(),
+            Full | Right | RightAnti | RightMark | RightSemi
+        )
     }
 
     /// Whether rows of the probe side can be in the result without a match.
@@ -103,9 +117,22 @@ impl Run {
         }
     }
 
-    pub fn settle<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
-        let rows = if self.settles_build_rows() { table.rows.num_rows() } else { 0 };
+    pub fn settle<'a>(
+        &'a self,
+        table: &'a Table,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
+        let rows = if self.settles_build_rows() {
+            table.rows.num_rows()
+        } else {
+            0
+        };
         let starts = (0..rows).step_by(self.batch_size);
-        starts.map(move |start| settle(self, table, start as u32..rows.min(start + self.batch_size) as u32))
+        starts.map(move |start| {
+            settle(
+                self,
+                table,
+                start as u32..rows.min(start + self.batch_size) as u32,
+            )
+        })
     }
 }

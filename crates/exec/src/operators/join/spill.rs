@@ -66,14 +66,25 @@ impl Run {
     }
 
     pub async fn deal_probe_side(&self, batches: Batches, depth: u64) -> Result<Vec<Bucket>> {
-        self.deal(batches, self.plan.right().schema(), &self.probe_keys, depth).await
+        self.deal(batches, self.plan.right().schema(), &self.probe_keys, depth)
+            .await
     }
 
     fn files(&self, schema: SchemaRef) -> SpillManager {
-        SpillManager::new(self.context.runtime_env(), self.spill_metrics.clone(), schema)
+        SpillManager::new(
+            self.context.runtime_env(),
+            self.spill_metrics.clone(),
+            schema,
+        )
     }
 
-    async fn deal(&self, mut batches: Batches, schema: SchemaRef, keys: &[PhysicalExprRef], depth: u64) -> Result<Vec<Bucket>> {
+    async fn deal(
+        &self,
+        mut batches: Batches,
+        schema: SchemaRef,
+        keys: &[PhysicalExprRef],
+        depth: u64,
+    ) -> Result<Vec<Bucket>> {
         let manager = self.files(schema);
         let mut open: Vec<_> = (0..BUCKETS).map(|_| (None, 0)).collect();
         while let Some(batch) = batches.try_next().await? {
@@ -81,10 +92,18 @@ impl Run {
             let keys = Keys::new(&evaluate(keys, &batch)?, self.null_matches())?;
             let mut dealt = vec![Vec::new(); BUCKETS];
             for (row, hash) in keys.hashes(depth + 1).into_iter().enumerate() {
-                let bucket = if keys.can_match(row) { (hash >> 32) as usize } else { row };
+                let bucket = if keys.can_match(row) {
+                    (hash >> 32) as usize
+                } else {
+                    row
+                };
                 dealt[bucket % BUCKETS].push(row as u32);
             }
-            for (rows, (file, count)) in dealt.into_iter().zip(&mut open).filter(|(rows, _)| !rows.is_empty()) {
+            for (rows, (file, count)) in dealt
+                .into_iter()
+                .zip(&mut open)
+                .filter(|(rows, _)| !rows.is_empty())
+            {
                 *count += rows.len();
                 let file = match file {
                     Some(file) => file,
@@ -95,7 +114,10 @@ impl Run {
         }
         let closed = open.into_iter().map(|(file, rows)| {
             let file = file.map(|mut file| file.finish()).transpose()?.flatten();
-            Ok(Bucket { files: Vec::from_iter(file), rows })
+            Ok(Bucket {
+                files: Vec::from_iter(file),
+                rows,
+            })
         });
         closed.collect()
     }
@@ -103,11 +125,19 @@ impl Run {
     fn read(&self, bucket: &Bucket, schema: SchemaRef) -> Batches {
         let manager = self.files(schema);
         let files = stream::iter(bucket.files.clone());
-        files.map(move |file| manager.read_spill_as_stream_unbuffered(file, None)).try_flatten().boxed()
+        files
+            .map(move |file| manager.read_spill_as_stream_unbuffered(file, None))
+            .try_flatten()
+            .boxed()
     }
 
     /// Joins buckets that were dealt at this depth.
-    pub fn join_buckets(self: Arc<Self>, build: Vec<Bucket>, probe: Vec<Bucket>, depth: u64) -> Batches {
+    pub fn join_buckets(
+        self: Arc<Self>,
+        build: Vec<Bucket>,
+        probe: Vec<Bucket>,
+        depth: u64,
+    ) -> Batches {
         let all_rows: usize = build.iter().map(|bucket| bucket.rows).sum();
         Box::pin(try_stream! {
             for (build, probe) in build.into_iter().zip(probe) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_empty_array};
 use arrow::compute::concat;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -36,7 +36,11 @@ impl Gathered {
     pub fn new(run: &Run) -> Self {
         let consumer = MemoryConsumer::new(CONSUMER).with_can_spill(true);
         let reservation = consumer.register(run.context.memory_pool());
-        Self { batches: Vec::new(), rows: 0, reservation }
+        Self {
+            batches: Vec::new(),
+            rows: 0,
+            reservation,
+        }
     }
 
     /// Fails if there is no room for the batch.
@@ -45,11 +49,16 @@ impl Gathered {
             let message = format!("Query exceeded the limit of {NO_ROW} rows in {CONSUMER}");
             return Err(DataFusionError::ResourcesExhausted(message));
         }
-        self.reservation.try_grow(decoded_size(batch) + batch.num_rows() * BYTES_PER_ROW)?;
+        self.reservation
+            .try_grow(decoded_size(batch) + batch.num_rows() * BYTES_PER_ROW)?;
         self.rows += batch.num_rows();
         let columns = batch.columns().iter().cloned().map(compact).collect();
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        self.batches.push(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?);
+        self.batches.push(RecordBatch::try_new_with_options(
+            batch.schema(),
+            columns,
+            &options,
+        )?);
         Ok(())
     }
 
@@ -59,18 +68,29 @@ impl Gathered {
         let schema = run.plan.left().schema();
         let mut pieces = vec![Vec::new(); schema.fields().len()];
         for batch in self.batches {
-            pieces.iter_mut().zip(batch.into_parts().1).for_each(|(all, one)| all.push(one));
+            pieces
+                .iter_mut()
+                .zip(batch.into_parts().1)
+                .for_each(|(all, one)| all.push(one));
         }
         // A column at a time, so that little is held twice.
-        let columns = pieces.into_iter().zip(schema.fields()).map(|(pieces, field)| match pieces.is_empty() {
-            true => Ok(new_empty_array(field.data_type())),
-            false => concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map(in_few_buffers),
-        });
+        let columns = pieces
+            .into_iter()
+            .zip(schema.fields())
+            .map(|(pieces, field)| match pieces.is_empty() {
+                true => Ok(new_empty_array(field.data_type())),
+                false => concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+                    .map(in_few_buffers),
+            });
         let columns = columns.collect::<Result<_, _>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         let rows = RecordBatch::try_new_with_options(schema, columns, &options)?;
         let keys = evaluate(&run.build_keys, &rows)?;
-        let words = if run.settles_build_rows() { self.rows.div_ceil(64) } else { 0 };
+        let words = if run.settles_build_rows() {
+            self.rows.div_ceil(64)
+        } else {
+            0
+        };
         // From here on it cannot spill.
         let reservation = MemoryConsumer::new(CONSUMER).register(run.context.memory_pool());
         reservation.grow(self.reservation.free());
@@ -111,7 +131,11 @@ pub(super) fn compact(array: ArrayRef) -> ArrayRef {
     let Some(strings) = array.as_string_view_opt() else {
         return array;
     };
-    let held: usize = strings.data_buffers().iter().map(|buffer| buffer.capacity()).sum();
+    let held: usize = strings
+        .data_buffers()
+        .iter()
+        .map(|buffer| buffer.capacity())
+        .sum();
     if held > MAX_SHARED_BYTES && held > 2 * strings.total_buffer_bytes_used() {
         return Arc::new(strings.gc());
     }

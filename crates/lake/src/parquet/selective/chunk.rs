@@ -42,8 +42,16 @@ pub(super) fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
 }
 
 impl Chunk {
-    pub fn new(chunk: &ColumnChunkMetaData, layout: &Layout, bytes: Bytes, rows: usize) -> Result<Self> {
-        let fetched = Fetched { start: chunk.byte_range().0, bytes };
+    pub fn new(
+        chunk: &ColumnChunkMetaData,
+        layout: &Layout,
+        bytes: Bytes,
+        rows: usize,
+    ) -> Result<Self> {
+        let fetched = Fetched {
+            start: chunk.byte_range().0,
+            bytes,
+        };
         Ok(Self {
             layout: layout.clone(),
             is_optional: chunk.column_descr().max_def_level() > 0,
@@ -70,7 +78,9 @@ impl Chunk {
             let mut page = self.page_at(next)?;
             let count = page.rows_left().min(rows.end - next);
             let first = (next - rows.start) as u32;
-            let here = wanted.map(|wanted| wanted.split_at(wanted.partition_point(|row| *row < first + count as u32)));
+            let here = wanted.map(|wanted| {
+                wanted.split_at(wanted.partition_point(|row| *row < first + count as u32))
+            });
             pieces.push(page.read(count, here.map(|parts| parts.0), first)?);
             wanted = here.map(|parts| parts.1);
             self.position += count;
@@ -81,12 +91,17 @@ impl Chunk {
         }
         match &pieces[..] {
             [only] => Ok(Arc::clone(only)),
-            _ => Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?),
+            _ => Ok(concat(
+                &pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            )?),
         }
     }
 
     fn has_more(&mut self) -> Result<bool> {
-        let in_next_page = self.pages.peek_next_page()?.and_then(|page| page.num_levels);
+        let in_next_page = self
+            .pages
+            .peek_next_page()?
+            .and_then(|page| page.num_levels);
         Ok(self.page.as_ref().is_some_and(|page| page.rows_left() > 0) || in_next_page > Some(0))
     }
 
@@ -103,20 +118,33 @@ impl Chunk {
             }
             let ended = || damaged("its pages hold fewer rows than its footer counts");
             let header = self.pages.peek_next_page()?.ok_or_else(ended)?;
-            if let Some(rows) = header.num_levels.filter(|rows| !header.is_dict && *rows <= row - self.position) {
+            if let Some(rows) = header
+                .num_levels
+                .filter(|rows| !header.is_dict && *rows <= row - self.position)
+            {
                 self.pages.skip_next_page()?;
                 self.position += rows;
                 continue;
             }
             match self.pages.get_next_page()?.ok_or_else(ended)? {
-                Page::DictionaryPage { buf, num_values, .. } => {
-                    let values = Plain::new(&self.layout, buf).read(num_values as usize, &Picks::All, None);
+                Page::DictionaryPage {
+                    buf, num_values, ..
+                } => {
+                    let values =
+                        Plain::new(&self.layout, buf).read(num_values as usize, &Picks::All, None);
                     self.dictionary = Some(values?);
                 }
                 page if page.num_values() as usize > self.rows - self.position => {
                     return Err(damaged("its pages hold more rows than its footer counts"));
                 }
-                page => self.page = Some(DataPage::new(&page, &self.layout, self.is_optional, self.dictionary.as_ref())?),
+                page => {
+                    self.page = Some(DataPage::new(
+                        &page,
+                        &self.layout,
+                        self.is_optional,
+                        self.dictionary.as_ref(),
+                    )?)
+                }
             }
         }
     }
@@ -130,7 +158,9 @@ struct Fetched {
 
 impl Fetched {
     fn from(&self, offset: u64) -> Result<Bytes> {
-        let skipped = offset.checked_sub(self.start).filter(|skipped| *skipped <= self.bytes.len() as u64);
+        let skipped = offset
+            .checked_sub(self.start)
+            .filter(|skipped| *skipped <= self.bytes.len() as u64);
         let skipped = skipped.ok_or_else(|| damaged("a page lies outside its column"))?;
         Ok(self.bytes.slice(skipped as usize..))
     }

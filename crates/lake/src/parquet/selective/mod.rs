@@ -57,28 +57,61 @@ struct Window {
 
 impl<'a> SelectiveRead<'a> {
     /// `None` if a column needs the general reader.
-    pub fn new(read: &'a FileRead, file: &'a OpenFile, footer: &Footer, groups: &[usize]) -> Option<Self> {
+    pub fn new(
+        read: &'a FileRead,
+        file: &'a OpenFile,
+        footer: &Footer,
+        groups: &[usize],
+    ) -> Option<Self> {
         let wanted = |column: &'a Column| {
             let Some(stored) = footer.schema.column(&column.name) else {
-                return Some(Wanted { column, stored: None });
+                return Some(Wanted {
+                    column,
+                    stored: None,
+                });
             };
             let leaf = stored.leaves.start;
-            let descriptor = footer.metadata.file_metadata().schema_descr().columns().get(leaf)?;
+            let descriptor = footer
+                .metadata
+                .file_metadata()
+                .schema_descr()
+                .columns()
+                .get(leaf)?;
             let layout = Layout::of(descriptor, stored.field.data_type())?;
-            let mut chunks = groups.iter().map(|group| footer.metadata.row_group(*group).column(leaf));
-            chunks.all(is_readable).then_some(Wanted { column, stored: Some((leaf, layout)) })
+            let mut chunks = groups
+                .iter()
+                .map(|group| footer.metadata.row_group(*group).column(leaf));
+            chunks.all(is_readable).then_some(Wanted {
+                column,
+                stored: Some((leaf, layout)),
+            })
         };
         let columns: Vec<_> = read.stored_columns().map(wanted).collect::<Option<_>>()?;
         let place = |position: &usize| {
             let column = read.stored_column(*position)?;
-            columns.iter().position(|wanted| std::ptr::eq(wanted.column, column))
+            columns
+                .iter()
+                .position(|wanted| std::ptr::eq(wanted.column, column))
         };
         let sieves = read.request.sieves.iter();
-        let sieves = sieves.filter_map(|sieve| Some((&**sieve, sieve.columns.iter().map(place).collect::<Option<_>>()?)));
-        Some(Self { read, file, sieves: sieves.collect(), columns })
+        let sieves = sieves.filter_map(|sieve| {
+            Some((
+                &**sieve,
+                sieve.columns.iter().map(place).collect::<Option<_>>()?,
+            ))
+        });
+        Some(Self {
+            read,
+            file,
+            sieves: sieves.collect(),
+            columns,
+        })
     }
 
-    pub fn row_group(&mut self, group: &'a RowGroupMetaData) -> impl Stream<Item = tributary_spi::Result<Decoded>> {
+    pub fn row_group(
+        &mut self,
+        group: &'a RowGroupMetaData,
+    ) -> impl Stream<Item = tributary_spi::Result<Decoded>> {
         try_stream! {
             let mut chunks: Vec<_> = self.columns.iter().map(|_| None).collect();
             let all: Vec<_> = (0..self.columns.len()).collect();
@@ -105,9 +138,16 @@ impl<'a> SelectiveRead<'a> {
     }
 
     /// Fetches those of these columns that have not been.
-    async fn open(&self, group: &RowGroupMetaData, columns: &[usize], chunks: &mut [Option<Chunk>]) -> tributary_spi::Result<()> {
+    async fn open(
+        &self,
+        group: &RowGroupMetaData,
+        columns: &[usize],
+        chunks: &mut [Option<Chunk>],
+    ) -> tributary_spi::Result<()> {
         let closed = columns.iter().filter(|index| chunks[**index].is_none());
-        let closed: Vec<_> = closed.filter_map(|index| Some((*index, self.columns[*index].stored.as_ref()?))).collect();
+        let closed: Vec<_> = closed
+            .filter_map(|index| Some((*index, self.columns[*index].stored.as_ref()?)))
+            .collect();
         let range = |leaf: usize| {
             let (start, length) = group.column(leaf).byte_range();
             start..start.saturating_add(length)
@@ -116,14 +156,27 @@ impl<'a> SelectiveRead<'a> {
         if ranges.is_empty() {
             return Ok(());
         }
-        for ((index, (leaf, layout)), bytes) in closed.into_iter().zip(self.file.read_ranges(&ranges).await?) {
-            let chunk = Chunk::new(group.column(*leaf), layout, bytes, group.num_rows() as usize);
+        for ((index, (leaf, layout)), bytes) in closed
+            .into_iter()
+            .zip(self.file.read_ranges(&ranges).await?)
+        {
+            let chunk = Chunk::new(
+                group.column(*leaf),
+                layout,
+                bytes,
+                group.num_rows() as usize,
+            );
             chunks[index] = Some(chunk.map_err(|error| self.file.entry.bad_data(error))?);
         }
         Ok(())
     }
 
-    fn decode(&self, window: &mut Window, columns: &[usize], chunks: &mut [Option<Chunk>]) -> tributary_spi::Result<Vec<ArrayRef>> {
+    fn decode(
+        &self,
+        window: &mut Window,
+        columns: &[usize],
+        chunks: &mut [Option<Chunk>],
+    ) -> tributary_spi::Result<Vec<ArrayRef>> {
         let decode = |index: &usize| {
             let Column { name, ty, .. } = self.columns[*index].column;
             let array = match (&window.arrays[*index], &mut chunks[*index]) {
@@ -132,7 +185,11 @@ impl<'a> SelectiveRead<'a> {
                 (_, Some(chunk)) => chunk
                     .read(window.rows.clone(), window.kept.as_deref())
                     .and_then(|array| Ok(conform(&array, ty)?))
-                    .map_err(|error| self.file.entry.bad_data(format_args!("column '{name}': {error}")))?,
+                    .map_err(|error| {
+                        self.file
+                            .entry
+                            .bad_data(format_args!("column '{name}': {error}"))
+                    })?,
             };
             Ok(Arc::clone(window.arrays[*index].insert(array)))
         };

@@ -43,20 +43,41 @@ fn with_length(bytes: &mut Bytes) -> Result<Bytes> {
 }
 
 impl DataPage {
-    pub fn new(page: &Page, layout: &Layout, is_optional: bool, dictionary: Option<&ArrayRef>) -> Result<Self> {
+    pub fn new(
+        page: &Page,
+        layout: &Layout,
+        is_optional: bool,
+        dictionary: Option<&ArrayRef>,
+    ) -> Result<Self> {
         let (mut bytes, rows) = (page.buffer().clone(), page.num_values() as usize);
         let levels = match page {
-            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+            Page::DataPageV2 {
+                rep_levels_byte_len,
+                def_levels_byte_len,
+                ..
+            } => {
                 split_off(&mut bytes, *rep_levels_byte_len as usize)?;
                 let levels = split_off(&mut bytes, *def_levels_byte_len as usize)?;
                 is_optional.then_some(levels)
             }
             _ if !is_optional => None,
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => Some(with_length(&mut bytes)?),
-            _ => return Err(damaged("a page has an encoding that its footer does not list")),
+            Page::DataPage {
+                def_level_encoding: Encoding::RLE,
+                ..
+            } => Some(with_length(&mut bytes)?),
+            _ => {
+                return Err(damaged(
+                    "a page has an encoding that its footer does not list",
+                ));
+            }
         };
-        let present = levels.map(|levels| Runs::new(levels, 1)?.read_bits(rows)).transpose()?;
-        let booleans = |numbers| Values::Numbered { dictionary: Arc::new(BooleanArray::from(vec![false, true])), numbers };
+        let present = levels
+            .map(|levels| Runs::new(levels, 1)?.read_bits(rows))
+            .transpose()?;
+        let booleans = |numbers| Values::Numbered {
+            dictionary: Arc::new(BooleanArray::from(vec![false, true])),
+            numbers,
+        };
         let is_boolean = layout.decoded == arrow::datatypes::DataType::Boolean;
         let values = match (page.encoding(), dictionary) {
             // A page of NULLs may lack even the header of its values.
@@ -66,9 +87,16 @@ impl DataPage {
             (Encoding::PLAIN, _) => Values::Plain(Plain::new(layout, bytes)),
             (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, Some(dictionary)) => {
                 let width = bytes.get_u8();
-                Values::Numbered { dictionary: Arc::clone(dictionary), numbers: Runs::new(bytes, width.into())? }
+                Values::Numbered {
+                    dictionary: Arc::clone(dictionary),
+                    numbers: Runs::new(bytes, width.into())?,
+                }
             }
-            _ => return Err(damaged("a page has an encoding that its footer does not list, or no dictionary")),
+            _ => {
+                return Err(damaged(
+                    "a page has an encoding that its footer does not list, or no dictionary",
+                ));
+            }
         };
         Ok(Self {
             layout: layout.clone(),
@@ -85,11 +113,17 @@ impl DataPage {
 
     /// Of the next `rows` rows, all or the `wanted` ones, which are counted from `first`.
     pub fn read(&mut self, rows: usize, wanted: Option<&[u32]>, first: u32) -> Result<ArrayRef> {
-        let present = self.present.as_ref().map(|present| NullBuffer::new(present.slice(self.position, rows)));
+        let present = self
+            .present
+            .as_ref()
+            .map(|present| NullBuffer::new(present.slice(self.position, rows)));
         self.position += rows;
         let count = rows - present.as_ref().map_or(0, NullBuffer::null_count);
         if count == 0 {
-            return Ok(new_null_array(&self.layout.decoded, wanted.map_or(rows, <[u32]>::len)));
+            return Ok(new_null_array(
+                &self.layout.decoded,
+                wanted.map_or(rows, <[u32]>::len),
+            ));
         }
         let wanted = wanted.map(|wanted| wanted.iter().map(|row| row - first).collect::<Vec<_>>());
         let (picks, nulls) = match (wanted, present.filter(|_| count < rows)) {
@@ -103,7 +137,10 @@ impl DataPage {
         };
         let (dictionary, numbers) = match &mut self.values {
             Values::Plain(plain) => return plain.read(count, &picks, nulls),
-            Values::Numbered { dictionary, numbers } => (dictionary, numbers),
+            Values::Numbered {
+                dictionary,
+                numbers,
+            } => (dictionary, numbers),
         };
         let numbers = match picks {
             Picks::All => numbers.read(count)?,
@@ -113,15 +150,26 @@ impl DataPage {
             }
             Picks::At(mut positions) => {
                 let all = numbers.read(count)?;
-                positions.iter_mut().for_each(|position| *position = all[*position as usize]);
+                positions
+                    .iter_mut()
+                    .for_each(|position| *position = all[*position as usize]);
                 positions
             }
         };
         let size = dictionary.len() as u32;
-        if numbers.iter().fold(false, |any, number| any | (*number >= size)) {
-            return Err(damaged("a page refers to a value that its dictionary lacks"));
+        if numbers
+            .iter()
+            .fold(false, |any, number| any | (*number >= size))
+        {
+            return Err(damaged(
+                "a page refers to a value that its dictionary lacks",
+            ));
         }
-        Ok(take(dictionary, &UInt32Array::new(numbers.into(), nulls), None)?)
+        Ok(take(
+            dictionary,
+            &UInt32Array::new(numbers.into(), nulls),
+            None,
+        )?)
     }
 }
 

@@ -48,7 +48,9 @@ impl Layout {
         macro_rules! stored {
             ($stored:ty => $decoded:ty) => {{
                 let decode: Decode = |plain, count, picks, nulls| {
-                    plain.fixed::<$decoded, _>(count, picks, nulls, |bytes| <$stored>::from_le_bytes(bytes) as _)
+                    plain.fixed::<$decoded, _>(count, picks, nulls, |bytes| {
+                        <$stored>::from_le_bytes(bytes) as _
+                    })
                 };
                 (size_of::<$stored>(), decode)
             }};
@@ -61,28 +63,51 @@ impl Layout {
             (INT32, DataType::Decimal128(..)) => stored!(i32 => Decimal128Type),
             (INT64, DataType::Int64) => stored!(i64 => Int64Type),
             (INT64, DataType::Decimal128(..)) => stored!(i64 => Decimal128Type),
-            (INT64, DataType::Timestamp(TimeUnit::Millisecond, _)) => stored!(i64 => TimestampMillisecondType),
-            (INT64, DataType::Timestamp(TimeUnit::Microsecond, _)) => stored!(i64 => TimestampMicrosecondType),
-            (INT64, DataType::Timestamp(TimeUnit::Nanosecond, _)) => stored!(i64 => TimestampNanosecondType),
+            (INT64, DataType::Timestamp(TimeUnit::Millisecond, _)) => {
+                stored!(i64 => TimestampMillisecondType)
+            }
+            (INT64, DataType::Timestamp(TimeUnit::Microsecond, _)) => {
+                stored!(i64 => TimestampMicrosecondType)
+            }
+            (INT64, DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
+                stored!(i64 => TimestampNanosecondType)
+            }
             (FLOAT, DataType::Float32) => stored!(f32 => Float32Type),
             (DOUBLE, DataType::Float64) => stored!(f64 => Float64Type),
-            (FIXED_LEN_BYTE_ARRAY, DataType::Decimal128(..)) if (1..=16).contains(&leaf.type_length()) => {
+            (FIXED_LEN_BYTE_ARRAY, DataType::Decimal128(..))
+                if (1..=16).contains(&leaf.type_length()) =>
+            {
                 (leaf.type_length() as usize, Plain::big_endian)
             }
             (BYTE_ARRAY, DataType::Utf8View) => (0, Plain::text),
-            (BOOLEAN, DataType::Boolean) => (0, |_, _, _, _| Err(damaged("booleans have a dictionary"))),
+            (BOOLEAN, DataType::Boolean) => {
+                (0, |_, _, _, _| Err(damaged("booleans have a dictionary")))
+            }
             _ => return None,
         };
-        Some(Self { decoded: decoded.clone(), width, decode })
+        Some(Self {
+            decoded: decoded.clone(),
+            width,
+            decode,
+        })
     }
 }
 
 impl Plain {
     pub fn new(layout: &Layout, bytes: Bytes) -> Self {
-        Self { layout: layout.clone(), bytes, offset: 0 }
+        Self {
+            layout: layout.clone(),
+            bytes,
+            offset: 0,
+        }
     }
 
-    pub fn read(&mut self, count: usize, picks: &Picks, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    pub fn read(
+        &mut self,
+        count: usize,
+        picks: &Picks,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef> {
         (self.layout.decode)(self, count, picks, nulls)
     }
 
@@ -94,7 +119,11 @@ impl Plain {
         Ok(self.offset - bytes..self.offset)
     }
 
-    fn array<T: ArrowPrimitiveType>(&self, values: Vec<T::Native>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    fn array<T: ArrowPrimitiveType>(
+        &self,
+        values: Vec<T::Native>,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef> {
         let array = PrimitiveArray::<T>::try_new(values.into(), nulls)?;
         Ok(Arc::new(array.with_data_type(self.layout.decoded.clone())))
     }
@@ -110,12 +139,20 @@ impl Plain {
         let (stored, _) = self.bytes[range].as_chunks();
         let values = match picks {
             Picks::All => stored.iter().map(|bytes| convert(*bytes)).collect(),
-            Picks::At(positions) => positions.iter().map(|at| convert(stored[*at as usize])).collect(),
+            Picks::At(positions) => positions
+                .iter()
+                .map(|at| convert(stored[*at as usize]))
+                .collect(),
         };
         self.array::<T>(values, nulls)
     }
 
-    fn big_endian(&mut self, count: usize, picks: &Picks, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    fn big_endian(
+        &mut self,
+        count: usize,
+        picks: &Picks,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef> {
         let width = self.layout.width;
         let range = self.pass(count * width)?;
         let stored = &self.bytes[range];
@@ -134,13 +171,17 @@ impl Plain {
     }
 
     fn next_text(&mut self) -> Result<Range<usize>> {
-        let length = self.bytes[self.offset..].first_chunk().map(|length| u32::from_le_bytes(*length));
+        let length = self.bytes[self.offset..]
+            .first_chunk()
+            .map(|length| u32::from_le_bytes(*length));
         let range = self.pass(4 + length.unwrap_or(0) as usize)?;
         Ok(range.start + 4..range.end)
     }
 
     fn text(&mut self, count: usize, picks: &Picks, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        let view = |plain: &Self, range: Range<usize>| make_view(&plain.bytes[range.clone()], 0, range.start as u32);
+        let view = |plain: &Self, range: Range<usize>| {
+            make_view(&plain.bytes[range.clone()], 0, range.start as u32)
+        };
         let mut views = Vec::with_capacity(count.min(self.bytes.len()));
         match picks {
             Picks::All => {
@@ -161,6 +202,10 @@ impl Plain {
             }
         }
         let buffers = vec![Buffer::from(self.bytes.clone())];
-        Ok(Arc::new(StringViewArray::try_new(views.into(), buffers, nulls)?))
+        Ok(Arc::new(StringViewArray::try_new(
+            views.into(),
+            buffers,
+            nulls,
+        )?))
     }
 }

@@ -27,13 +27,25 @@ impl Runs {
         if width > 32 {
             return Err(damaged("a page packs more than 32 bits a value"));
         }
-        Ok(Self { bytes, width, run: Run::Repeated(0), used: 0, length: 0 })
+        Ok(Self {
+            bytes,
+            width,
+            run: Run::Repeated(0),
+            used: 0,
+            length: 0,
+        })
     }
 
     /// Bits with no header before them.
     pub fn of_bits(bytes: Bytes) -> Self {
         let length = bytes.len() * 8;
-        Self { bytes, width: 1, run: Run::Packed, used: 0, length }
+        Self {
+            bytes,
+            width: 1,
+            run: Run::Packed,
+            used: 0,
+            length,
+        }
     }
 
     fn next_run(&mut self) -> Result<()> {
@@ -51,12 +63,18 @@ impl Runs {
         }
         self.used = 0;
         if header & 1 == 0 {
-            let value = self.bytes.try_get_uint_le(self.width.div_ceil(8)).map_err(ended)?;
+            let value = self
+                .bytes
+                .try_get_uint_le(self.width.div_ceil(8))
+                .map_err(ended)?;
             (self.run, self.length) = (Run::Repeated(value as u32), header >> 1);
         } else {
             // Some writers leave out the padding of the last group.
             let present = (self.bytes.len() * 8).checked_div(self.width);
-            (self.run, self.length) = (Run::Packed, ((header >> 1) * 8).min(present.unwrap_or(usize::MAX)));
+            (self.run, self.length) = (
+                Run::Packed,
+                ((header >> 1) * 8).min(present.unwrap_or(usize::MAX)),
+            );
         }
         Ok(())
     }
@@ -93,10 +111,15 @@ impl Runs {
     pub fn pick(&mut self, count: usize, mut positions: &mut [u32]) -> Result<()> {
         self.pass(count, |runs, start, length| {
             let (bytes, mut done) = (&runs.bytes[..], 0);
-            for position in positions.iter_mut().take_while(|position| (**position as usize) < start + length) {
+            for position in positions
+                .iter_mut()
+                .take_while(|position| (**position as usize) < start + length)
+            {
                 *position = match runs.run {
                     Run::Repeated(value) => value,
-                    Run::Packed => packed(bytes, runs.width, runs.used + *position as usize - start),
+                    Run::Packed => {
+                        packed(bytes, runs.width, runs.used + *position as usize - start)
+                    }
                 };
                 done += 1;
             }
@@ -121,14 +144,19 @@ fn packed(bytes: &[u8], width: usize, position: usize) -> u32 {
     let rest = bytes.get(bit / 8..).unwrap_or_default();
     let word = match rest.first_chunk() {
         Some(word) => u64::from_le_bytes(*word),
-        None => rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+        None => rest
+            .iter()
+            .rev()
+            .fold(0, |word, byte| word << 8 | u64::from(*byte)),
     };
     (word >> (bit % 8) & ((1 << width) - 1)) as u32
 }
 
 fn unpack(bytes: &[u8], width: usize, first: usize, values: &mut [u32]) {
     let before_group = (first.next_multiple_of(8) - first).min(values.len());
-    let groups = bytes.get((first + before_group) / 8 * width..).unwrap_or_default();
+    let groups = bytes
+        .get((first + before_group) / 8 * width..)
+        .unwrap_or_default();
     macro_rules! by_width {
         ($($width:literal)*) => {
             match width {
@@ -146,7 +174,10 @@ fn unpack(bytes: &[u8], width: usize, first: usize, values: &mut [u32]) {
 /// Eight values take `WIDTH` bytes, so every shift is a constant. Returns how many it has read.
 fn unpack_groups<const WIDTH: usize>(bytes: &[u8], values: &mut [u32]) -> usize {
     let mut done = 0;
-    for (group, window) in values.chunks_exact_mut(8).zip(bytes.windows(WIDTH + 8).step_by(WIDTH)) {
+    for (group, window) in values
+        .chunks_exact_mut(8)
+        .zip(bytes.windows(WIDTH + 8).step_by(WIDTH))
+    {
         for (index, value) in group.iter_mut().enumerate() {
             *value = packed(window, WIDTH, index);
         }

@@ -17,6 +17,7 @@ SPREAD = {"force_distributed": "true"}
 ENDLESS = (
     "SELECT count(*) FROM data.s.t a JOIN data.s.t b ON a.id % 2 = b.id % 2 WHERE a.id + b.k < 0"
 )
+ENDLESS_WITHOUT_KEYS = "SELECT count(*) FROM data.s.t a JOIN data.s.t b ON a.id + b.k < 0"
 
 
 @pytest.fixture(scope="module")
@@ -200,6 +201,10 @@ def test_a_cancel_a_lost_client_and_a_time_limit_free_every_task(start, workers)
         run(cluster, ENDLESS, query_max_run_time="1s", **spread)
     wait_until_idle(cluster)
 
+    with pytest.raises(TrinoQueryError, match="EXCEEDED_TIME_LIMIT"):
+        run(cluster, ENDLESS_WITHOUT_KEYS, query_max_run_time="1s", **spread)
+    wait_until_idle(cluster)
+
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(
@@ -234,7 +239,7 @@ def test_past_the_memory_limit_it_spills(start, root, workers, sql):
 def test_what_cannot_spill_fails_alone(start, key, error):
     cluster = start(2, {key: "2MB"})
     with pytest.raises(TrinoQueryError, match=error):
-        run(cluster, ENDLESS, **SPREAD)
+        run(cluster, ENDLESS, spill_enabled="false", **SPREAD)
     wait_until_idle(cluster)
     assert run(cluster, "SELECT max(id) FROM data.s.t")[0] == [(ROWS - 1,)]
 

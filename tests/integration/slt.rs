@@ -36,6 +36,12 @@ fn in_tiny_batches_without_pushdown() {
         TINY_BATCHES,
         ("pushdown_enabled", "false"),
         ("enable_dynamic_filtering", "false"),
+        ("join_reordering_strategy", "NONE"),
+        ("cte_reuse_enabled", "false"),
+        ("derive_predicates", "false"),
+        ("optimize_top_n_ranking", "false"),
+        ("push_aggregation_through_join", "false"),
+        ("transform_self_join_to_aggregates", "false"),
     ];
     run_scripts(&Cluster::in_process(), &properties);
 }

@@ -6,8 +6,24 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from bench import binary, data, drain, federated, json_functions, node, queries, tpc, trino_server
+from bench import (
+    binary,
+    data,
+    drain,
+    federated,
+    filtering,
+    growth,
+    json_functions,
+    node,
+    orders,
+    queries,
+    scaling,
+    tpc,
+    trino_server,
+)
 from bench.engines import ENGINES
+from bench.engines.engine import Settings
+from bench.interleaved import Repeats
 
 
 def main() -> bool:
@@ -16,22 +32,36 @@ def main() -> bool:
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
         words.insert(0, "tpc")
     args = parser.parse_args(words)
+    if getattr(args, "runs", 1) < 1:
+        parser.error("--runs must be at least 1")
+    if getattr(args, "by_date", False) and args.suite != "tpcds":
+        parser.error("--by-date needs --suite tpcds")
     # As an exception, so that the servers we started are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def tributary() -> Path:
         return Path(args.binary).resolve() if args.binary else binary.build()
 
+    def numbers(suite: str) -> list[int]:
+        known = range(1, queries.COUNTS[suite] + 1)
+        if not set(args.queries or known) <= set(known):
+            parser.error(f"{suite} has queries 1 to {known[-1]}")
+        return list(args.queries or known)
+
+    def settings() -> Settings:
+        return Settings(dict(args.session), dict(args.config))
+
+    def repeats() -> Repeats:
+        return Repeats(args.warmups, args.runs)
+
     match args.command:
         case "node":
             return node.run(tributary(), args.rows)
         case "drain":
-            if args.rows < 100 or args.runs < 1:
-                parser.error("--rows must be at least 100, and --runs at least 1")
+            if args.rows < 100:
+                parser.error("--rows must be at least 100")
             return drain.run(tributary(), args.rows, args.runs, with_trino=not args.without_trino)
         case "json":
-            if args.runs < 1:
-                parser.error("--runs must be at least 1")
             peers = ["duckdb"] if args.without_trino else ["trino", "duckdb"]
             return json_functions.run(tributary, data.prepare("json", args.scale), peers, args.runs)
         case "federated":
@@ -45,16 +75,31 @@ def main() -> bool:
                 print(f"Trino is ready at {server.url}; Ctrl-C stops it", flush=True)
                 return server.process.wait() == 0
             return True
-        case _:
-            known = range(1, queries.COUNTS[args.suite] + 1)
-            numbers = args.queries or known
-            if not set(numbers) <= set(known):
-                parser.error(f"{args.suite} has queries 1 to {known[-1]}")
-            if args.runs < 1:
-                parser.error("--runs must be at least 1")
+        case "filtering":
+            chosen = numbers("tpcds")
+            dataset = data.prepare("tpcds", args.scale, by_date=True)
+            return filtering.run(tributary(), dataset, chosen, repeats(), settings())
+        case "scaling":
+            chosen = numbers(args.suite)
             dataset = data.prepare(args.suite, args.scale, args.by_date)
-            plan = tpc.Plan(dataset, numbers, args.engines, args.reuse, args.warmups, args.runs)
-            return tpc.run(plan, tributary)
+            return scaling.run(tributary(), dataset, chosen, repeats(), settings())
+        case "growth":
+            return growth.run(args.suite, args.by_date, args.engine)
+        case "orders":
+            return orders.run(tributary(), args.scale, args.workers, repeats(), settings())
+        case _:
+            chosen = numbers(args.suite)
+            engines = args.engines or ["tributary", "trino", "duckdb"]
+            if not args.engines and not args.by_date:
+                engines.append("datafusion")
+            if args.by_date and "datafusion" in engines:
+                parser.error("datafusion cannot read --by-date: a NULL partition is text to it")
+            if args.chart and not args.chart.parent.is_dir():
+                parser.error(f"--chart: there is no folder {args.chart.parent}")
+            reused = engines if args.reuse == "all" else args.reuse
+            dataset = data.prepare(args.suite, args.scale, args.by_date)
+            plan = tpc.Plan(dataset, chosen, engines, reused, args.warmups, args.runs, settings())
+            return tpc.run(plan, tributary, args.chart)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -67,6 +112,20 @@ def _parser() -> argparse.ArgumentParser:
     )
     scale = argparse.ArgumentParser(add_help=False)
     scale.add_argument("--scale", type=float, default=1, help="scale factor (default: 1)")
+    chosen = argparse.ArgumentParser(add_help=False)
+    chosen.add_argument("--queries", type=_numbers, help="such as 1,5 (default: all)")
+    timing = argparse.ArgumentParser(add_help=False, parents=[built, scale])
+    timing.add_argument("--warmups", type=int, default=1, help="untimed runs a query (default: 1)")
+    timing.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    for option, meaning in (("--session", "a session property"), ("--config", "a config key")):
+        timing.add_argument(
+            option,
+            type=_pair,
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help=f"{meaning} of Tributary; may be repeated",
+        )
 
     parser = argparse.ArgumentParser(
         prog="benches/run", epilog="The exit status is 1 after a failure or a wrong answer."
@@ -74,20 +133,38 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     timed = commands.add_parser(
-        "tpc", parents=[built, suite, scale], help="time and check engines on a suite (the default)"
+        "tpc",
+        parents=[suite, timing, chosen],
+        help="time and check engines on a suite (the default)",
     )
     timed.add_argument(
         "--engines",
         type=_engines,
-        default="tributary,trino,duckdb,datafusion",
-        help=f"any of {','.join(ENGINES)}; ratios are to the first (default: %(default)s)",
+        help=f"any of {','.join(ENGINES)}; ratios are to the first "
+        "(default: tributary and every peer that can read the data)",
     )
     timed.add_argument(
-        "--reuse", type=_engines, default=[], help="engines to take from their last saved run"
+        "--reuse",
+        type=lambda text: text if text == "all" else _engines(text),
+        default=[],
+        help="engines to take from their last saved run with the same settings, or all",
     )
-    timed.add_argument("--queries", type=_numbers, help="such as 1,5 (default: all)")
-    timed.add_argument("--warmups", type=int, default=1, help="untimed runs a query (default: 1)")
-    timed.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    timed.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw each query's times")
+
+    commands.add_parser(
+        "filtering", parents=[timing, chosen], help="dynamic filtering on against off, on TPC-DS"
+    )
+    commands.add_parser(
+        "scaling", parents=[suite, timing, chosen], help="two workers of one core against one"
+    )
+    grown = commands.add_parser(
+        "growth", parents=[suite], help="saved times at scale 10 against those at scale 1"
+    )
+    grown.add_argument("--engine", choices=ENGINES, default="tributary")
+    ordered = commands.add_parser(
+        "orders", parents=[timing], help="the same joins written in good and bad orders"
+    )
+    ordered.add_argument("--workers", type=int, default=0, help="default: none, so one node")
 
     alone = commands.add_parser("node", parents=[built], help="one node's start, latency, memory")
     alone.add_argument("--rows", type=int, default=50_000_000, help="rows to stream")
@@ -120,6 +197,13 @@ def _engines(text: str) -> list[str]:
     if unknown := [name for name in names if name not in ENGINES]:
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(ENGINES)}")
     return names
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value
 
 
 def _numbers(text: str) -> list[int]:

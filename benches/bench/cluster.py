@@ -1,6 +1,6 @@
 """Tributary servers on free loopback ports: a coordinator, and any number of workers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,6 +31,7 @@ class Cluster:
 
     `nodes` is keyed by node id: `coordinator`, `worker-1`, `worker-2` and so on. `config` goes
     to every node; catalogs go to the coordinator alone, from which workers fetch them.
+    With `worker_cores`, each worker is pinned to the core at its position.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Cluster:
         catalogs: Catalogs,
         workers: int = 0,
         config: Properties | None = None,
+        worker_cores: Sequence[int] = (),
     ) -> None:
         self.nodes: dict[str, Server] = {}
         self._grpc_ports: dict[str, int] = {}
@@ -48,6 +50,7 @@ class Cluster:
         self._catalogs = catalogs
         self._initial_workers = workers
         self._config = config or {}
+        self._worker_cores = worker_cores
 
     def __enter__(self) -> Self:
         try:
@@ -115,6 +118,10 @@ class Cluster:
             config["node-scheduler.include-coordinator"] = self._initial_workers == 0
         write_properties(etc / "config.properties", {**config, **self._config})
         write_properties(etc / "node.properties", {"node.id": node_id})
-        node = self.nodes[node_id] = Server([self._binary, "server", "--etc", etc], etc, http_port)
+        command: list[str | Path] = [self._binary, "server", "--etc", etc]
+        if self._worker_cores and not coordinates:
+            core = self._worker_cores[len(self.worker_ids)]
+            command = ["taskset", "--cpu-list", str(core), *command]
+        node = self.nodes[node_id] = Server(command, etc, http_port)
         node.wait_until(node.is_ready, f"{node_id} was ready")
         return node

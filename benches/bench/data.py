@@ -51,7 +51,9 @@ class Dataset:
         for table in self.tables():
             partitioned = self.partition_key(table.name) is not None
             files = table / ("*/*.parquet" if partitioned else "*.parquet")
-            connection.read_parquet(str(files), hive_partitioning=partitioned).create_view(table.name)
+            connection.read_parquet(str(files), hive_partitioning=partitioned).create_view(
+                table.name
+            )
         return connection
 
 
@@ -97,7 +99,10 @@ def _generate_tpch(scale: float, folder: Path) -> None:
 
 
 def _generate_tpcds(scale: float, folder: Path) -> None:
-    with duck.connect("tpcds") as connection:
+    # Beside the folder, so that it is no part of the data set.
+    with duck.connect("tpcds", file=folder.with_suffix(".duckdb")) as connection:
+        # Or it keeps the file's pages until most of the machine's memory is used.
+        connection.execute("SET memory_limit = '4GB'")
         connection.execute(f"CALL dsdgen(sf = {scale})")
         for (table,) in connection.execute("SHOW TABLES").fetchall():
             file = folder / f"{table}.parquet"

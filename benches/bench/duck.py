@@ -1,18 +1,20 @@
 """DuckDB connections that divide as Trino does and download nothing."""
 
 from importlib.metadata import distribution
+from pathlib import Path
 
 import duckdb
 
 from bench import home
 
 
-def connect(*extensions: str) -> duckdb.DuckDBPyConnection:
+def connect(*extensions: str, file: Path | None = None) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
+        file or ":memory:",
         config={
             "autoinstall_known_extensions": False,
             "temp_directory": str(home.HOME / "duckdb-spill"),
-        }
+        },
     )
     connection.execute("SET integer_division = true; SET enable_progress_bar = false")
     for name in extensions:

@@ -78,7 +78,7 @@ def run(binary: Callable[[], Path], dataset: Dataset, peers: Sequence[str], runs
 
 def _measure(plan: tpc.Plan, name: str, binary: Callable[[], Path]) -> list[Outcome]:
     print(f"timing {name}", file=sys.stderr)
-    with ENGINES[name](plan.dataset, binary) as engine:
+    with ENGINES[name](plan.dataset, binary, plan.settings) as engine:
         return [tpc.time_query(plan, engine, case.sql(name)) for case in _CASES]
 
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 from bench import home, rows
 from bench.data import Dataset
@@ -17,12 +18,28 @@ class Outcome:
     peak_mb: float = 0
     error: str | None = None
 
+    def record_failure(self, error: Exception) -> None:
+        self.error = " ".join(str(error).split())[:500] or type(error).__name__
+
+    def summary(self) -> str:
+        return self.error or " ".join(f"{each:.3f}" for each in self.seconds)
+
 
 Outcomes = dict[int, Outcome]
 
 
 def answers(outcomes: Outcomes) -> dict[int, list[Row]]:
     return {number: each.answer for number, each in outcomes.items() if each.error is None}
+
+
+def medians(outcomes: Outcomes) -> dict[int, float]:
+    return {number: median(each.seconds) for number, each in outcomes.items() if each.error is None}
+
+
+def ratios(outcomes: Outcomes, baseline: Outcomes) -> dict[int, float]:
+    """Time over the baseline's time, for the queries that both finished."""
+    ours, theirs = medians(outcomes), medians(baseline)
+    return {number: ours[number] / theirs[number] for number in ours if number in theirs}
 
 
 def load(dataset: Dataset, engine: str) -> Outcomes:

@@ -25,6 +25,10 @@ def from_json(rows: list[list[Any]]) -> list[Row]:
     return [tuple(Decimal(v["decimal"]) if isinstance(v, dict) else v for v in row) for row in rows]
 
 
+def same_rows(received: list[Row], expected: list[Row]) -> bool:
+    return len(received) == len(expected) and all(map(same_row, received, expected))
+
+
 def same_row(received: Row, expected: Row, truncated: bool = False) -> bool:
     """`truncated` says that the received decimals were cut off, not rounded."""
     return len(received) == len(expected) and all(

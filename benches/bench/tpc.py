@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from urllib.parse import quote
 
-from bench import memory, queries, report, results
+from bench import chart, memory, queries, report, results
 from bench.data import Dataset
-from bench.engines import ENGINES
-from bench.engines.engine import Engine
+from bench.engines import ENGINES, OURS, PEERS
+from bench.engines.engine import DEFAULTS, Engine, Settings
 from bench.judge import Judge
 from bench.results import Outcome, Outcomes
 
@@ -29,40 +30,57 @@ class Plan:
     reused: Sequence[str]
     warmups: int
     runs: int
+    settings: Settings = DEFAULTS
+
+    def saved_name(self, engine: str) -> str:
+        """A run with other settings is saved apart, so that it never passes for the defaults."""
+        pairs = self.settings.pairs() if engine in OURS else []
+        return "+".join([engine, *(quote(pair, safe="=") for pair in pairs)])
 
 
-def run(plan: Plan, binary: Callable[[], Path]) -> bool:
+def run(plan: Plan, binary: Callable[[], Path], chart_file: Path | None = None) -> bool:
     """Prints the report, and tells whether all went well."""
     queries.dump(plan.dataset.suite)
     reused = {name: _reuse(plan, name) for name in plan.reused}
-    measured = {name: _measure(plan, name, binary) for name in plan.engines if name not in reused}
-    by_engine = measured | reused
+    by_engine = {
+        name: reused[name] if name in reused else _measure(plan, name, binary)
+        for name in plan.engines
+    } | reused
 
     print(f"## {plan.dataset.schema}, {len(os.sched_getaffinity(0))} cores\n")
     print(report.timings(by_engine, plan.numbers) + "\n")
+    if pairs := plan.settings.pairs():
+        print(f"Tributary ran with {', '.join(pairs)}.\n")
     if reused:
         print(f"Taken from an earlier run: {', '.join(reused)}.\n")
-    return _print_verdicts(plan, by_engine)
+    if chart_file:
+        chart_file.write_text(chart.draw(plan.dataset.schema, by_engine, plan.numbers))
+    all_right = _print_verdicts(plan, by_engine)
+    ours = {name: outcomes for name, outcomes in by_engine.items() if name in OURS}
+    peers = {name: outcomes for name, outcomes in by_engine.items() if name in PEERS}
+    if worst := report.worst_ratios(ours, peers):
+        print("\n" + worst)
+    return all_right
 
 
 def _reuse(plan: Plan, name: str) -> Outcomes:
-    saved = results.load(plan.dataset, name)
+    saved_name = plan.saved_name(name)
+    saved = results.load(plan.dataset, saved_name)
     if missing := [number for number in plan.numbers if number not in saved]:
-        sys.exit(f"no saved run of {name} on {plan.dataset.schema} for queries {missing}")
-    return saved
+        sys.exit(f"no saved run of {saved_name} on {plan.dataset.schema} for queries {missing}")
+    return {number: saved[number] for number in plan.numbers}
 
 
 def _measure(plan: Plan, name: str, binary: Callable[[], Path]) -> Outcomes:
     texts = queries.load(plan.dataset.suite)
     outcomes: Outcomes = {}
     try:
-        with ENGINES[name](plan.dataset, binary) as engine:
+        with ENGINES[name](plan.dataset, binary, plan.settings) as engine:
             for number in plan.numbers:
                 outcome = outcomes[number] = time_query(plan, engine, texts[number])
-                progress = outcome.error or " ".join(f"{each:.3f}" for each in outcome.seconds)
-                print(f"{name} q{number}: {progress}", file=sys.stderr)
+                print(f"{name} q{number}: {outcome.summary()}", file=sys.stderr)
     finally:
-        results.save(plan.dataset, name, outcomes)
+        results.save(plan.dataset, plan.saved_name(name), outcomes)
     return outcomes
 
 
@@ -77,7 +95,7 @@ def time_query(plan: Plan, engine: Engine, sql: str) -> Outcome:
                 outcome.answer = engine.query(sql)
                 outcome.seconds.append(time.perf_counter() - began)
         except Exception as error:  # Each engine has its own kinds, and the rest must still run.
-            outcome.error = " ".join(str(error).split())[:500] or type(error).__name__
+            outcome.record_failure(error)
     outcome.peak_mb = peak.mb
     return outcome
 

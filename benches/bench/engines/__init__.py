@@ -6,16 +6,23 @@ from pathlib import Path
 
 from bench.data import Dataset
 from bench.engines import embedded, libraries, servers
-from bench.engines.engine import Engine
+from bench.engines.engine import Engine, Settings
 
-# Only Tributary's engines call for the binary, which may have to be built.
-Start = Callable[[Dataset, Callable[[], Path]], AbstractContextManager[Engine]]
+# Only Tributary's engines take the settings and call for the binary, which may have to be built.
+Start = Callable[[Dataset, Callable[[], Path], Settings], AbstractContextManager[Engine]]
 
-ENGINES: dict[str, Start] = {
-    "tributary": lambda data, binary: servers.tributary(data, binary(), workers=0),
-    "tributary-cluster": lambda data, binary: servers.tributary(data, binary(), workers=2),
-    "tributary-embedded": lambda data, binary: embedded.tributary(data, binary()),
-    "trino": lambda data, _: servers.trino(data),
-    "duckdb": lambda data, _: libraries.in_child(libraries.open_duckdb, data),
-    "datafusion": lambda data, _: libraries.in_child(libraries.open_datafusion, data),
+OURS: dict[str, Start] = {
+    "tributary": lambda data, binary, settings: servers.tributary(data, binary(), 0, settings),
+    "tributary-cluster": lambda data, binary, settings: servers.tributary(
+        data, binary(), 2, settings
+    ),
+    "tributary-embedded": lambda data, binary, settings: embedded.tributary(
+        data, binary(), settings
+    ),
 }
+PEERS: dict[str, Start] = {
+    "trino": lambda data, *_: servers.trino(data),
+    "duckdb": lambda data, *_: libraries.in_child(libraries.open_duckdb, data),
+    "datafusion": lambda data, *_: libraries.in_child(libraries.open_datafusion, data),
+}
+ENGINES = OURS | PEERS

@@ -11,19 +11,20 @@ from tempfile import TemporaryDirectory
 from bench import home
 from bench.cluster import FILES_CATALOG, write_etc
 from bench.data import Dataset
-from bench.engines.engine import Engine
+from bench.engines.engine import DEFAULTS, Engine, Settings
 from bench.rows import Row
 
 _TIMEOUT_SECONDS = 600
 
 
 @contextmanager
-def tributary(dataset: Dataset, binary: Path) -> Iterator[Engine]:
+def tributary(dataset: Dataset, binary: Path, settings: Settings = DEFAULTS) -> Iterator[Engine]:
     pids: list[int] = []
     with TemporaryDirectory(dir=home.HOME) as folder:
-        etc = write_etc(Path(folder), {"files": FILES_CATALOG})
+        etc = write_etc(Path(folder), {"files": FILES_CATALOG}, settings.config)
         command = [str(binary), "sql", "--etc", str(etc), "--format", "json"]
         command += ["--catalog", "files", "--schema", dataset.schema]
+        command += [f"--session={key}={value}" for key, value in settings.session.items()]
 
         def query(sql: str) -> list[Row]:
             pipe = subprocess.PIPE

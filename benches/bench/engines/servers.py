@@ -1,6 +1,6 @@
 """Tributary and Trino as servers, asked through the same client."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -8,15 +8,36 @@ from pathlib import Path
 from bench import client, home, trino_server
 from bench.cluster import FILES_CATALOG, Cluster
 from bench.data import Dataset
-from bench.engines.engine import Engine
+from bench.engines.engine import DEFAULTS, Engine, Settings
 
 
 @contextmanager
-def tributary(dataset: Dataset, binary: Path, workers: int) -> Iterator[Engine]:
+def tributary(
+    dataset: Dataset,
+    binary: Path,
+    workers: int,
+    settings: Settings = DEFAULTS,
+    worker_cores: Sequence[int] = (),
+) -> Iterator[Engine]:
     with (
-        Cluster(binary, home.fresh_run_folder("tpc"), {"files": FILES_CATALOG}, workers) as cluster,
-        cluster.connect(catalog="files", schema=dataset.schema) as connection,
+        files_cluster(binary, workers, settings.config, worker_cores) as cluster,
+        connected(cluster, dataset, settings.session) as engine,
     ):
+        yield engine
+
+
+def files_cluster(
+    binary: Path, workers: int, config: Mapping[str, str], worker_cores: Sequence[int] = ()
+) -> Cluster:
+    folder = home.fresh_run_folder("tpc")
+    return Cluster(binary, folder, {"files": FILES_CATALOG}, workers, config, worker_cores)
+
+
+@contextmanager
+def connected(cluster: Cluster, dataset: Dataset, session: Mapping[str, str]) -> Iterator[Engine]:
+    with cluster.connect(
+        catalog="files", schema=dataset.schema, session_properties=dict(session)
+    ) as connection:
         yield Engine(partial(client.query, connection), cluster.pids)
 
 

@@ -226,8 +226,6 @@ _PREDICATES = {
         WHERE NOT EXISTS (SELECT 1 FROM lines l WHERE l.ord = o.ord AND l.ord < 20)""",
     "a branch that can fail": f"""
         SELECT count(*) FROM {_GUARDED} WHERE y = 1 AND 10 / x > 2 OR y = 2 AND {_NUMBER} = 7""",
-    "a filter that can fail on the other key": f"""
-        SELECT count(*) FROM {_GUARDED} WHERE 10 / s.k > 2""",
 }
 
 CASES = {

@@ -6,6 +6,8 @@ from files_catalog import serve, write_bytes, write_parquet
 
 ROWS = 100_000
 IDS = list(range(ROWS))
+# With this, a scan produces all the rows of what it does not skip.
+EVERY_ROW = {"selective_reading_enabled": False}
 COLUMNS = {"id": IDS, "x": [n / 2 for n in IDS], "payload": [f"{n * 7919:020}" for n in IDS]}
 
 
@@ -55,7 +57,7 @@ def test_a_dropped_partition_need_not_be_readable(files):
 
 def test_row_groups_are_dropped_before_scheduling(files):
     sql = "SELECT payload FROM groups WHERE id = 12345"
-    pruned, whole = pruned_and_whole(files, sql, [(COLUMNS["payload"][12345],)])
+    pruned, whole = pruned_and_whole(files, sql, [(COLUMNS["payload"][12345],)], **EVERY_ROW)
     assert pruned["totalSplits"] == 1
     assert whole["totalSplits"] >= 8
     assert (pruned["processedRows"], whole["processedRows"]) == (5000, ROWS)
@@ -63,8 +65,11 @@ def test_row_groups_are_dropped_before_scheduling(files):
 
 
 def test_a_float_range_skips_row_groups(files):
-    pruned, _ = pruned_and_whole(files, "SELECT count(*) FROM groups WHERE x > 49000", [(1999,)])
+    sql = "SELECT count(*) FROM groups WHERE x > 49000"
+    pruned, _ = pruned_and_whole(files, sql, [(1999,)], **EVERY_ROW)
     assert pruned["processedRows"] == 5000
+    [(plan,)] = files.rows(f"EXPLAIN ANALYZE {sql}")
+    assert f"row_groups_skipped_by_statistics: {ROWS // 5000 - 1}" in plan
 
 
 def test_pages_are_skipped(files):
@@ -115,7 +120,7 @@ def test_a_join_drops_rows_before_another_join(files, distributed):
         [(plan,)] = files.rows(
             f"EXPLAIN ANALYZE {sql}", enable_dynamic_filtering=on, force_distributed=distributed
         )
-        assert ("rows_skipped_by_joins" in plan) == on
+        assert ("rows_skipped_by_df" in plan) == on
 
 
 def test_explain_analyze_tells_what_was_skipped(files):

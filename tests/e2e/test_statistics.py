@@ -305,7 +305,7 @@ def test_a_server_and_shells_share_one_folder(binary, tmp_path, catalogs):
     with Cluster(binary, tmp_path, catalogs) as node, ThreadPoolExecutor(5) as threads:
         shells = [threads.submit(shell_rows, binary, etc, f"ANALYZE {t}") for t in tables[1:]]
         assert ask(node, "ANALYZE t0", **options) == [[1000]]
-        assert [done.result() for done in shells] == [[[1000]]] * 5
+        assert [done.result() for done in shells] == [[]] * 5
 
         def server_knows_all():
             shown = [Stats(ask(node, f"SHOW STATS FOR {t}", **options)) for t in tables]

@@ -11,7 +11,6 @@ mod dynamic_filters;
 mod engine;
 mod estimates;
 mod explain;
-mod filter_pushdown;
 mod hints;
 mod interrupt;
 mod memory;

@@ -9,11 +9,11 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{CrossJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use crate::operators::{Hidden, OpaqueExec};
 use crate::short_circuit::short_circuit_filters;
@@ -25,6 +25,10 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     for rule in PhysicalOptimizer::new().rules {
         if rule.name() == JoinSelection::new().name() {
             // The optimizer has chosen the sides.
+            rules.push(Arc::new(EachOperator(
+                "hide_constant_keys",
+                hide_constant_keys,
+            )));
             rules.push(Arc::new(EachOperator(
                 "hide_input_of_grouping_sets",
                 hide_input_of_grouping_sets,
@@ -49,11 +53,29 @@ pub(crate) fn physical() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
 fn hide_input_of_grouping_sets(plan: &Plan) -> Result<Option<Plan>> {
     plan.downcast_ref::<AggregateExec>()
         .filter(|aggregate| aggregate.group_expr().has_grouping_set())
-        .map(|aggregate| {
-            let input = OpaqueExec::above(Arc::clone(aggregate.input()), Hidden::All);
-            replace_children_if_necessary(Arc::clone(plan), vec![input])
-        })
+        .map(|_| hide_input(plan))
         .transpose()
+}
+
+/// DataFusion takes rows to be sorted on a key that is constant. It then returns their groups a batch
+/// at a time, moving all the others each time, which takes quadratic time.
+fn hide_constant_keys(plan: &Plan) -> Result<Option<Plan>> {
+    let is_sorted_by_constant = |aggregate: &&AggregateExec| {
+        matches!(
+            aggregate.input_order_mode(),
+            InputOrderMode::PartiallySorted(_)
+        ) && aggregate.input().output_ordering().is_none()
+    };
+    plan.downcast_ref::<AggregateExec>()
+        .filter(is_sorted_by_constant)
+        .map(|_| hide_input(plan))
+        .transpose()
+}
+
+fn hide_input(plan: &Plan) -> Result<Plan> {
+    let inputs = plan.children().into_iter();
+    let hidden = inputs.map(|input| OpaqueExec::above(Arc::clone(input), Hidden::All));
+    replace_children_if_necessary(Arc::clone(plan), hidden.collect())
 }
 
 /// A join without keys can make any number of batches from one. Unless it yields between them, it holds its

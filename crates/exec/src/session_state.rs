@@ -10,14 +10,13 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::prelude::SessionConfig;
 use tributary_spi::Result;
 
-use crate::{QueryContext, filter_pushdown, interrupt, rules};
+use crate::{QueryContext, interrupt, rules};
 
 /// Functions and rules, which are the same for every query.
 pub(crate) fn base() -> Result<SessionState> {
     let mut state = SessionStateBuilder::new()
         .with_config(SessionConfig::new().with_create_default_catalog_and_schema(false))
         .with_default_features()
-        .with_optimizer_rules(filter_pushdown::logical_rules())
         .with_physical_optimizer_rules(rules::physical())
         .build();
     for function in tributary_sql::scalar_functions() {

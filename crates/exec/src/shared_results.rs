@@ -19,6 +19,7 @@ use tributary_spi::{
 };
 
 use crate::decoded_size;
+use crate::memory::compact_batch;
 
 /// No catalog of a user's can have this name.
 pub(crate) const SHARED_CATALOG: &str = "$shared";
@@ -77,7 +78,7 @@ impl SharedResults {
                 && let Some(batch) = batches.try_next().await?
             {
                 bytes += decoded_size(&batch);
-                piece.push(batch);
+                piece.push(compact_batch(&batch)?);
             }
             match growing.try_grow(bytes) {
                 _ if piece.is_empty() => {}

@@ -6,7 +6,7 @@ use tributary_spi::{ColumnEstimate, Estimate, Scan};
 
 use crate::data_file::spread;
 use crate::format::Compression;
-use crate::parquet::{Chunk, Footer, decoded_width, row_groups};
+use crate::parquet::{Chunk, Footer, RowGroup, decoded_width, row_groups};
 use crate::schema::readable;
 use crate::{DataFile, Format, Lake};
 
@@ -38,57 +38,89 @@ impl Lake {
             });
         }
         let sample = readable(reads).await.ok()?;
-        let sampled_size: u64 = sample.iter().map(|(file, _)| file.entry.size).sum();
-        let size: u64 = files.iter().map(|file| file.entry.size).sum();
-        let scaled = |amount: u64| {
-            (amount as f64 * (size as f64 / sampled_size.max(1) as f64)).round() as u64
-        };
-
+        let weights = weights(
+            files,
+            sample.iter().map(|(file, _)| file.entry.size).collect(),
+        );
         let groups = sample
             .iter()
-            .flat_map(|(file, footer)| row_groups(footer, file, scan));
+            .zip(weights)
+            .flat_map(|((file, footer), weight)| {
+                row_groups(footer, file, scan)
+                    .into_iter()
+                    .map(move |group| (group, weight))
+            });
         let groups: Vec<_> = groups
-            .filter(|group| scan.constraint.may_match(&group.known))
+            .filter(|(group, _)| scan.constraint.may_match(&group.known))
             .collect();
-        let sampled_rows = groups
-            .iter()
-            .map(|group| group.rows)
-            .fold(0, u64::saturating_add);
+        let total = |amount: &dyn Fn(&RowGroup) -> Option<u64>| {
+            let weighted = groups
+                .iter()
+                .map(|(group, weight)| Some(amount(group)? as f64 * weight));
+            Some(weighted.sum::<Option<f64>>()?.round() as u64)
+        };
+        let rows = total(&|group| Some(group.rows))?;
         let column = |(position, index): (usize, &usize)| {
-            if let Some(constants) = of_constants(files, *index, scaled(sampled_rows)) {
+            if let Some(constants) = of_constants(files, *index, rows) {
                 return constants;
             }
-            let chunks = || {
-                groups
+            let chunks: Vec<_> = groups
+                .iter()
+                .filter_map(|(group, _)| group.chunks.get(position))
+                .collect();
+            let distinct = match draw_on_same_values(&chunks) {
+                true => chunks
                     .iter()
-                    .filter_map(move |group| group.chunks.get(position))
+                    .try_fold(0, |most, chunk| Some(chunk.distinct?.max(most))),
+                false => total(&|group| group.chunks.get(position)?.distinct),
             };
             ColumnEstimate {
-                min: chunks()
+                min: chunks
+                    .iter()
                     .filter_map(|chunk| chunk.min.as_ref())
                     .min()
                     .cloned(),
-                max: chunks()
+                max: chunks
+                    .iter()
                     .filter_map(|chunk| chunk.max.as_ref())
                     .max()
                     .cloned(),
-                nulls: chunks()
-                    .try_fold(0, |sum: u64, chunk| sum.checked_add(chunk.nulls?))
-                    .map(scaled),
-                distinct: distinct(chunks().collect(), &scaled),
+                nulls: total(&|group| group.chunks.get(position)?.nulls),
+                distinct,
                 ..ColumnEstimate::default()
             }
         };
-        let bytes = groups
-            .iter()
-            .flat_map(|group| &group.chunks)
-            .map(|chunk: &Chunk| chunk.decoded_bytes);
+        let bytes = |group: &RowGroup| {
+            group
+                .chunks
+                .iter()
+                .try_fold(0_u64, |sum, chunk| sum.checked_add(chunk.decoded_bytes))
+        };
         Some(Estimate {
-            rows: Some(scaled(sampled_rows)),
-            bytes: Some(scaled(bytes.fold(0, u64::saturating_add))),
+            rows: Some(rows),
+            bytes: total(&bytes),
             columns: scan.columns.iter().enumerate().map(column).collect(),
         })
     }
+}
+
+/// How many times itself each sampled file stands for. It stands for the files nearest to it in
+/// size, since one that is much larger than the rest is often unlike them in other ways too.
+fn weights(files: &[&DataFile], sampled_sizes: Vec<u64>) -> Vec<f64> {
+    let mut weights = vec![0.0; sampled_sizes.len()];
+    for (index, file) in files.iter().enumerate() {
+        // Of files of one size, each takes its turn.
+        let in_turn = (0..weights.len()).map(|step| (index + step) % weights.len());
+        if let Some(nearest) =
+            in_turn.min_by_key(|sampled| sampled_sizes[*sampled].abs_diff(file.entry.size))
+        {
+            weights[nearest] += file.entry.size as f64 / sampled_sizes[nearest].max(1) as f64;
+        }
+    }
+    if files.len() == weights.len() {
+        weights.fill(1.0);
+    }
+    weights
 }
 
 /// A partition key is known for every file, sampled or not.
@@ -111,20 +143,14 @@ fn of_constants(files: &[&DataFile], column: usize, rows: u64) -> Option<ColumnE
     })
 }
 
-/// Row groups that mostly share a bound draw on the same few values. Others may each have their own.
-fn distinct(chunks: Vec<&Chunk>, scaled: &impl Fn(u64) -> u64) -> Option<u64> {
-    let counts: Vec<_> = chunks
-        .iter()
-        .map(|chunk| chunk.distinct)
-        .collect::<Option<_>>()?;
-    let middle = chunks.get(chunks.len() / 2)?;
-    let alike = chunks
-        .iter()
-        .filter(|chunk| chunk.min == middle.min && chunk.max == middle.max);
-    if alike.count() * 2 > chunks.len() {
-        return counts.into_iter().max();
-    }
-    Some(scaled(counts.into_iter().fold(0, u64::saturating_add)))
+/// Row groups that mostly share their bounds do. Others may each have values of their own.
+fn draw_on_same_values(chunks: &[&Chunk]) -> bool {
+    chunks.get(chunks.len() / 2).is_some_and(|middle| {
+        let alike = chunks
+            .iter()
+            .filter(|chunk| chunk.min == middle.min && chunk.max == middle.max);
+        alike.count() * 2 > chunks.len()
+    })
 }
 
 fn estimate_text(scan: &Scan, files: &[&DataFile], row_bytes: u64) -> Estimate {

@@ -1,17 +1,16 @@
-//! Filters on one side of a join that follow from its condition: from an OR across both sides, and
-//! from what is known of the other side's keys.
+//! What filters say of the keys on one side of a join holds for the matches on its other side too.
 
 use std::collections::HashMap;
 
 use datafusion::common::{Column, DFSchema, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Operator};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
 use itertools::Itertools;
 use tributary_spi::Domain;
 
 use crate::domains::{as_predicate, constraint};
-use crate::plans::{assignments, filter, other_terms, paired_schema, unaliased, with_inputs};
+use crate::plans::{assignments, filter, unaliased, with_inputs};
 
 /// A longer filter costs more than the join that it would spare.
 const MAX_RANGES: usize = 32;
@@ -70,12 +69,7 @@ fn narrow_sides(join: &Join, known: [&mut Known; 2]) -> Result<[Vec<Expr>; 2]> {
         JoinType::Right | JoinType::RightAnti | JoinType::RightMark => [true, false],
         JoinType::Full => [false, false],
     };
-    let mut alternatives = other_terms(join);
-    alternatives.retain(|term| matches!(term, Expr::BinaryExpr(term) if term.op == Operator::Or));
-    let mut of_matches = match paired_schema(join) {
-        Ok(schema) => implied(alternatives, &schema),
-        Err(_) => Vec::new(),
-    };
+    let mut of_matches = Vec::new();
     for (left, right) in &join.on {
         if let (Some(left), Some(right), NullEquality::NullEqualsNothing) =
             (left.try_as_col(), right.try_as_col(), join.null_equality)

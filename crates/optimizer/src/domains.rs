@@ -111,7 +111,7 @@ fn comparison(op: Operator, value: Value) -> Option<Domain> {
 }
 
 /// A condition that is true for just the values in the domain; `None` if the layout cannot hold them.
-pub fn as_predicate(column: Expr, layout: &DataType, domain: &Domain) -> Option<Expr> {
+pub(crate) fn as_predicate(column: Expr, layout: &DataType, domain: &Domain) -> Option<Expr> {
     let ty = SqlType::from_arrow(layout).ok()?;
     let literal = |value: &Value| {
         let scalar = value.to_scalar(&ty)?;

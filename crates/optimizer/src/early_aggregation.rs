@@ -11,7 +11,9 @@ use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, JoinType, LogicalPlan, lit, when};
+use datafusion::logical_expr::{
+    Aggregate, Expr, ExprSchemable, GroupingSet, JoinType, LogicalPlan, cast, lit, when,
+};
 use tributary_spi::KeyFilter;
 
 use crate::Optimizer;
@@ -38,6 +40,12 @@ struct Wanted {
     is_below_join: bool,
 }
 
+#[derive(Default)]
+struct Steps {
+    subtotals: Vec<(Column, Expr)>,
+    totals: Vec<Expr>,
+}
+
 /// A plan that has the subtotals, and the share of the rows that they leave.
 type Placed = Option<(LogicalPlan, f64)>;
 
@@ -55,17 +63,24 @@ impl Optimizer<'_> {
         let Some(calls) = calls.filter(|_| !keys.iter().any(|key| key.is_volatile())) else {
             return Ok(None);
         };
-        let subtotal = |call: &&AggregateFunction| {
-            let call = Expr::AggregateFunction((*call).clone());
-            (self.new_column("subtotal"), call)
-        };
+        let mut results: Vec<_> = node
+            .schema
+            .columns()
+            .into_iter()
+            .map(|name| (name.clone(), Expr::Column(name)))
+            .collect();
+        let first_call = results.len() - calls.len();
+        let mut steps = Steps::default();
+        for (call, (_, result)) in calls.into_iter().zip(&mut results[first_call..]) {
+            *result = self.in_two_steps(call, &mut steps)?;
+        }
         let wanted = Wanted {
             keys: keys
                 .iter()
                 .flat_map(|key| key.column_refs())
                 .cloned()
                 .collect(),
-            subtotals: calls.iter().map(subtotal).collect(),
+            subtotals: steps.subtotals,
             rows_above: self.guess(&node.input).count,
             is_below_join: false,
         };
@@ -79,29 +94,38 @@ impl Optimizer<'_> {
             return Ok(None);
         };
 
-        let mut results: Vec<_> = node
-            .schema
-            .columns()
-            .into_iter()
-            .map(|name| (name.clone(), Expr::Column(name)))
-            .collect();
-        let first_call = results.len() - calls.len();
-        let mut totals = Vec::new();
-        for ((call, (subtotal, _)), (_, result)) in calls
-            .iter()
-            .zip(wanted.subtotals)
-            .zip(&mut results[first_call..])
-        {
-            let name = self.new_column("total");
-            *result = Expr::Column(name.clone());
-            let mut function = call.func.clone();
-            if function.name() == "count" {
-                function = self.state.udaf("$sum")?;
-                *result = when(result.clone().is_null(), lit(0_i64)).otherwise(result.clone())?;
+        project(
+            aggregate(input, node.group_expr.clone(), steps.totals)?,
+            results,
+        )
+        .map(Some)
+    }
+
+    /// Adds the call's steps, and returns its result in terms of their totals.
+    fn in_two_steps(&self, call: &AggregateFunction, steps: &mut Steps) -> Result<Expr> {
+        let mut add = |first: &str, second: &str| -> Result<Expr> {
+            let (subtotal, total) = (self.new_column("subtotal"), self.new_column("total"));
+            let below = self.state.udaf(first)?.call(call.params.args.clone());
+            let above = self
+                .state
+                .udaf(second)?
+                .call(vec![Expr::Column(subtotal.clone())]);
+            steps.subtotals.push((subtotal, below));
+            steps.totals.push(named(total.clone(), above));
+            Ok(Expr::Column(total))
+        };
+        match call.func.name() {
+            "count" => {
+                let count = add("count", "$sum")?;
+                when(count.clone().is_null(), lit(0_i64)).otherwise(count)
             }
-            totals.push(named(name, function.call(vec![Expr::Column(subtotal)])));
+            // The sum of no values is NULL, and so is this.
+            "$avg_double" => {
+                Ok(add("$sum_double", "$sum_double")?
+                    / cast(add("count", "$sum")?, DataType::Float64))
+            }
+            name => add(name, name),
         }
-        project(aggregate(input, node.group_expr.clone(), totals)?, results).map(Some)
     }
 
     /// Tries this plan and those below it, and takes the place that leaves the fewest rows.
@@ -215,8 +239,8 @@ impl Optimizer<'_> {
     }
 }
 
-fn sets_in(sets: &datafusion::logical_expr::GroupingSet) -> usize {
-    use datafusion::logical_expr::GroupingSet::{Cube, GroupingSets, Rollup};
+fn sets_in(sets: &GroupingSet) -> usize {
+    use GroupingSet::{Cube, GroupingSets, Rollup};
     match sets {
         Rollup(keys) | Cube(keys) => keys.len() + 1,
         GroupingSets(sets) => sets.len(),
@@ -231,7 +255,7 @@ fn splittable(call: &Expr) -> Option<&AggregateFunction> {
         !call.params.distinct && call.params.filter.is_none() && call.params.order_by.is_empty();
     let has_subtotals = matches!(
         call.func.name(),
-        "$sum" | "$sum_double" | "count" | "min" | "max"
+        "$avg_double" | "$sum" | "$sum_double" | "count" | "min" | "max"
     );
     (is_plain && has_subtotals).then_some(call)
 }

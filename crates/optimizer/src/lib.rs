@@ -1,22 +1,25 @@
 //! Chooses among plans that give the same answer, by estimates of their cost.
 //!
-//! Start at [`Optimizer`]. It takes a plan that DataFusion has simplified, and each rule is one
+//! Start at [`Optimizer`]. It has DataFusion simplify a plan first. Then each rule is one
 //! file with one of the [`Switches`]. What only physical operators can do is left as a [`Hint`].
 //!
 //! Estimates shape the plan and never the answer. An expression that can fail is never shown a row
 //! that it would not have seen as the query was written. This crate does no I/O.
 
+mod alternatives;
 mod derived_predicates;
 mod differing_row;
 mod domains;
 mod early_aggregation;
 mod estimate;
 mod fallible;
+mod filter_pushdown;
 mod hint;
 mod join_order;
 mod join_sides;
 mod plans;
 mod sharing;
+mod simplification;
 mod top_n;
 
 use std::cell::Cell;
@@ -31,7 +34,7 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use tributary_spi::Estimate;
 
-pub use domains::{as_predicate, constraint, exact_domain};
+pub use domains::{constraint, exact_domain};
 pub use hint::{Advice, Hint};
 pub use sharing::Plans;
 
@@ -101,17 +104,18 @@ impl<'a> Optimizer<'a> {
 
     /// The rules that need no estimate, and that change what is asked of tables.
     pub fn prepare(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        let plan = self.state.optimize(plan)?;
-        if !self.switches.derived_predicates {
-            return Ok(plan);
+        let options = self.state.config_options();
+        let plan = self
+            .state
+            .analyzer()
+            .execute_and_check(plan.clone(), options, |_, _| {})?;
+        let derives = self.switches.derived_predicates;
+        let rules = simplification::rules(derives);
+        let mut plan = rules.optimize(plan, self.state, |_, _| {})?;
+        if derives && let Some(narrower) = derived_predicates::derive(&plan)? {
+            plan = rules.optimize(narrower, self.state, |_, _| {})?;
         }
-        match derived_predicates::derive(&plan)? {
-            Some(narrower) => self
-                .state
-                .optimizer()
-                .optimize(narrower, self.state, |_, _| {}),
-            None => Ok(plan),
-        }
+        simplification::finish(plan, self.state)
     }
 
     /// The rules that go by estimates. The result is for the physical planner alone.

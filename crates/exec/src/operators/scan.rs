@@ -37,6 +37,7 @@ use tributary_spi::{Error, Estimate, LiveConstraint, ReadRequest, Scan};
 
 use super::scan_filters::ScanFilters;
 use super::streams::coalesced;
+use crate::shared_results::SHARED_CATALOG;
 use crate::{FilterUse, Task, Work, decoded_size, stages};
 
 /// A scan whose splits the coordinator must list.
@@ -213,8 +214,10 @@ impl ScanExec {
                     let (_, columns, rows) = batch.into_parts();
                     let options = RecordBatchOptions::new().with_row_count(Some(rows));
                     let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?;
-                    task.figures.input_rows.add(rows as u64);
-                    task.figures.input_bytes.add(decoded_size(&batch) as u64);
+                    if catalog != SHARED_CATALOG {
+                        task.figures.input_rows.add(rows as u64);
+                        task.figures.input_bytes.add(decoded_size(&batch) as u64);
+                    }
                     wanted = wanted.saturating_sub(rows);
                     yield filters.sift(batch)?;
                 }

@@ -55,7 +55,7 @@ impl Optimizer<'_> {
             (search::cheapest(&graph), graph)
         };
         let relations = region.relations.len();
-        let (mut tree, mut graph) = search(region);
+        let (mut tree, mut graph) = search(region.clone());
         let mut tries = if self.switches.semi_join_to_inner {
             MAX_SEMI_JOINS_TRIED
         } else {
@@ -63,15 +63,15 @@ impl Optimizer<'_> {
         };
         for index in 0..relations {
             if tries > 0
-                && let Some(region) = graph.region.with_inner_join(index)?
+                && let Some(other_region) = region.with_inner_join(index)?
             {
                 tries -= 1;
-                if let (Some(other), other_graph) = search(region)
+                if let (Some(other), other_graph) = search(other_region.clone())
                     && tree
                         .as_ref()
                         .is_none_or(|tree| other.cost < CLEAR_GAIN * tree.cost)
                 {
-                    (tree, graph) = (Some(other), other_graph);
+                    (tree, graph, region) = (Some(other), other_graph, other_region);
                 }
             }
         }

@@ -122,15 +122,17 @@ fn join(
 ) -> Batches {
     Box::pin(try_stream! {
         let built = building.await.map_err(DataFusionError::Shared)?;
-        let probe = run.plan.right().execute(partition, Arc::clone(&run.context))?.boxed();
+        let probe = || run.plan.right().execute(partition, Arc::clone(&run.context)).map(StreamExt::boxed);
         match &*built {
             Built::InMemory(table) => {
                 if table.rows.num_rows() > 0 || run.keeps_unmatched_probe_rows() {
-                    for await batch in run.probe(table, probe, None, true) {
+                    for await batch in run.probe(table, probe()?, None, true) {
                         yield batch?;
                     }
-                } else {
-                    abandon(probe).await?;
+                } else if *run.plan.partition_mode() == PartitionMode::Partitioned {
+                    // The exchange serves other partitions. It would keep this one's rows for ever,
+                    // unless it is asked once and then learns that nobody wants more.
+                    probe()?.try_next().await?;
                 }
                 if shared.lock().finish(partitions, Vec::new()).is_some() {
                     for batch in run.settle(table) {
@@ -139,7 +141,7 @@ fn join(
                 }
             }
             Built::OnDisk(build) => {
-                let dealt = run.deal_probe_side(probe, 0).await?;
+                let dealt = run.deal_probe_side(probe()?, 0).await?;
                 // Only the whole probe side tells which rows of the build side have no match.
                 let dealt = match run.settles_build_rows() {
                     true => shared.lock().finish(partitions, dealt).unwrap_or_default(),
@@ -158,12 +160,6 @@ fn join(
             }
         }
     })
-}
-
-/// An exchange keeps the rows of a partition until it is first asked for them, and only then
-/// learns that nobody wants more.
-async fn abandon(mut probe: Batches) -> Result<()> {
-    probe.try_next().await.map(drop)
 }
 
 impl fmt::Debug for JoinExec {

@@ -17,7 +17,8 @@ use datafusion::physical_plan::joins::utils::ColumnIndex;
 use super::index::NO_ROW;
 use super::keys::{Keys, evaluate};
 use super::run::Run;
-use super::table::{Table, compact};
+use super::table::Table;
+use crate::memory::compact;
 
 pub(super) struct Probe<'a> {
     run: &'a Run,

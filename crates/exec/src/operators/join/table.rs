@@ -12,10 +12,9 @@ use super::index::{BYTES_PER_ROW, Index, NO_ROW};
 use super::keys::{Keys, evaluate};
 use super::run::Run;
 use crate::decoded_size;
+use crate::memory::compact_batch;
 
 const CONSUMER: &str = "HashJoinInput";
-/// A column whose buffers are larger than this, and mostly unused, gets its own.
-const MAX_SHARED_BYTES: usize = 1 << 20;
 
 /// Batches on their way into a table.
 pub(super) struct Gathered {
@@ -52,13 +51,7 @@ impl Gathered {
         self.reservation
             .try_grow(decoded_size(batch) + batch.num_rows() * BYTES_PER_ROW)?;
         self.rows += batch.num_rows();
-        let columns = batch.columns().iter().cloned().map(compact).collect();
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        self.batches.push(RecordBatch::try_new_with_options(
-            batch.schema(),
-            columns,
-            &options,
-        )?);
+        self.batches.push(compact_batch(batch)?);
         Ok(())
     }
 
@@ -124,20 +117,4 @@ fn in_few_buffers(array: ArrayRef) -> ArrayRef {
         Some(strings) if strings.data_buffers().len() > 4 => Arc::new(strings.gc()),
         _ => array,
     }
-}
-
-/// Operators that keep batches count all the buffers that each refers to.
-pub(super) fn compact(array: ArrayRef) -> ArrayRef {
-    let Some(strings) = array.as_string_view_opt() else {
-        return array;
-    };
-    let held: usize = strings
-        .data_buffers()
-        .iter()
-        .map(|buffer| buffer.capacity())
-        .sum();
-    if held > MAX_SHARED_BYTES && held > 2 * strings.total_buffer_bytes_used() {
-        return Arc::new(strings.gc());
-    }
-    array
 }

@@ -8,23 +8,16 @@ use std::sync::Arc;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
+use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, binary_expr};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
-use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-/// DataFusion's logical rules, with ours in the place of its own.
-pub(crate) fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let mut rules = Optimizer::new().rules;
-    for rule in &mut rules {
-        if rule.name() == FilterPushdown.name() {
-            *rule = Arc::new(FilterPushdown);
-        }
-    }
-    rules
-}
+use crate::alternatives::cover;
 
 #[derive(Debug)]
-struct FilterPushdown;
+pub(crate) struct FilterPushdown {
+    pub derives_from_alternatives: bool,
+}
 
 impl OptimizerRule for FilterPushdown {
     fn name(&self) -> &str {
@@ -42,7 +35,13 @@ impl OptimizerRule for FilterPushdown {
     ) -> Result<Transformed<LogicalPlan>> {
         // It merges adjacent filters in one step.
         let mut node = &mut plan;
+        let join = join_below(node).cloned();
+        let derives = self.derives_from_alternatives;
+        let covered = |condition: &Expr| cover(condition, join.as_ref()?, derives);
         while let LogicalPlan::Filter(filter) = node {
+            if let Some(predicate) = covered(&filter.predicate) {
+                filter.predicate = predicate;
+            }
             let terms = split_conjunction(&filter.predicate);
             if terms.iter().any(|term| turned(term).is_some())
                 && let Some(predicate) = conjunction(
@@ -53,12 +52,25 @@ impl OptimizerRule for FilterPushdown {
             {
                 filter.predicate = predicate;
             }
-            if !matches!(filter.input.as_ref(), LogicalPlan::Filter(_)) {
-                break;
-            }
             node = Arc::make_mut(&mut filter.input);
         }
+        if let LogicalPlan::Join(Join {
+            filter: Some(condition),
+            ..
+        }) = node
+            && let Some(terms) = covered(condition)
+        {
+            *condition = terms;
+        }
         PushDownFilter::new().rewrite(plan, config)
+    }
+}
+
+fn join_below(plan: &LogicalPlan) -> Option<&Join> {
+    match plan {
+        LogicalPlan::Filter(filter) => join_below(&filter.input),
+        LogicalPlan::Join(join) => Some(join),
+        _ => None,
     }
 }
 

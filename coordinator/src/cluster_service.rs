@@ -7,7 +7,7 @@ use tributary_exec::{KeyReport, Scheduler, Work, filters_from_proto, filters_to_
 use tributary_proto::coordinator_server::{self, CoordinatorServer};
 use tributary_proto::{
     Announcement, AnnouncementReply, CatalogsReply, CatalogsRequest, KeysReply, KeysRequest,
-    SplitReply, SplitRequest, split_reply,
+    SplitReply, SplitRequest,
 };
 use tributary_spi::{Error, ErrorCode, Result, ipc};
 
@@ -100,23 +100,25 @@ impl ClusterService {
         let queues = self.queues(&request.query_id)?;
         let encoded = self.0.spawn_cpu(async move {
             let assignment = queues.for_worker(request).await?;
-            let work = match assignment.work {
-                None => None,
-                Some(Work::Split(split)) => Some(split_reply::Work::Split(
-                    serde_json::to_vec(&split).map_err(Error::internal)?.into(),
-                )),
-                Some(Work::Rows(batches)) => {
-                    let schema = batches.first().map_or_else(
-                        || Arc::new(arrow::datatypes::Schema::empty()),
-                        |batch| batch.schema(),
-                    );
-                    Some(split_reply::Work::Rows(ipc::encode(&schema, &batches)?))
-                }
-            };
-            Ok(SplitReply {
-                work,
+            let mut reply = SplitReply {
                 filters: filters_to_proto(&assignment.filters)?,
-            })
+                ..SplitReply::default()
+            };
+            for work in assignment.work {
+                match work {
+                    Work::Split(split) => reply
+                        .splits
+                        .push(serde_json::to_vec(&split).map_err(Error::internal)?.into()),
+                    Work::Rows(batches) => {
+                        let schema = batches.first().map_or_else(
+                            || Arc::new(arrow::datatypes::Schema::empty()),
+                            |batch| batch.schema(),
+                        );
+                        reply.rows.push(ipc::encode(&schema, &batches)?);
+                    }
+                }
+            }
+            Ok(reply)
         });
         encoded.await.map_err(Error::internal)?
     }

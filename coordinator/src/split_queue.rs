@@ -65,11 +65,17 @@ impl SplitQueues {
     /// Work for a task on another node, which cannot read what only this one holds.
     pub async fn for_worker(&self, request: SplitRequest) -> Result<Assignment> {
         let queue = self.queue(&request)?;
-        let mut assignment = self.next_split(request).await?;
-        if queue.planned.scan.table.placement != Placement::AnyWorker
-            && let Some(Work::Split(split)) = assignment.work
-        {
-            assignment.work = Some(self.read(queue, split).await?);
+        if queue.planned.scan.table.placement == Placement::AnyWorker {
+            return self.next_splits(request).await;
+        }
+        let mut assignment = self
+            .next_splits(SplitRequest {
+                count: 1,
+                ..request
+            })
+            .await?;
+        if let Some(Work::Split(split)) = assignment.work.pop() {
+            assignment.work.push(self.read(queue, split).await?);
         }
         Ok(assignment)
     }
@@ -173,15 +179,20 @@ impl ScanQueue {
 
 #[async_trait]
 impl Scheduler for SplitQueues {
-    async fn next_split(&self, request: SplitRequest) -> Result<Assignment> {
-        let split = self.take(self.queue(&request)?, &request).await?;
-        let missing = if split.is_some() {
-            &request.missing_filters[..]
-        } else {
+    async fn next_splits(&self, request: SplitRequest) -> Result<Assignment> {
+        let (queue, mut work) = (self.queue(&request)?, Vec::new());
+        while work.len() < request.count.max(1) as usize
+            && let Some(split) = self.take(queue, &request).await?
+        {
+            work.push(Work::Split(split));
+        }
+        let missing = if work.is_empty() {
             &[]
+        } else {
+            &request.missing_filters[..]
         };
         Ok(Assignment {
-            work: split.map(Work::Split),
+            work,
             filters: self.filters.complete(missing),
         })
     }

@@ -8,7 +8,7 @@ use tributary_exec::{
 };
 use tributary_proto::coordinator_client::CoordinatorClient;
 use tributary_proto::{
-    Announcement, AnnouncementReply, CatalogsRequest, KeysRequest, SplitRequest, split_reply,
+    Announcement, AnnouncementReply, CatalogsRequest, KeysRequest, SplitRequest,
 };
 use tributary_spi::{CatalogDefinition, Error, Result, ipc};
 use url::Url;
@@ -54,15 +54,18 @@ impl CoordinatorLink {
 
 #[async_trait]
 impl Scheduler for CoordinatorLink {
-    async fn next_split(&self, request: SplitRequest) -> Result<Assignment> {
+    async fn next_splits(&self, request: SplitRequest) -> Result<Assignment> {
         let reply = self.reply(self.client.clone().next_split(request).await)?;
-        let work = match reply.work {
-            None => None,
-            Some(split_reply::Work::Split(json)) => Some(Work::Split(
-                serde_json::from_slice(&json).map_err(Error::internal)?,
-            )),
-            Some(split_reply::Work::Rows(stream)) => Some(Work::Rows(ipc::decode(&stream)?)),
-        };
+        let splits = reply.splits.iter().map(|json| {
+            serde_json::from_slice(json)
+                .map(Work::Split)
+                .map_err(Error::internal)
+        });
+        let rows = reply
+            .rows
+            .iter()
+            .map(|stream| ipc::decode(stream).map(Work::Rows));
+        let work = splits.chain(rows).collect::<Result<_>>()?;
         Ok(Assignment {
             work,
             filters: filters_from_proto(reply.filters)?,

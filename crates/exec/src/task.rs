@@ -25,8 +25,8 @@ pub enum Work {
 }
 
 pub struct Assignment {
-    /// `None` when the scan has no more.
-    pub work: Option<Work>,
+    /// Empty when the scan has no more.
+    pub work: Vec<Work>,
     /// Those of the missing filters that are now complete.
     pub filters: Filters,
 }
@@ -34,7 +34,7 @@ pub struct Assignment {
 /// What tasks ask of their query's coordinator, in this process or over the network.
 #[async_trait]
 pub trait Scheduler: Send + Sync {
-    async fn next_split(&self, request: SplitRequest) -> Result<Assignment>;
+    async fn next_splits(&self, request: SplitRequest) -> Result<Assignment>;
 
     /// Returns once the filters are complete, or overdue.
     async fn report_keys(&self, report: KeyReport) -> Result<()>;

@@ -7,6 +7,7 @@ mod opaque;
 mod scan;
 mod scan_filters;
 mod sharing;
+mod split_supply;
 mod streams;
 mod task_root;
 mod writer;

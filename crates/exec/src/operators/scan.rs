@@ -1,6 +1,6 @@
 //! The one leaf that reads a connector's table.
 //!
-//! It holds no splits. Each partition asks the coordinator for one whenever it has none, so the
+//! It holds no splits. Each partition asks the coordinator for some whenever it has none, so the
 //! same operator is right in any number of tasks, and a failed listing fails the scan itself.
 
 use std::fmt;
@@ -36,6 +36,7 @@ use tributary_proto::SplitRequest;
 use tributary_spi::{Error, Estimate, LiveConstraint, ReadRequest, Scan};
 
 use super::scan_filters::ScanFilters;
+use super::split_supply::SplitSupply;
 use super::streams::coalesced;
 use crate::shared_results::SHARED_CATALOG;
 use crate::{FilterUse, Task, Work, decoded_size, stages};
@@ -174,7 +175,7 @@ impl ScanExec {
     fn read(
         &self,
         task: Arc<Task>,
-        mut request: SplitRequest,
+        request: SplitRequest,
     ) -> Result<impl Stream<Item = Result<RecordBatch, Error>> + use<>> {
         let read = ReadRequest {
             session: Arc::clone(&task.query.session),
@@ -195,12 +196,9 @@ impl ScanExec {
         };
         let mut filters = ScanFilters::new(read, awaited)?;
         Ok(async_stream::try_stream! {
+            let mut supply = SplitSupply::new(request, filters.request.scan.limit.is_some());
             while wanted > 0 {
-                request.missing_filters = filters.missing(&task.query);
-                let assignment = task.coordinator.next_split(request.clone()).await?;
-                let Some(work) = assignment.work else { break };
-                task.query.filters.lock().extend(assignment.filters);
-                filters.take_up(&task.query);
+                let Some(work) = supply.next(&task, &mut filters).await? else { break };
                 task.figures.started_splits.add(1);
                 let mut batches = match work {
                     Work::Rows(batches) => stream::iter(batches).map(Ok).boxed(),
@@ -346,6 +344,7 @@ impl ExecutionPlan for ScanExec {
             task_index,
             task_count,
             missing_filters: Vec::new(),
+            count: 1,
         };
         let batch_size = task.query.settings.batch_size;
         let mut batches = self.read(task, request)?.map_err(Into::into).boxed();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::ipc::CompressionType;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -70,12 +71,16 @@ pub(crate) async fn place(
         .into());
     }
 
+    // Between processes of one machine, bytes move faster than they are compressed.
+    let is_local = |worker: &Url| worker.host() == coordinator.host();
+    let compression = (!workers.workers.iter().all(is_local)).then_some(CompressionType::LZ4_FRAME);
     let state = SessionStateBuilder::new_from_existing(state)
         .with_query_planner(Arc::new(AlreadyPlanned(guards::before_cutting(plan)?)))
         .with_distributed_planner()
         .with_distributed_user_codec(OperatorCodec)
         .with_distributed_worker_resolver(FixedWorkers(workers.workers.clone()))
         .with_distributed_route_tasks_handler(route(workers.workers.clone()))
+        .with_distributed_compression(compression)?
         // Our tasks report for themselves. Its own collection waits for ever on a task that never ran.
         .with_distributed_metrics_collection(false)?
         .with_distributed_worker_connection_buffer_budget_bytes(

@@ -1,8 +1,12 @@
 """Hash joins past the memory limit: their answers, and what they leave on disk."""
 
+import signal
+import subprocess
+
 import pytest
 from trino.exceptions import TrinoQueryError
 
+from bench.cluster import COORDINATOR, Cluster
 from differential import BROADCAST, NODE, PARTITIONED, PLACES, Tables, serve
 from test_cluster import drain, error_of, submit, wait_for, wait_until_idle
 
@@ -171,3 +175,21 @@ def test_running_out_of_spill_space_fails_that_query_alone(binary, tmp_path, tab
             assert unread.stats["state"] == "FINISHED"
             wait_until_clean(place.cluster)
             place.check(JOINS["inner"].format(a="(SELECT * FROM smaller WHERE id < 9)", b="larger"))
+
+
+def test_a_start_removes_the_files_of_a_killed_process_and_no_others(binary, tmp_path, tables):
+    def shell():
+        command = [binary, "sql", "--etc", tmp_path / COORDINATOR, "-e", "SELECT 1"]
+        subprocess.run(command, check=True, capture_output=True)
+
+    with Cluster(binary, tmp_path, {"files": tables.catalog}, config=LIMIT) as node:
+        submit(node, ENDLESS, batch_size="256")
+        node.coordinator.wait_until(lambda: spill_files(node), "a spill file was seen")
+        node.coordinator.process.send_signal(signal.SIGSTOP)
+        shell()
+        files_while_alive = spill_files(node)
+        node.coordinator.process.kill()
+        node.coordinator.process.wait()
+        assert files_while_alive
+        shell()
+        assert not spill_files(node)

@@ -1,6 +1,7 @@
 //! What one node keeps from query to query.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
@@ -16,7 +17,8 @@ use tributary_spi::{BatchStream, Catalogs, Error, Result, Session};
 
 use crate::memory::NodeMemory;
 use crate::{
-    Peers, Plan, QueryContext, QueryMemory, Scheduler, Settings, Task, session_state, stages,
+    Peers, Plan, QueryContext, QueryMemory, Scheduler, Settings, Task, session_state, spill_folder,
+    stages,
 };
 
 /// Without a bound, the first merge of spill files takes all the memory, and its siblings fail.
@@ -43,6 +45,7 @@ pub struct Engine {
     base_runtime: Arc<RuntimeEnv>,
     memory: Arc<NodeMemory>,
     disk: Arc<DiskManager>,
+    _spill_locks: Vec<File>,
     no_disk: Arc<DiskManager>,
     queries: Mutex<HashMap<String, Weak<QueryContext>>>,
     /// Each task holds a clone for as long as any of its operators lives.
@@ -51,13 +54,17 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(limits: Limits, cpu: Handle, peers: Peers) -> Result<Self> {
-        let disk = |mode| {
-            DiskManager::builder()
-                .with_mode(mode)
-                .with_max_temp_directory_size(limits.max_spill)
-                .with_max_spill_merge_fan_in(FILES_PER_MERGE)
-                .build()
-                .map(Arc::new)
+        let (disk, _spill_locks) = match &limits.spill_dir {
+            Some(dir) => {
+                let builder = DiskManager::builder()
+                    .with_max_temp_directory_size(limits.max_spill)
+                    .with_max_spill_merge_fan_in(FILES_PER_MERGE);
+                let (disk, locks) = spill_folder::open(dir, builder).map_err(|error| {
+                    Error::configuration(format!("Cannot spill to {}: {error}", dir.display()))
+                })?;
+                (Some(Arc::new(disk)), locks)
+            }
+            None => (None, Vec::new()),
         };
         let no_disk = DiskManager::builder()
             .with_mode(DiskManagerMode::Disabled)
@@ -70,15 +77,8 @@ impl Engine {
             base_runtime: Arc::clone(base_state.runtime_env()),
             base_state: Box::new(move || base_state.clone()),
             memory: Arc::new(NodeMemory::new(limits.node_memory as usize)),
-            disk: match &limits.spill_dir {
-                Some(dir) => std::fs::create_dir_all(dir)
-                    .map_err(Into::into)
-                    .and_then(|()| disk(DiskManagerMode::Directories(vec![dir.clone()])))
-                    .map_err(|error| {
-                        Error::configuration(format!("Cannot spill to {}: {error}", dir.display()))
-                    })?,
-                None => Arc::clone(&no_disk),
-            },
+            disk: disk.unwrap_or_else(|| Arc::clone(&no_disk)),
+            _spill_locks,
             no_disk,
             queries: Mutex::default(),
             live_tasks: Arc::default(),

@@ -22,6 +22,7 @@ mod session_state;
 mod settings;
 mod shared_results;
 mod short_circuit;
+mod spill_folder;
 mod stages;
 mod table_source;
 mod task;

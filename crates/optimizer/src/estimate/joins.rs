@@ -47,7 +47,7 @@ fn odds((one, other): Side) -> f64 {
 
 /// Several columns between the same two tables are mostly one key, of either of them.
 fn combined_odds(keys: &[Side]) -> f64 {
-    let tables = |key: &Side| (key.0.table_rows, key.1.table_rows);
+    let tables = |key: &Side| (key.0.largest_table_rows, key.1.largest_table_rows);
     let mut combined = 1.0;
     for (index, key) in keys.iter().enumerate() {
         let alike = |other: &&Side| tables(other) == tables(key);
@@ -55,7 +55,7 @@ fn combined_odds(keys: &[Side]) -> f64 {
             let each = keys.iter().filter(alike).map(|key| odds(*key));
             let (product, largest) =
                 each.fold((1.0, 1.0_f64), |all, one| (all.0 * one, all.1.max(one)));
-            let as_one_key = (key.0.table_rows * key.1.table_rows).sqrt();
+            let as_one_key = (tables(key).0 * tables(key).1).sqrt();
             combined *= f64::min(product, as_one_key).max(largest);
         }
     }
@@ -97,6 +97,7 @@ impl Spread {
         Self {
             distinct: self.distinct.min(other.distinct),
             universe: self.universe.min(other.universe),
+            largest_table_rows: self.largest_table_rows.max(other.largest_table_rows),
             nulls: 0.0,
             ..self
         }

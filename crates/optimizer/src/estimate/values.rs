@@ -16,7 +16,9 @@ pub(crate) struct Spread {
     pub is_counted: bool,
     /// The size of the table that it comes from, which also tells that table from others.
     pub table_rows: f64,
-    /// How many of that table's rows are left.
+    /// The same for the largest table that has a column equal to it.
+    pub largest_table_rows: f64,
+    /// How many of its own table's rows are left.
     pub rows_left: f64,
     /// The share of rows that are NULL.
     pub nulls: f64,
@@ -30,6 +32,7 @@ impl Spread {
             universe: distinct,
             is_counted: false,
             table_rows: rows,
+            largest_table_rows: rows,
             rows_left: rows,
             nulls: 0.0,
         }
@@ -142,6 +145,7 @@ impl Values {
                 universe: merged(one.universe, another.universe),
                 is_counted: one.is_counted && another.is_counted,
                 table_rows: one.table_rows + another.table_rows,
+                largest_table_rows: one.table_rows + another.table_rows,
                 rows_left: one.rows_left + another.rows_left,
                 nulls: (one.nulls * rows + another.nulls * other_rows) / (rows + other_rows),
             },

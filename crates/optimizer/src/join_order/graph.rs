@@ -178,7 +178,7 @@ impl Graph {
             None => joined_rows(JoinType::Inner, one.rows, other.rows, &keys, share),
         };
         let merged = |spreads: (&Option<Spread>, &Option<Spread>)| match (*spreads.0, *spreads.1) {
-            // The larger table is the one that shares several columns with others.
+            // The larger table's column is the one that refers to other keys.
             (Some(one), Some(other)) if one.table_rows >= other.table_rows => {
                 Some(one.equal_to(other))
             }

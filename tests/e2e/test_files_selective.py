@@ -119,16 +119,18 @@ def by_duckdb(options):
     return write
 
 
-V2 = {"data_page_version": "2.0"}
+V1, V2 = {"data_page_version": "1.0"}, {"data_page_version": "2.0"}
 PLAIN = {"use_dictionary": False}
 INTEGERS = {"store_decimal_as_integer": True}
 # The writer checks the dictionary's size only between its batches.
 FALLBACK = {"dictionary_pagesize_limit": 200, "write_batch_size": 20, "max_rows_per_page": 150}
 WRITERS = {
-    "v1_dictionary": by_pyarrow(compression="snappy", **INTEGERS),
-    "v1_plain": by_pyarrow(compression="none", row_group_size=501, **PLAIN),
-    "v1_fallback": by_pyarrow(compression="zstd", **FALLBACK),
-    "v1_tiny_pages": by_pyarrow(compression="none", max_rows_per_page=11, **PLAIN, **INTEGERS),
+    "v1_dictionary": by_pyarrow(compression="snappy", **V1, **INTEGERS),
+    "v1_plain": by_pyarrow(compression="none", row_group_size=501, **V1, **PLAIN),
+    "v1_fallback": by_pyarrow(compression="zstd", **V1, **FALLBACK),
+    "v1_tiny_pages": by_pyarrow(
+        compression="none", max_rows_per_page=11, **V1, **PLAIN, **INTEGERS
+    ),
     "v2_dictionary": by_pyarrow(compression="none", row_group_size=777, **V2),
     "v2_plain": by_pyarrow(compression="gzip", **V2, **PLAIN, **INTEGERS),
     "v2_fallback": by_pyarrow(compression="none", **V2, **FALLBACK, **INTEGERS),

@@ -218,3 +218,28 @@ def test_a_collation_that_ignores_case_changes_no_answer(place, people):
 def test_a_collation_that_sorts_otherwise_loses_no_row_of_a_range(place, people):
     # As bytes the names run from 'Name300' to 'name1499'. Ignoring case, that range is empty.
     place.check(f"SELECT p.id FROM {people} p JOIN names b ON p.name = b.name")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        """SELECT l.k, 100 / coalesce(p.size, 0) AS z FROM lines l
+           LEFT JOIN parts p ON p.k = l.k""",
+        """SELECT p.k, 100 / coalesce(p.size, 0) AS z FROM lines l
+           FULL JOIN parts p ON p.k = l.k""",
+        """SELECT l.k, 100 / count(p.size) AS z FROM lines l
+           LEFT JOIN parts p ON p.k = l.k GROUP BY l.k""",
+        """SELECT k, 100 / if(EXISTS (SELECT 1 FROM parts p WHERE p.k = l.k), 1, 0) AS z
+           FROM lines l""",
+        """SELECT k, 100 / (k % 2) AS z FROM lines l
+           WHERE NOT EXISTS (SELECT 1 FROM parts p WHERE p.k = l.k AND p.k % 2 = 0)""",
+    ],
+    ids=["left", "full", "aggregate", "mark", "anti"],
+)
+def test_no_row_is_taken_for_unmatched_on_its_way_to_the_join(place, rows):
+    # The limit keeps the filter from one side, so only the other could lose rows to it.
+    place.check(f"""
+        WITH parts AS (SELECT id AS k, 1 + id % 5 AS size FROM run),
+             lines AS (SELECT id AS k FROM run ORDER BY id LIMIT 100000)
+        SELECT count(*), sum(z) FROM ({rows}) x
+        JOIN (SELECT id FROM run ORDER BY id LIMIT 3) few ON few.id = x.k""")

@@ -197,3 +197,12 @@ def test_a_column_with_no_row_left_is_not_fetched(files):
     on, off = on_and_off(files, "SELECT payload FROM evens WHERE id = 5001", [])
     assert (on["processedRows"], off["processedRows"]) == (0, len(ids))
     assert on["physicalInputBytes"] < payload < off["physicalInputBytes"]
+
+
+def test_a_dictionary_is_counted_once_however_many_pages_use_it(files):
+    texts = [f"{number % 4000:0100}" for number in range(20_000)]
+    options = {"data_page_size": 1, "write_batch_size": 50}
+    write_parquet(files.folder / "paged.parquet", {"text": texts}, **options)
+    sql = "SELECT text FROM paged ORDER BY text DESC OFFSET 19999"
+    limit = {"query_max_memory_per_node": "30MB", "spill_enabled": False}
+    assert files.rows(sql, **limit) == [(texts[0],)]

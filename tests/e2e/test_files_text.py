@@ -203,3 +203,8 @@ def test_nested_and_mixed_json(files, table):
         ("a", [1, None], "7", "[1]"),
         (None, None, "x", '"y"'),
     ]
+
+
+def test_a_quoted_field_needs_no_space_where_the_others_have_one(files):
+    write_bytes(files.folder / "spaced.csv", 'id, name\n1, Ana\n2,"Li, Jo"\n3, Bo\n')
+    assert files.rows("SELECT name FROM spaced ORDER BY id") == [("Ana",), ("Li, Jo",), ("Bo",)]

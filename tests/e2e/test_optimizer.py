@@ -233,3 +233,28 @@ def test_a_filter_is_carried_through_join_keys(node):
     on, without = on_and_off(node, "derive_predicates", sql)
     assert "< 17" in scan_of("sales", on)
     assert "< 17" not in scan_of("sales", without)
+
+
+@pytest.mark.parametrize(
+    "select", ["DISTINCT product", "row_number() OVER () AS product"], ids=["distinct", "window"]
+)
+def test_what_a_limit_would_stop_is_not_shared(node, select):
+    sql = f"""
+        WITH t AS (SELECT {select} FROM sales)
+        (SELECT product FROM t LIMIT 1) UNION ALL (SELECT product FROM t LIMIT 1)"""
+    assert "SharingExec" not in node.explain(sql)
+
+
+def test_an_aggregate_of_many_nested_steps_is_planned(node):
+    steps = [
+        f"t{n + 1} AS (SELECT CASE WHEN x > {n} THEN x - 1 ELSE x END AS x FROM t{n})"
+        for n in range(20)
+    ]
+    first = "t0 AS (SELECT CAST(town AS double) AS x FROM towns)"
+    node.check(f"WITH {first}, {', '.join(steps)} SELECT sum(x) FROM t20")
+
+
+def test_a_constant_key_does_not_pass_for_an_order(node):
+    sql = "SELECT amount, id, sum(buyer) FROM sales WHERE amount = 7 GROUP BY amount, id"
+    node.check(sql)
+    assert "PartiallySorted" not in node.explain(sql)

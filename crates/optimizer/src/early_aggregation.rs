@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
@@ -29,6 +30,8 @@ const MAX_SHARE_LEFT: f64 = 0.5;
 const MANY_SETS: usize = 4;
 /// No table has enough values of this many digits for their sum to overflow a decimal.
 const MAX_SUMMED_DIGITS: i16 = 24;
+/// A call grows with each projection that it passes, and may do so exponentially.
+const MAX_TERMS: usize = 100;
 
 /// What is to be computed below, in the columns of the plan at hand.
 #[derive(Clone)]
@@ -161,6 +164,9 @@ impl Optimizer<'_> {
                     .collect();
                 for (name, call) in &mut wanted.subtotals {
                     *call = substitute(call, &values)?;
+                    if is_too_large(call)? {
+                        return Ok(None);
+                    }
                     kept.push((name.clone(), Expr::Column(name.clone())));
                 }
                 let placed = self.place(&projection.input, wanted)?;
@@ -237,6 +243,11 @@ impl Optimizer<'_> {
             share,
         )))
     }
+}
+
+fn is_too_large(call: &Expr) -> Result<bool> {
+    let mut terms = 1..=MAX_TERMS;
+    call.exists(|_| Ok(terms.next().is_none()))
 }
 
 fn sets_in(sets: &GroupingSet) -> usize {

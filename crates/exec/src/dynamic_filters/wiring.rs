@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -27,6 +27,7 @@ use tributary_spi::KeyFilter;
 use super::FilterUse;
 use crate::operators::{GroupTopExec, JoinExec, OpaqueExec, ScanExec, column_sources};
 use crate::rules::rewrite;
+use crate::short_circuit::can_fail;
 use crate::stages;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -69,6 +70,14 @@ struct Wiring {
     uses: HashMap<u32, Vec<FilterUse>>,
 }
 
+/// What lies between an operator and the join that makes the filter.
+#[derive(Clone, Copy)]
+struct Above {
+    null_passes: bool,
+    /// Whether something is computed there that can fail.
+    may_fail: bool,
+}
+
 impl Wiring {
     fn filters_of(&mut self, join: &HashJoinExec) -> Vec<FilterUse> {
         use JoinType::{Full, Right, RightAnti, RightMark};
@@ -77,13 +86,18 @@ impl Wiring {
             return made;
         }
         let null_passes = join.null_equality() == NullEquality::NullEqualsNull;
+        let may_fail = join.on().iter().any(|(_, key)| can_fail(key));
+        let above = Above {
+            null_passes,
+            may_fail,
+        };
         for (position, (_, key)) in join.on().iter().enumerate() {
             let layout = key.data_type(&join.right().schema());
             let column = column_of(key, join.right())
                 .filter(|_| layout.is_ok_and(|layout| KeyFilter::supports(&layout)));
-            let mut pending = Vec::from_iter(column.map(|column| (join.right(), column)));
+            let mut pending = Vec::from_iter(column.map(|column| (join.right(), column, above)));
             let (filter, mut is_used) = (self.filters, false);
-            while let Some((node, column)) = pending.pop() {
+            while let Some((node, column, above)) = pending.pop() {
                 match node.downcast_ref::<ScanExec>() {
                     Some(scan) if scan.can_be_filtered() => {
                         let (uses, used) = (
@@ -98,7 +112,15 @@ impl Wiring {
                             is_used = true;
                         }
                     }
-                    _ => pending.extend(sources(node, column, null_passes)),
+                    _ => {
+                        let may_fail = above.may_fail || may_fail_on_rows(node);
+                        let found = sources(node, column, above).into_iter();
+                        pending.extend(
+                            found.map(|(input, column)| {
+                                (input, column, Above { may_fail, ..above })
+                            }),
+                        );
+                    }
                 }
             }
             if is_used {
@@ -108,6 +130,17 @@ impl Wiring {
         }
         made
     }
+}
+
+fn may_fail_on_rows(node: &Plan) -> bool {
+    let mut fails = node.is::<AggregateExec>()
+        || node.is::<BoundedWindowAggExec>()
+        || node.is::<WindowAggExec>();
+    let visited = node.apply_expressions(&mut |expr| {
+        fails |= can_fail(expr);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    fails || visited.is_err()
 }
 
 /// The column whose values the expression has, perhaps as wider integers.
@@ -127,7 +160,7 @@ fn column_of(expr: &PhysicalExprRef, input: &Plan) -> Option<usize> {
 
 /// Columns of the operator's inputs, such that dropping their rows with a value changes only rows of
 /// its result that have this value in `column`, or have NULL there and fail the filter too.
-fn sources(node: &Plan, column: usize, null_passes: bool) -> Vec<(&Plan, usize)> {
+fn sources(node: &Plan, column: usize, above: Above) -> Vec<(&Plan, usize)> {
     let inputs = node.children();
     let of_all = |column: Option<usize>| {
         inputs
@@ -147,7 +180,7 @@ fn sources(node: &Plan, column: usize, null_passes: bool) -> Vec<(&Plan, usize)>
     if node.fetch().is_some() {
         Vec::new()
     } else if let Some(join) = node.downcast_ref::<JoinExec>() {
-        join_sources(join.plan(), column, null_passes)
+        join_sources(join.plan(), column, above)
     } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
         of_all(
             projection
@@ -219,7 +252,7 @@ fn passes_rows_through(node: &Plan) -> bool {
         || stages::only_moves_rows(node)
 }
 
-fn join_sources(join: &HashJoinExec, column: usize, null_passes: bool) -> Vec<(&Plan, usize)> {
+fn join_sources(join: &HashJoinExec, column: usize, above: Above) -> Vec<(&Plan, usize)> {
     // A row that loses its match there is padded with NULLs, which this filter would let through.
     let pads = matches!(
         join.join_type(),
@@ -227,7 +260,7 @@ fn join_sources(join: &HashJoinExec, column: usize, null_passes: bool) -> Vec<(&
     );
     let source = column_sources(join).into_iter().nth(column);
     let Some(source) =
-        source.filter(|source| source.side != JoinSide::None && !(pads && null_passes))
+        source.filter(|source| source.side != JoinSide::None && !(pads && above.null_passes))
     else {
         return Vec::new();
     };
@@ -243,8 +276,18 @@ fn join_sources(join: &HashJoinExec, column: usize, null_passes: bool) -> Vec<(&
     let equal = keys
         .find(|keys| keys[own] == Some(source.index))
         .and_then(|keys| keys[1 - own]);
-    [(sides[own], source.index)]
+    // Without the rows of such a side, the join returns rows as unmatched that are not. They are
+    // dropped in the end, but must not be computed on before.
+    let decides_on_unmatched = match join.join_type() {
+        JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi => [false, false],
+        JoinType::Left | JoinType::LeftAnti | JoinType::LeftMark => [false, true],
+        JoinType::Right | JoinType::RightAnti | JoinType::RightMark => [true, false],
+        JoinType::Full => [true, true],
+    };
+    [(own, source.index)]
         .into_iter()
-        .chain(equal.map(|column| (sides[1 - own], column)))
+        .chain(equal.map(|column| (1 - own, column)))
+        .filter(|(side, _)| !(above.may_fail && decides_on_unmatched[*side]))
+        .map(|(side, column)| (sides[side], column))
         .collect()
 }

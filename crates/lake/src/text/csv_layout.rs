@@ -130,12 +130,17 @@ impl Reading {
         self.rows.get(self.titles..).unwrap_or_default()
     }
 
+    /// A quoted field has no space before it, so past the first row most fields are enough.
     fn is_spaced(&self) -> bool {
-        let mut later_fields = self
-            .table()
-            .iter()
-            .flat_map(|row| row.fields.iter().skip(1));
-        later_fields.all(|field| field.is_empty() || field.starts_with(' '))
+        let count = |rows: &[Row], has_space: bool| {
+            let later_fields = rows.iter().flat_map(|row| row.fields.iter().skip(1));
+            later_fields
+                .filter(|field| !field.is_empty() && field.starts_with(' ') == has_space)
+                .count()
+        };
+        let table = self.table();
+        count(table.get(..1).unwrap_or_default(), false) == 0
+            && 2 * count(table, false) <= count(table, true)
     }
 
     /// How many rows have as many fields as the header, which must have several.

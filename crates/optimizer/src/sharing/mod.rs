@@ -18,7 +18,7 @@ use tributary_spi::SqlType;
 
 use crate::Optimizer;
 use crate::join_sides::weight;
-use crate::plans::{project, rewrite_inputs};
+use crate::plans::{project, rewrite_inputs, unaliased};
 
 /// What keeping a row costs, and so does each reading of it.
 const KEEPING_COST: f64 = 1.0;
@@ -69,7 +69,7 @@ impl Optimizer<'_> {
         all.push(&mut plans.main);
         let mut candidates = Vec::new();
         for (position, plan) in all.iter().enumerate() {
-            collect(plan, position, &mut candidates);
+            collect(plan, position, false, &mut candidates);
         }
         candidates.sort_by_key(|candidate| (std::cmp::Reverse(candidate.nodes), candidate.shape));
         let mut found = None;
@@ -199,12 +199,21 @@ fn kept_as(layout: &DataType) -> Option<DataType> {
 fn collect<'a>(
     plan: &'a LogicalPlan,
     within: usize,
+    is_cut_short: bool,
     found: &mut Vec<Candidate<'a>>,
 ) -> (u64, usize, bool) {
+    // `DISTINCT`, and a window that needs no sort, return rows as they come, so a limit stops them.
+    let waits_for_all = match plan {
+        LogicalPlan::Sort(_) => true,
+        LogicalPlan::Aggregate(aggregate) => !aggregate.aggr_expr.is_empty(),
+        LogicalPlan::Window(window) => window.window_expr.iter().any(is_sorted_for),
+        _ => false,
+    };
+    let is_cut_short = !waits_for_all && (is_cut_short || matches!(plan, LogicalPlan::Limit(_)));
     let inputs = plan
         .inputs()
         .into_iter()
-        .map(|input| collect(input, within, found))
+        .map(|input| collect(input, within, is_cut_short, found))
         .collect_vec();
     // Projections differ from copy to copy, by the columns that each needs.
     if let (LogicalPlan::Projection(_), [input]) = (plan, &inputs[..]) {
@@ -220,7 +229,7 @@ fn collect<'a>(
         1 + inputs.iter().map(|input| input.1).sum::<usize>(),
     );
     let reads_all = match plan {
-        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => true,
+        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => !is_cut_short,
         LogicalPlan::Filter(_) => inputs.iter().all(|input| input.2),
         _ => false,
     };
@@ -233,6 +242,10 @@ fn collect<'a>(
         });
     }
     (shape, nodes, reads_all)
+}
+
+fn is_sorted_for(call: &Expr) -> bool {
+    matches!(unaliased(call), Expr::WindowFunction(call) if !call.params.partition_by.is_empty() || !call.params.order_by.is_empty())
 }
 
 fn replace(plan: &LogicalPlan, replacements: &Replacements) -> Result<Option<LogicalPlan>> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::concat;
 use bytes::{Buf, Bytes};
 use datafusion::parquet::basic::Encoding;
@@ -30,12 +30,13 @@ pub(super) struct Chunk {
 pub(super) fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
     use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
     let leaf = chunk.column_descr();
-    let has = |wanted| chunk.encodings().any(|encoding| encoding == wanted);
-    // Writers list this one for levels that a column does not have.
+    // Only levels are ever packed in the old way.
     #[expect(deprecated)]
-    let is_known = |encoding| match encoding {
-        Encoding::BIT_PACKED => leaf.max_def_level() == 0 || has(RLE),
-        other => matches!(other, PLAIN | PLAIN_DICTIONARY | RLE | RLE_DICTIONARY),
+    let is_known = |encoding| {
+        matches!(
+            encoding,
+            PLAIN | PLAIN_DICTIONARY | RLE | RLE_DICTIONARY | Encoding::BIT_PACKED
+        )
     };
     let is_flat = leaf.max_rep_level() == 0 && leaf.max_def_level() <= 1;
     is_flat && chunk.encodings().count() > 0 && chunk.encodings().all(is_known)
@@ -89,12 +90,15 @@ impl Chunk {
         if self.position == self.rows && self.has_more()? {
             return Err(damaged("its pages hold more rows than its footer counts"));
         }
-        match &pieces[..] {
-            [only] => Ok(Arc::clone(only)),
-            _ => Ok(concat(
-                &pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            )?),
+        if let [only] = &pieces[..] {
+            return Ok(Arc::clone(only));
         }
+        let whole = concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        // Each piece refers to the whole dictionary, and whoever keeps them would count it for each.
+        Ok(match whole.as_string_view_opt() {
+            Some(strings) if strings.data_buffers().len() > 2 => Arc::new(strings.gc()),
+            _ => whole,
+        })
     }
 
     fn has_more(&mut self) -> Result<bool> {

@@ -58,21 +58,23 @@ impl DataPage {
             } => {
                 split_off(&mut bytes, *rep_levels_byte_len as usize)?;
                 let levels = split_off(&mut bytes, *def_levels_byte_len as usize)?;
-                is_optional.then_some(levels)
+                is_optional.then_some(Runs::new(levels, 1)?)
             }
             _ if !is_optional => None,
             Page::DataPage {
                 def_level_encoding: Encoding::RLE,
                 ..
-            } => Some(with_length(&mut bytes)?),
+            } => Some(Runs::new(with_length(&mut bytes)?, 1)?),
+            // The only other encoding of levels packs them from the highest bit of each byte.
             _ => {
-                return Err(damaged(
-                    "a page has an encoding that its footer does not list",
-                ));
+                let packed = split_off(&mut bytes, rows.div_ceil(8))?;
+                Some(Runs::of_bits(
+                    packed.iter().map(|byte| byte.reverse_bits()).collect(),
+                ))
             }
         };
         let present = levels
-            .map(|levels| Runs::new(levels, 1)?.read_bits(rows))
+            .map(|mut levels| levels.read_bits(rows))
             .transpose()?;
         let booleans = |numbers| Values::Numbered {
             dictionary: Arc::new(BooleanArray::from(vec![false, true])),

@@ -34,7 +34,7 @@ pub fn decoded_size(batch: &RecordBatch) -> usize {
 /// Gives strings a buffer of their own if they use little of large ones. Whoever keeps or sends
 /// them would count, or copy, all of those.
 pub(crate) fn compact(array: ArrayRef) -> ArrayRef {
-    const MAX_SHARED_BYTES: usize = 1 << 20;
+    const MAX_SHARED_BYTES: usize = 64 << 10;
     let Some(strings) = array.as_string_view_opt() else {
         return array;
     };
@@ -95,7 +95,15 @@ struct Usage {
     /// Operators that hold some of `spillable`.
     spillers: usize,
     sorts: usize,
+    /// What their merges hold.
+    merging: usize,
+    /// The most that the runs of one have held.
+    largest_sort: usize,
 }
+
+const SORT: &str = "ExternalSorter";
+/// A few large batches.
+const MAX_BYTES_TO_GO_ON: usize = 32 << 20;
 
 /// The part of a sort that merges its runs, in memory or from disk.
 fn is_merge(consumer: &MemoryConsumer) -> bool {
@@ -124,6 +132,11 @@ impl QueryMemory {
         self.limit.min(self.node.limit)
     }
 
+    /// A sort that holds less makes one run of all its batches.
+    pub(crate) fn small_sort_bytes(&self) -> usize {
+        (self.limit() / 32).min(1 << 20)
+    }
+
     /// An operator that can spill is refused before the limit, once it holds more than its share.
     /// If it took all there is, its siblings would fail with nothing of their own to spill.
     fn exceeds_share(
@@ -142,9 +155,44 @@ impl QueryMemory {
             && reservation.size() + additional > shared / usage.spillers.max(1)
     }
 
+    /// Whether a refusal would fail an operator that is about to free memory, or that has next to
+    /// none while others have some to spill. It is then granted past the limit, by a bounded amount.
+    fn needs_it_to_spill(
+        &self,
+        usage: &Usage,
+        reservation: &MemoryReservation,
+        additional: usize,
+    ) -> bool {
+        let (consumer, held, limit) = (reservation.consumer(), reservation.size(), self.limit());
+        let wanted = held.saturating_add(additional);
+        if !self.can_spill || is_merge(consumer) {
+            // A merge of runs in memory takes them over, and copies their keys.
+            let share = (limit / 2 / usage.sorts.max(1)).max(2 * usage.largest_sort);
+            return self.can_spill && wanted <= share;
+        }
+        let is_little = match consumer.can_spill() {
+            // A sort cannot spill instead when it asks for more for a small run that it has sorted.
+            true if consumer.name().starts_with(SORT) => {
+                held / 2 <= additional.max(self.small_sort_bytes())
+            }
+            true => held == 0,
+            false => wanted <= limit / 16,
+        };
+        let pinned = usage.total - usage.spillable - usage.merging;
+        is_little
+            && additional <= MAX_BYTES_TO_GO_ON.min(limit / 2)
+            && pinned + additional <= limit
+            && self.node.used() + additional <= self.node.limit.saturating_add(limit / 2)
+    }
+
     fn add(usage: &mut Usage, reservation: &MemoryReservation, additional: usize) {
         usage.total += additional;
         usage.peak = usage.peak.max(usage.total);
+        if is_merge(reservation.consumer()) {
+            usage.merging += additional;
+        } else if reservation.consumer().name().starts_with(SORT) {
+            usage.largest_sort = usage.largest_sort.max(reservation.size() + additional);
+        }
         if reservation.consumer().can_spill() {
             usage.spillable += additional;
             usage.spillers += usize::from(reservation.size() == 0 && additional > 0);
@@ -187,6 +235,9 @@ impl MemoryPool for QueryMemory {
         self.node.used.fetch_sub(shrink, Ordering::Relaxed);
         let mut usage = self.usage.lock();
         usage.total -= shrink;
+        if is_merge(reservation.consumer()) {
+            usage.merging -= shrink;
+        }
         if reservation.consumer().can_spill() {
             usage.spillable -= shrink;
             usage.spillers = usage
@@ -198,14 +249,13 @@ impl MemoryPool for QueryMemory {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let mut usage = self.usage.lock();
         let mut limit = self.limit;
-        // A sort must merge to spill, and so to free its memory: its share is never refused. A merge
-        // of spill files takes all that it is given, so beyond that share it leaves some to others.
+        if self.needs_it_to_spill(&usage, reservation, additional) {
+            self.node.used.fetch_add(additional, Ordering::Relaxed);
+            Self::add(&mut usage, reservation, additional);
+            return Ok(());
+        }
+        // A merge of spill files takes all that it is given, so it must leave some to others.
         if self.can_spill && is_merge(reservation.consumer()) {
-            if reservation.size() + additional <= self.limit() / 2 / usage.sorts.max(1) {
-                self.node.used.fetch_add(additional, Ordering::Relaxed);
-                Self::add(&mut usage, reservation, additional);
-                return Ok(());
-            }
             limit = self.limit() - self.limit() / 4;
         }
         if usage.total.saturating_add(additional) > limit

@@ -45,6 +45,7 @@ pub(crate) fn for_query(
     // Each sort sets this much aside for merging its spill files.
     let merge_reserve = &mut options.execution.sort_spill_reservation_bytes;
     *merge_reserve = (*merge_reserve).min(query.memory.limit() / 16 / partitions);
+    options.execution.sort_in_place_threshold_bytes = query.memory.small_sort_bytes();
     // A repartition that spills has several files open, and its reader waits for ever at the end of
     // the first while its rows are in the second. With one batch a file, none stays open.
     options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;

@@ -258,3 +258,19 @@ def test_a_constant_key_does_not_pass_for_an_order(node):
     sql = "SELECT amount, id, sum(buyer) FROM sales WHERE amount = 7 GROUP BY amount, id"
     node.check(sql)
     assert "PartiallySorted" not in node.explain(sql)
+
+
+@pytest.mark.parametrize(
+    ("condition", "has_a_key"),
+    [
+        ("(s.buyer = b.buyer AND amount = 3) OR (product < 9 AND s.buyer = b.buyer)", True),
+        ("(s.buyer = b.buyer AND amount = 3) OR s.buyer = b.buyer", True),
+        ("(nullif(s.buyer, 7) = b.buyer AND amount = 3) OR nullif(s.buyer, 7) = b.buyer", True),
+        ("(s.buyer = b.buyer AND amount = 3) OR (s.buyer = b.town AND amount = 4)", False),
+    ],
+)
+def test_a_correlation_that_every_alternative_repeats_is_a_key(node, condition, has_a_key):
+    count = f"SELECT count(*) FROM sales s WHERE {condition}"
+    sql = f"SELECT buyer, ({count}) FROM buyers b WHERE buyer < 60"
+    node.check(sql)
+    assert ("WindowAggExec" not in node.explain(sql)) == has_a_key

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use datafusion::common::Column as Symbol;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::utils::{split_binary, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, Join, JoinType, Limit, LogicalPlan, Operator, Projection,
 };
@@ -35,8 +35,11 @@ impl Pulled {
         let Some(predicate) = predicate else {
             return Ok(Vec::new());
         };
-        let mut conjuncts =
-            split_conjunction_owned(substitute(predicate.clone(), &self.definitions)?);
+        let written = split_conjunction_owned(substitute(predicate.clone(), &self.definitions)?);
+        let mut conjuncts: Vec<_> = written
+            .into_iter()
+            .flat_map(with_correlation_apart)
+            .collect();
         self.conditions
             .extend(conjuncts.extract_if(.., |conjunct| conjunct.contains_outer()));
         Ok(conjuncts)
@@ -56,6 +59,35 @@ impl Pulled {
             !condition.any_column_refs() || inner_side(&mut condition.clone()).is_some()
         })
     }
+}
+
+/// `(k = outer AND a) OR (k = outer AND b)` is `k = outer` and `a OR b`, of which the first is a key.
+fn with_correlation_apart(conjunct: Expr) -> Vec<Expr> {
+    if !conjunct.contains_outer() {
+        return vec![conjunct];
+    }
+    let alternatives = split_binary(&conjunct, Operator::Or).into_iter();
+    let alternatives: Vec<_> = alternatives.map(split_conjunction).collect();
+    let [first, _, ..] = alternatives.as_slice() else {
+        return vec![conjunct];
+    };
+    let is_shared = |term: &&Expr| {
+        term.contains_outer()
+            && !term.is_volatile()
+            && alternatives.iter().all(|terms| terms.contains(term))
+    };
+    let shared: Vec<_> = first.iter().copied().filter(is_shared).collect();
+    if shared.is_empty() {
+        return vec![conjunct];
+    }
+    let rest_of = |terms: &Vec<&Expr>| {
+        let own = terms.iter().filter(|term| !shared.contains(term));
+        nodes::conjunction(own.map(|term| Expr::clone(term)))
+    };
+    // An alternative with nothing left is true, and so then is their disjunction.
+    let rests: Option<Vec<_>> = alternatives.iter().map(rest_of).collect();
+    let rest = rests.and_then(|rests| rests.into_iter().tree_reduce(Expr::or));
+    shared.iter().copied().cloned().chain(rest).collect()
 }
 
 fn inner_side(condition: &mut Expr) -> Option<&mut Expr> {

@@ -1,6 +1,7 @@
 """Decides whether an answer is right: it is DuckDB's, or Trino's where the two differ."""
 
 from collections.abc import Mapping
+from itertools import groupby
 
 from bench import ordering, rows
 from bench.data import Dataset
@@ -27,7 +28,8 @@ class Judge:
 
     def check(self, number: int, received: list[Row]) -> str | None:
         if self.peers_differ(number):
-            return _difference(received, self._trino[number], "Trino")
+            complaint = _difference(received, self._trino[number], "Trino")
+            return complaint if complaint and not self._ties_differ(number, received) else None
         return self.check_against_duckdb(number, received)
 
     def peers_differ(self, number: int) -> bool:
@@ -47,6 +49,15 @@ class Judge:
             width = len(expected[0])
             self._ties[number] = ordering.tie_groups(self._texts[number], width, self._run)
         return None if _fits(received, self._ties[number], truncated) else complaint
+
+    def _ties_differ(self, number: int, received: list[Row]) -> bool:
+        """Whether these are Trino's rows, with the same sort keys in the same places."""
+        sql, expected = self._texts[number], self._trino[number]
+        keys = ordering.key_positions(sql, self._connection.sql(sql).columns)
+        if keys is None or len(received) != len(expected):
+            return False
+        groups = groupby(expected, lambda row: [row[position] for position in keys])
+        return _fits(received, [list(group) for _, group in groups], truncated=False)
 
     def _run(self, sql: str) -> list[Row]:
         return rows.normalize(self._connection.execute(sql).fetchall())

@@ -52,3 +52,14 @@ def test_numbers_match_at_the_scale_received(expression, value, right):
 def test_trino_overrules_duckdb():
     assert accepts("SELECT 1", [2], trino={1: [(2,)]})
     assert not accepts("SELECT 1", [1], trino={1: [(2,)]})
+
+
+@pytest.mark.parametrize(
+    ("values", "right"), [("xyz", True), ("yxz", True), ("xzy", False), ("xxz", False)]
+)
+def test_trinos_rows_that_tie_may_come_in_any_order(values, right):
+    keys = {"x": 1, "y": 1, "z": 2}
+    trino = {1: [(key, value) for value, key in keys.items()]}
+    sql = f"{TIED.replace('SELECT v', 'SELECT k, v')} ORDER BY K ASC LIMIT 3"
+    judge = Judge(data.prepare("tpch", 0.01), {1: sql}, trino=trino)
+    assert (judge.check(1, [(keys[value], value) for value in values]) is None) == right

@@ -1,5 +1,7 @@
 //! Compiles the messages with protox, so that building needs no protoc.
 
+const SERDE: &str = "#[derive(serde::Serialize, serde::Deserialize)]";
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let files = ["cluster.proto", "plan.proto"];
     for file in files {
@@ -8,6 +10,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     tonic_prost_build::configure()
         .bytes(".tributary.v1.SplitReply")
         .btree_map(".")
+        .type_attribute(".tributary.v1.NodeLoad", SERDE)
+        .type_attribute(".tributary.v1.QueryReport", SERDE)
+        .type_attribute(".tributary.v1.TaskReport", SERDE)
+        .type_attribute(".tributary.v1.OperatorReport", SERDE)
         .compile_fds(protox::compile(files, ["."])?)?;
     Ok(())
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench import (
     binary,
+    coordinators,
     data,
     drain,
     federated,
@@ -18,11 +19,13 @@ from bench import (
     orders,
     queries,
     scaling,
+    soak,
     tpc,
     trino_server,
 )
 from bench.engines import ENGINES
 from bench.engines.engine import Settings
+from bench.faults import harness
 from bench.interleaved import Repeats
 
 
@@ -57,6 +60,13 @@ def main() -> bool:
     match args.command:
         case "node":
             return node.run(tributary(), args.rows)
+        case "coordinators":
+            return coordinators.run(tributary())
+        case "faults":
+            checker = Path(args.checker).resolve() if args.checker else binary.build_checker()
+            return harness.run(tributary(), checker, args.faults, args.seed, args.failover_limit)
+        case "soak":
+            return soak.run(tributary(), args.clients, args.minutes)
         case "drain":
             if args.rows < 100:
                 parser.error("--rows must be at least 100")
@@ -98,7 +108,10 @@ def main() -> bool:
                 parser.error(f"--chart: there is no folder {args.chart.parent}")
             reused = engines if args.reuse == "all" else args.reuse
             dataset = data.prepare(args.suite, args.scale, args.by_date)
-            plan = tpc.Plan(dataset, chosen, engines, reused, args.warmups, args.runs, settings())
+            if not set(args.warm_with) <= set(range(1, queries.COUNTS[args.suite] + 1)):
+                parser.error(f"--warm-with names a query that {args.suite} does not have")
+            timing = args.warmups, args.runs, settings(), args.warm_with
+            plan = tpc.Plan(dataset, chosen, engines, reused, *timing)
             return tpc.run(plan, tributary, args.chart)
 
 
@@ -149,6 +162,9 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="engines to take from their last saved run with the same settings, or all",
     )
+    timed.add_argument(
+        "--warm-with", type=_numbers, default=[], help="queries that each engine first runs untimed"
+    )
     timed.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw each query's times")
 
     commands.add_parser(
@@ -168,6 +184,24 @@ def _parser() -> argparse.ArgumentParser:
 
     alone = commands.add_parser("node", parents=[built], help="one node's start, latency, memory")
     alone.add_argument("--rows", type=int, default=50_000_000, help="rows to stream")
+
+    commands.add_parser(
+        "coordinators",
+        parents=[built],
+        help="latency on three coordinators, and under long queries",
+    )
+    faulty = commands.add_parser(
+        "faults", parents=[built], help="kill, pause and cut off nodes under queries and DDL"
+    )
+    faulty.add_argument("--faults", type=int, default=210, help="default: %(default)s")
+    faulty.add_argument("--seed", type=int, default=1, help="default: %(default)s")
+    faulty.add_argument("--checker", metavar="PATH", help="the built example check_history")
+    faulty.add_argument(
+        "--failover-limit", type=float, default=3, metavar="SECONDS", help="default: %(default)s"
+    )
+    soaked = commands.add_parser("soak", parents=[built], help="many clients for a long time")
+    soaked.add_argument("--clients", type=int, default=200, help="default: %(default)s")
+    soaked.add_argument("--minutes", type=float, default=10, help="default: %(default)s")
 
     drained = commands.add_parser(
         "drain", parents=[built], help="fetch a large result over HTTP and Flight SQL"

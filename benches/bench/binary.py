@@ -1,4 +1,4 @@
-"""Builds the release binary."""
+"""Builds the release binary, and the checker of histories."""
 
 import os
 import subprocess
@@ -7,8 +7,19 @@ from pathlib import Path
 
 from bench import home
 
+_RELEASE = home.REPO / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+
 
 @cache
 def build() -> Path:
-    subprocess.run(["cargo", "build", "--release", "--locked"], cwd=home.REPO, check=True)
-    return home.REPO / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "tributary"
+    _cargo_build()
+    return _RELEASE / "tributary"
+
+
+def build_checker() -> Path:
+    _cargo_build("--example", "check_history")
+    return _RELEASE / "examples" / "check_history"
+
+
+def _cargo_build(*targets: str) -> None:
+    subprocess.run(["cargo", "build", "--release", "--locked", *targets], cwd=home.REPO, check=True)

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 HOST = "127.0.0.1"
@@ -30,7 +30,10 @@ def free_ports(count: int) -> list[int]:
 class Server:
     """A running process that serves Trino's HTTP protocol, with its output in `server.log`."""
 
-    def __init__(self, command: Sequence[str | Path], folder: Path, port: int) -> None:
+    def __init__(
+        self, command: Sequence[str | Path], folder: Path, port: int, host: str = HOST
+    ) -> None:
+        self.host = host
         self.port = port
         self.log = folder / "server.log"
         with self.log.open("ab") as log:
@@ -41,16 +44,22 @@ class Server:
 
     @property
     def url(self) -> str:
-        return f"http://{HOST}:{self.port}"
+        return f"http://{self.host}:{self.port}"
 
     def is_ready(self) -> bool:
+        info = self.get("/v1/info")
+        return info is not None and json.loads(info)["starting"] is False
+
+    def get(self, path: str, timeout: float = 5) -> str | None:
+        """The body of a 200, if that comes in time."""
+        connection = http.client.HTTPConnection(self.host, self.port, timeout=timeout)
         try:
-            with closing(http.client.HTTPConnection(HOST, self.port, timeout=5)) as connection:
-                connection.request("GET", "/v1/info")
+            with closing(connection):
+                connection.request("GET", path)
                 response = connection.getresponse()
-                return response.status == 200 and json.load(response)["starting"] is False
+                return response.read().decode() if response.status == 200 else None
         except (OSError, http.client.HTTPException):
-            return False
+            return None
 
     def wait_until(self, condition: Callable[[], bool], goal: str, timeout: float = 60) -> None:
         began = time.monotonic()
@@ -64,12 +73,17 @@ class Server:
             time.sleep(max(0.002, waited / 50))
 
     def stop(self) -> None:
-        self.process.terminate()
-        try:
-            self.process.wait(timeout=10)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+        # After a second signal Tributary no longer waits for queries that a test has left open.
+        for patience in (0.5, 10):
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(timeout=patience)
+                return
+        self.kill()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
 
     def _log_tail(self) -> str:
         return f"{self.log} ends:\n{self.log.read_text(errors='replace')[-2000:]}"

@@ -31,6 +31,8 @@ class Plan:
     warmups: int
     runs: int
     settings: Settings = DEFAULTS
+    # Run once before all others, which warms a JVM sooner than running every query twice.
+    warm_with: Sequence[int] = ()
 
     def saved_name(self, engine: str) -> str:
         """A run with other settings is saved apart, so that it never passes for the defaults."""
@@ -76,6 +78,8 @@ def _measure(plan: Plan, name: str, binary: Callable[[], Path]) -> Outcomes:
     outcomes: Outcomes = {}
     try:
         with ENGINES[name](plan.dataset, binary, plan.settings) as engine:
+            for number in plan.warm_with:
+                engine.query(texts[number])
             for number in plan.numbers:
                 outcome = outcomes[number] = time_query(plan, engine, texts[number])
                 print(f"{name} q{number}: {outcome.summary()}", file=sys.stderr)

@@ -22,8 +22,10 @@ pub fn cluster_service(coordinator: Arc<Coordinator>) -> CoordinatorServer<Clust
 }
 
 impl ClusterService {
-    fn execution(&self, query_id: &str) -> Option<Arc<Execution>> {
-        self.0.query(query_id)?.execution()
+    /// A task of an earlier attempt finds nothing.
+    fn execution(&self, id: &str) -> Option<Arc<Execution>> {
+        let query = self.0.query(id.split('.').next()?)?;
+        query.execution().filter(|execution| execution.id == id)
     }
 
     fn announce(&self, announcement: Announcement) -> Result<AnnouncementReply> {
@@ -44,7 +46,11 @@ impl ClusterService {
             )));
         }
         let member = self.0.members.announce(&announcement)?;
-        let mut reply = AnnouncementReply::default();
+        let peers = self.0.peers.all().into_iter();
+        let mut reply = AnnouncementReply {
+            coordinators: peers.flat_map(|it| it.grpc_uri).map(Into::into).collect(),
+            ..AnnouncementReply::default()
+        };
         for report in announcement.queries {
             match self
                 .execution(&report.query_id)
@@ -124,12 +130,8 @@ impl ClusterService {
     }
 
     fn catalogs(&self, version: u64) -> Result<CatalogsReply> {
-        let definitions = self
-            .0
-            .catalogs
-            .definitions(version)?
-            .iter()
-            .map(serde_json::to_vec);
+        let definitions = self.0.catalogs.definitions(version)?;
+        let definitions = definitions.iter().map(serde_json::to_vec);
         Ok(CatalogsReply {
             definitions: definitions
                 .collect::<Result<_, _>>()

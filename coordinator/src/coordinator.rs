@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use futures::FutureExt;
@@ -19,14 +19,25 @@ use tributary_spi::{
 use tributary_sql::{Description, Parameter};
 use tributary_state::Store;
 
-use crate::catalogs::CatalogRegistry;
+use crate::active::{self, NodeRecord};
+use crate::admission::Admission;
+use crate::catalogs::{CatalogRegistry, Loaded};
 use crate::members::{Member, Members};
+use crate::metrics::Counters;
+use crate::peers::Peers;
 use crate::query::Inputs;
 use crate::statistics::Statistics;
-use crate::{Query, driver};
+use crate::summary::keep_saving_query_states;
+use crate::takeover::{Copies, Declined};
+use crate::{Query, QueryState, driver};
 
-const MAX_LIVE_QUERIES: usize = 5000;
+pub(crate) const MAX_LIVE_QUERIES: usize = 5000;
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
+/// A longer gap between two rounds of upkeep means that this process was paused.
+const PAUSE: Duration = Duration::from_secs(1);
+const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(20);
+/// How long a coordinator that is stopping waits to tell a client that its query has failed.
+const FAILURE_KEPT_IN_DRAIN: Duration = Duration::from_secs(1);
 /// How soon it shows here that another process has changed the stored state.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a client may still repeat its request for the last page.
@@ -38,10 +49,20 @@ pub struct Coordinator {
     pub(crate) members: Members,
     pub(crate) catalogs: CatalogRegistry,
     pub(crate) statistics: Arc<Statistics>,
+    pub(crate) store: Store,
+    pub(crate) peers: Peers,
+    pub(crate) copies: Copies,
+    pub(crate) declined: Declined,
+    pub(crate) admission: Admission,
+    pub(crate) counters: Counters,
+    pub(crate) started: Instant,
+    /// Cloned by whatever holds rows of an ended query for a client, so that a drain waits for it.
+    pub(crate) deliveries: Arc<()>,
     queries: Mutex<Queries>,
     submitted: AtomicU64,
     /// Ends every query id, which keeps apart those of coordinators and of restarts.
-    id_suffix: String,
+    pub(crate) id_suffix: String,
+    draining: AtomicBool,
 }
 
 #[derive(Default)]
@@ -56,40 +77,69 @@ impl Coordinator {
         config: NodeConfig,
         this_node: Member,
         engine: Arc<Engine>,
+        store: Store,
         definitions: Vec<CatalogDefinition>,
-        connectors: &ConnectorFactory,
+        connectors: ConnectorFactory,
     ) -> Result<Arc<Self>> {
-        let connectors = definitions
-            .iter()
-            .map(|definition| connectors(definition))
+        let from_files = definitions
+            .into_iter()
+            .map(|definition| Loaded::new(definition, &connectors))
             .collect::<Result<_>>()?;
-        let store = match &config.data_dir {
-            Some(dir) => Store::open(dir).map_err(Error::configuration)?,
-            None => Store::in_memory(),
-        };
-        tokio::spawn(follow_other_processes(store.clone()));
+        let admission = Admission::load(&config)?;
         let coordinator = Arc::new_cyclic(|this| Self {
-            config,
             engine,
             members: Members::new(this_node),
-            catalogs: CatalogRegistry::new(definitions, connectors, Weak::clone(this)),
-            statistics: Arc::new(Statistics { store }),
+            catalogs: CatalogRegistry::new(
+                config.clone(),
+                store.clone(),
+                connectors,
+                from_files,
+                Weak::clone(this),
+            ),
+            config,
+            statistics: Arc::new(Statistics {
+                store: store.clone(),
+            }),
+            store: store.clone(),
+            peers: Peers::default(),
+            copies: Copies::default(),
+            declined: Declined::default(),
+            admission,
+            counters: Counters::default(),
+            started: Instant::now(),
+            deliveries: Arc::default(),
             queries: Mutex::default(),
             submitted: AtomicU64::new(0),
-            id_suffix: uuid::Uuid::new_v4()
-                .simple()
-                .to_string()
-                .chars()
-                .take(5)
-                .collect(),
+            id_suffix: id_suffix(),
+            draining: AtomicBool::new(false),
         });
         let this = Arc::downgrade(&coordinator);
-        tokio::spawn(async move {
-            while let Some(()) = this.upgrade().map(|coordinator| coordinator.upkeep()) {
-                tokio::time::sleep(UPKEEP_INTERVAL).await;
+        tokio::spawn(keep_up(Weak::clone(&this)));
+        match store.replica().cloned() {
+            Some(replica) => {
+                tokio::spawn(keep_saving_query_states(Weak::clone(&this)));
+                tokio::spawn(replica.while_active(move |it| active::act(Weak::clone(&this), it)));
             }
-        });
+            None => drop(tokio::spawn(follow_other_processes(store))),
+        }
         Ok(coordinator)
+    }
+
+    /// Whether the stored state can be changed, and is known to be the latest.
+    pub fn has_quorum(&self) -> bool {
+        self.store.replica().is_none_or(|it| it.has_quorum())
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.store.replica().is_none_or(|it| it.lease().is_some())
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Acquire)
+    }
+
+    pub fn has_workers(&self) -> bool {
+        !self.members.worker_set().workers.is_empty()
     }
 
     pub fn node_id(&self) -> &str {
@@ -98,7 +148,7 @@ impl Coordinator {
 
     /// Registers a query. It starts when it is first polled, so a repeated submission runs nothing twice.
     pub fn submit(self: &Arc<Self>, sql: String, session: Session) -> Result<Arc<Query>> {
-        self.register(sql, None, session)
+        self.accept(sql, None, session)
     }
 
     /// As [`Self::submit`], with a value for each `?`, or for each of `$1`, `$2` and so on.
@@ -108,7 +158,7 @@ impl Coordinator {
         parameters: Vec<Parameter>,
         session: Session,
     ) -> Result<Arc<Query>> {
-        self.register(sql, Some(parameters), session)
+        self.accept(sql, Some(parameters), session)
     }
 
     /// The types of a statement's parameters and columns. Runs nothing.
@@ -123,14 +173,19 @@ impl Coordinator {
         declared: Vec<Option<SqlType>>,
         session: Session,
     ) -> Result<Description> {
-        let (session, catalogs) = (self.begin(session), self.catalogs.pin());
+        let (session, this) = (self.begin(session), Arc::clone(self));
         let work = self.spawn_cpu(async move {
+            let statement = tributary_sql::parse_numbered(&sql)?;
+            let catalogs = match statement.may_use_catalogs() {
+                true => this.catalogs.pin_latest().await,
+                false => this.catalogs.pin(),
+            };
             let context = tributary_sql::Context {
                 session: &session,
                 catalogs: &catalogs,
                 table_source: tributary_exec::table_source(&Settings::new(&session.properties)?),
             };
-            tributary_sql::describe(tributary_sql::parse_numbered(&sql)?, &declared, context).await
+            tributary_sql::describe(statement, &declared, context).await
         });
         AbortOnDropHandle::new(work)
             .await
@@ -153,17 +208,24 @@ impl Coordinator {
         session
     }
 
-    fn register(
+    fn accept(
         self: &Arc<Self>,
         sql: String,
         parameters: Option<Vec<Parameter>>,
         session: Session,
     ) -> Result<Arc<Query>> {
+        if self.is_draining() {
+            return Err(shutting_down());
+        }
         let mut session = self.begin(session);
         let inputs = Inputs {
             parameters,
             prepared_statements: std::mem::take(&mut session.prepared_statements),
         };
+        self.register(Query::new(sql, inputs, session, Arc::downgrade(self)))
+    }
+
+    pub(crate) fn register(&self, query: Query) -> Result<Arc<Query>> {
         let mut queries = self.queries.lock();
         if queries.live.len() >= MAX_LIVE_QUERIES {
             return Err(Error::new(
@@ -171,10 +233,10 @@ impl Coordinator {
                 format!("Too many queries: {MAX_LIVE_QUERIES} are queued or running"),
             ));
         }
-        let query = Arc::new(Query::new(sql, inputs, session, Arc::downgrade(self)));
-        queries
-            .live
-            .insert(query.id().to_owned(), Arc::clone(&query));
+        let (id, query) = (query.id().to_owned(), Arc::new(query));
+        // It may have been taken from here, and then back.
+        queries.ended.remove(&id);
+        queries.live.insert(id, Arc::clone(&query));
         Ok(query)
     }
 
@@ -195,14 +257,52 @@ impl Coordinator {
         self.engine.cpu.spawn(work)
     }
 
-    /// Fails the queries that are still running.
-    pub fn shut_down(&self) {
-        for query in self.live_queries() {
-            query.cancel(Error::new(
-                ErrorCode::ServerShuttingDown,
-                "The server is shutting down",
-            ));
+    /// Takes no more queries, and returns once the clients of the others have their results.
+    pub async fn drain(&self) {
+        self.draining.store(true, Ordering::Release);
+        self.admission.urgent.send_replace(());
+        let is_owed = |query: &Arc<Query>| match query.state() {
+            QueryState::Finished => query.is_awaited(Duration::ZERO, self.config.client_timeout),
+            QueryState::Failed => query.is_awaited(Duration::ZERO, FAILURE_KEPT_IN_DRAIN),
+            _ => true,
+        };
+        while Arc::strong_count(&self.deliveries) > 1 || self.all_queries().iter().any(is_owed) {
+            tokio::time::sleep(DRAIN_CHECK_INTERVAL).await;
         }
+    }
+
+    /// Fails the queries that are still running, and takes no more.
+    pub fn fail_queries(&self) {
+        self.draining.store(true, Ordering::Release);
+        for query in self.live_queries() {
+            query.cancel(shutting_down());
+        }
+    }
+
+    /// It stays a member of its group, which goes on without it.
+    pub async fn close_store(&self) {
+        if let Some(replica) = self.store.replica() {
+            replica.stop().await;
+        }
+    }
+
+    /// This node first, and then the coordinators and workers that it hears.
+    pub(crate) fn nodes_heard(&self) -> Vec<Member> {
+        let (mut nodes, peers) = (self.members.all(), self.peers.alive());
+        let coordinators = self.peers.all();
+        nodes.retain(|node| coordinators.iter().all(|it| it.node_id != node.node_id));
+        if let Some(this_node) = nodes.first_mut() {
+            (this_node.leaving, this_node.load) = (self.is_draining(), self.engine.load());
+        }
+        nodes.splice(1..1, peers);
+        nodes
+    }
+
+    /// Those of [`Self::nodes_heard`] that the active coordinator has not found lost.
+    pub(crate) fn nodes(&self) -> Vec<Member> {
+        let mut nodes = self.nodes_heard();
+        nodes.retain(|node| node.node_id == self.node_id() || !self.members.is_judged_lost(node));
+        nodes
     }
 
     pub(crate) fn live_queries(&self) -> Vec<Arc<Query>> {
@@ -238,9 +338,36 @@ impl Coordinator {
         });
     }
 
-    fn upkeep(&self) {
+    fn watch_nodes(self: &Arc<Self>) {
         self.members.drop_silent();
+        self.follow_group();
+        // Without a quorum, a verdict could never be taken back.
+        let judged = self.has_quorum().then(|| self.store.all::<NodeRecord>());
+        let lost = judged.into_iter().flatten().filter(|it| it.lost.is_some());
+        (self.members).accept_verdicts(lost.map(|it| it.incarnation).collect());
+    }
+
+    fn measure_groups(&self) {
+        let of_query =
+            |query: &Arc<Query>| Some((query.group()?.clone(), query.execution()?.memory()));
+        let running = self
+            .live_queries()
+            .into_iter()
+            .filter(|it| it.state() == QueryState::Running);
+        let held: Vec<_> = running.filter_map(|query| of_query(&query)).collect();
+        let mut workers = self.members.all();
+        workers.retain(|member| member.works);
+        let limit = |member: &Member| match member.node_id == self.node_id() {
+            true => self.engine.limits.node_memory,
+            false => member.load.memory_limit_bytes,
+        };
+        self.admission
+            .measure(&held, workers.iter().map(limit).sum());
+    }
+
+    fn forget_old_queries(&self) {
         let timeout = self.config.client_timeout;
+        self.copies.expire(timeout);
         for query in self.live_queries() {
             if query.idle_time() > timeout {
                 let message = format!(
@@ -262,6 +389,32 @@ impl Coordinator {
             surplus -= usize::from(forget);
             !forget
         });
+    }
+}
+
+fn shutting_down() -> Error {
+    Error::new(ErrorCode::ServerShuttingDown, "The server is shutting down")
+}
+
+fn id_suffix() -> String {
+    let character = |_| char::from_digit(rand::random_range(0..36), 36);
+    (0..5).filter_map(character).collect()
+}
+
+async fn keep_up(coordinator: Weak<Coordinator>) {
+    let mut last_round = Instant::now();
+    while let Some(coordinator) = coordinator.upgrade() {
+        if std::mem::replace(&mut last_round, Instant::now()).elapsed() > PAUSE {
+            coordinator.members.forgive_silence();
+            coordinator.peers.forgive_silence();
+        }
+        coordinator.watch_nodes();
+        if coordinator.admission.limits_memory() {
+            coordinator.measure_groups();
+        }
+        coordinator.forget_old_queries();
+        drop(coordinator);
+        tokio::time::sleep(UPKEEP_INTERVAL).await;
     }
 }
 

@@ -1,98 +1,41 @@
-//! Takes one statement from its text to its last row.
+//! Takes one attempt at a statement from its syntax to its last row.
 
 mod analyze_table;
+mod attempts;
+mod change_catalog;
 mod show_stats;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use datafusion::common::human_readable_size;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use tributary_exec::{PROPERTIES, Plan, PlanRequest, Property, QueryContext, WrittenRows};
 use tributary_spi::{
     BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, WriteTarget,
 };
-use tributary_sql::{Analysis, QueryPlan};
+use tributary_sql::{Analysis, QueryPlan, Statement};
 
 use crate::execution::Execution;
+use crate::query::Inputs;
 use crate::rows::{self, Cell};
-use crate::{Coordinator, Query, QueryState, SessionChange, Update};
+use crate::{Coordinator, Query, SessionChange, Update};
 
-const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
-
-pub(crate) async fn run(coordinator: &Coordinator, query: &Query) -> Result<()> {
-    let catalogs = coordinator.catalogs.pin();
-    let context = coordinator
-        .engine
-        .open_query(Arc::clone(query.session()), Arc::clone(&catalogs))?;
-    let time_limit = [
-        coordinator.config.max_run_time,
-        context.settings.max_run_time,
-        context.settings.max_execution_time,
-    ]
-    .into_iter()
-    .flatten()
-    .min();
-    let driver = Driver {
-        coordinator,
-        query,
-        catalogs,
-        context,
-    };
-    // A limit cancels the query, which stops this future unless a write is committing.
-    let watch_limits = async {
-        query.cancel(tokio::select! {
-            error = exceed_time(time_limit) => error,
-            error = exceed_memory(query, coordinator.config.query_memory) => error,
-        });
-        std::future::pending().await
-    };
-    tokio::select! {
-        outcome = driver.run() => outcome,
-        never = watch_limits => never,
-    }
-}
-
-async fn exceed_time(limit: Option<Duration>) -> Error {
-    let Some(limit) = limit else {
-        return std::future::pending().await;
-    };
-    tokio::time::sleep(limit).await;
-    Error::new(
-        ErrorCode::ExceededTimeLimit,
-        format!("Query exceeded maximum time limit of {limit:?}"),
-    )
-}
-
-async fn exceed_memory(query: &Query, limit: Option<u64>) -> Error {
-    let Some(limit) = limit else {
-        return std::future::pending().await;
-    };
-    while query
-        .execution()
-        .is_none_or(|execution| execution.memory() <= limit)
-    {
-        tokio::time::sleep(MEMORY_CHECK_INTERVAL).await;
-    }
-    let limit = human_readable_size(limit as usize);
-    Error::new(
-        ErrorCode::ExceededGlobalMemoryLimit,
-        format!("Query exceeded distributed user memory limit of {limit}"),
-    )
-}
+pub(crate) use attempts::run;
 
 struct Driver<'a> {
     coordinator: &'a Coordinator,
     query: &'a Query,
     catalogs: Arc<Catalogs>,
     context: Arc<QueryContext>,
+    /// Whether no row goes to the client before all are made.
+    holds_rows: bool,
 }
 
 impl Driver<'_> {
-    async fn run(&self) -> Result<()> {
+    async fn run(&self, statement: Statement) -> Result<()> {
         let session = &*self.context.session;
-        let (kind, session_changes) = match self.analyze().await? {
+        let (kind, session_changes) = match self.analyze(statement).await? {
             Analysis::Query(rows) => return self.select(rows).await,
             Analysis::Explain { analyze, statement } => {
                 return self.explain(analyze, *statement).await;
@@ -129,6 +72,21 @@ impl Driver<'_> {
                 statistics.forget(&catalog.name, &table.name).await;
                 ("DROP TABLE", Vec::new())
             }
+            Analysis::CreateView {
+                catalog,
+                name,
+                view,
+                replace,
+            } => {
+                let change = catalog.connector.create_view(session, &name, view, replace);
+                self.commit(&catalog, change).await?;
+                ("CREATE VIEW", Vec::new())
+            }
+            Analysis::DropView { catalog, table } => {
+                self.commit(&catalog, catalog.connector.drop_table(session, &table))
+                    .await?;
+                ("DROP VIEW", Vec::new())
+            }
             Analysis::CreateSchema { catalog, schema } => {
                 self.commit(&catalog, catalog.connector.create_schema(session, &schema))
                     .await?;
@@ -139,13 +97,14 @@ impl Driver<'_> {
                     .await?;
                 ("DROP SCHEMA", Vec::new())
             }
+            Analysis::ChangeCatalog(change) => (self.change_catalog(change).await?, Vec::new()),
             Analysis::Skipped { update_type } => (update_type, Vec::new()),
             Analysis::ChangeSession {
                 update_type,
                 changes,
             } => (update_type, changes),
             Analysis::KillQuery { query_id, message } => {
-                self.kill(&query_id, message)?;
+                self.kill(&query_id, message).await?;
                 ("CALL", Vec::new())
             }
             Analysis::SetSession { name, value } => {
@@ -167,16 +126,11 @@ impl Driver<'_> {
                 count: None,
                 session_changes,
             }),
-        );
-        Ok(())
+        )
     }
 
-    async fn analyze(&self) -> Result<Analysis> {
-        let inputs = self.query.take_inputs();
-        let statement = match inputs.parameters {
-            Some(_) => tributary_sql::parse_numbered(self.query.sql())?,
-            None => tributary_sql::parse(self.query.sql())?,
-        };
+    async fn analyze(&self, statement: Statement) -> Result<Analysis> {
+        let inputs = Inputs::clone(&self.query.inputs());
         let session = Session {
             prepared_statements: inputs.prepared_statements,
             ..Session::clone(&self.context.session)
@@ -189,40 +143,43 @@ impl Driver<'_> {
         tributary_sql::analyze(statement, inputs.parameters.unwrap_or_default(), context).await
     }
 
-    fn kill(&self, query_id: &str, message: Option<String>) -> Result<()> {
-        let target = self.coordinator.query(query_id).ok_or_else(|| {
-            Error::new(
-                ErrorCode::NotFound,
-                format!("Target query not found: {query_id}"),
-            )
-        })?;
+    async fn kill(&self, query_id: &str, message: Option<String>) -> Result<()> {
         let message = match message.filter(|message| !message.is_empty()) {
             Some(message) => format!("Query killed. Message: {message}"),
             None => "Query killed. No message provided.".to_owned(),
         };
-        let was_running = !target.state().is_done();
-        target.cancel(Error::new(ErrorCode::AdministrativelyKilled, message));
-        // A write that has begun to commit goes on.
-        if was_running && target.state() == QueryState::Failed {
-            return Ok(());
+        let why = Error::new(ErrorCode::AdministrativelyKilled, message);
+        match self.coordinator.kill(query_id, why).await? {
+            Some(true) => Ok(()),
+            Some(false) => Err(Error::not_supported(format!(
+                "Target query is not running: {query_id}"
+            ))),
+            None => Err(Error::new(
+                ErrorCode::NotFound,
+                format!("Target query not found: {query_id}"),
+            )),
         }
-        Err(Error::not_supported(format!(
-            "Target query is not running: {query_id}"
-        )))
     }
 
     async fn select(&self, rows: QueryPlan) -> Result<()> {
         let schema = Column::schema(&rows.columns);
         let plan = self.plan(rows.plan, None).await?;
-        self.query.describe_result(rows.columns, None);
-        let (_, mut batches) = self.execute(plan)?;
+        self.query.describe_result(rows.columns, None)?;
+        let (execution, batches) = self.execute(plan)?;
+        let named = Arc::clone(&schema);
+        let rename = move |batch: Result<RecordBatch>| {
+            Ok(RecordBatch::try_new(
+                Arc::clone(&named),
+                batch?.into_parts().1,
+            )?)
+        };
+        let mut batches = batches.map(rename).boxed();
+        if self.holds_rows {
+            batches = tributary_exec::hold_until_complete(batches, schema, &self.context).await?;
+            execution.end(false).await;
+        }
         while let Some(batch) = batches.try_next().await? {
-            self.query
-                .emit(RecordBatch::try_new(
-                    Arc::clone(&schema),
-                    batch.into_parts().1,
-                )?)
-                .await;
+            self.query.emit(batch).await;
         }
         Ok(())
     }
@@ -340,7 +297,7 @@ impl Driver<'_> {
         update: Option<Update>,
     ) -> Result<()> {
         let batch = rows::batch(&columns, &rows)?;
-        self.query.describe_result(columns, update);
+        self.query.describe_result(columns, update)?;
         self.query.emit(batch).await;
         Ok(())
     }
@@ -413,7 +370,12 @@ impl Driver<'_> {
         catalog: &Catalog,
         change: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        self.query.begin_commit()?;
+        self.begin_commit().await?;
         change.await.map_err(|error| catalog.blame(error))
+    }
+
+    async fn begin_commit(&self) -> Result<()> {
+        self.query.begin_commit()?;
+        self.coordinator.secure_commit(self.query).await
     }
 }

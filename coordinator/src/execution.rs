@@ -1,6 +1,6 @@
 //! A running plan: its splits, its tasks on every node, and what they have reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -20,6 +20,8 @@ use crate::{Coordinator, QueryStats};
 const END_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Execution {
+    /// The query's id as the tasks of this attempt have it.
+    pub id: String,
     engine: Arc<Engine>,
     node_id: String,
     running: Mutex<Option<Running>>,
@@ -49,6 +51,7 @@ impl Execution {
             scheduled_splits.clone(),
         )?);
         Ok(Self {
+            id: context.session.query_id.clone(),
             engine: Arc::clone(&coordinator.engine),
             node_id: coordinator.node_id().to_owned(),
             running: Mutex::new(Some(Running {
@@ -87,6 +90,12 @@ impl Execution {
             .lock()
             .as_ref()
             .is_some_and(|running| running.plan.may_use(worker))
+    }
+
+    /// Empty once it has ended.
+    pub fn workers_used(&self) -> BTreeSet<Url> {
+        let running = self.running.lock();
+        (running.as_ref().map(|it| it.plan.workers_used())).unwrap_or_default()
     }
 
     pub fn splits(&self) -> Option<Arc<SplitQueues>> {

@@ -1,12 +1,13 @@
 //! Adds `information_schema` to a catalog.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use tributary_spi::{
     BatchStream, Catalog, Connector, Domain, Error, Estimate, Handle, LiveConstraint, ReadRequest,
-    Result, Scan, Session, Split, SplitStream, SqlType, Table, TableName, WriteTarget,
+    Result, Scan, Session, Split, SplitStream, SqlType, Table, TableName, View, WriteTarget,
 };
 
 use crate::rows::{self, Cell};
@@ -95,7 +96,10 @@ static TABLES: &[SystemTable] = &[
         source: Source::Listing {
             depth: Depth::Tables,
             names: &[0, 1, 2],
-            rows: |table| vec![table.row(["BASE TABLE".into()])],
+            rows: |table| {
+                let kind = table.view.as_ref().map_or("BASE TABLE", |_| "VIEW");
+                vec![table.row([kind.into()])]
+            },
         },
     },
     SystemTable {
@@ -106,7 +110,14 @@ static TABLES: &[SystemTable] = &[
             ("table_name", TEXT),
             ("view_definition", TEXT),
         ],
-        source: Source::Empty,
+        source: Source::Listing {
+            depth: Depth::Tables,
+            names: &[0, 1, 2],
+            rows: |table| {
+                let view = table.view.iter();
+                view.map(|it| table.row([it.sql.as_str().into()])).collect()
+            },
+        },
     },
 ];
 
@@ -203,6 +214,17 @@ impl Connector for WithInformationSchema {
         self.inner().table(session, name).await
     }
 
+    fn view_of(&self, table: &Table) -> Result<Option<View>> {
+        if is_ours(table) {
+            return Ok(None);
+        }
+        self.inner().view_of(table)
+    }
+
+    async fn views(&self, session: &Session, schema: &str) -> Result<BTreeMap<String, View>> {
+        self.inner().views(session, schema).await
+    }
+
     async fn estimate(&self, session: &Session, scan: &Scan) -> Result<Estimate> {
         if is_ours(&scan.table) {
             Ok(Estimate::default())
@@ -259,6 +281,17 @@ impl Connector for WithInformationSchema {
     async fn drop_schema(&self, session: &Session, schema: &str) -> Result<()> {
         refuse_changes(schema)?;
         self.inner().drop_schema(session, schema).await
+    }
+
+    async fn create_view(
+        &self,
+        session: &Session,
+        name: &TableName,
+        view: View,
+        replace: bool,
+    ) -> Result<()> {
+        refuse_changes(&name.schema)?;
+        self.inner().create_view(session, name, view, replace).await
     }
 
     async fn drop_table(&self, session: &Session, table: &Table) -> Result<()> {

@@ -3,9 +3,14 @@
 //! Start at [`Coordinator::submit`], which makes a [`Query`]. The first [`Query::poll`] starts
 //! `driver`, which takes the statement through parsing, analysis, planning and execution.
 //!
+//! Every coordinator of a group does so. They share records through the state store, tell each
+//! other what they run in `peers`, and stand in for each other in `takeover`.
+//!
 //! Protocols only translate: every way in goes through those two calls. This crate names no
 //! connector but its own `system` catalog and `information_schema`.
 
+mod active;
+mod admission;
 mod catalogs;
 mod cluster_service;
 mod coordinator;
@@ -14,17 +19,25 @@ mod execution;
 pub mod flight;
 mod information_schema;
 mod members;
+mod metrics;
+mod peers;
 pub mod postgres;
 pub mod protocol;
 mod query;
 mod rows;
 mod split_queue;
+mod state;
 mod statistics;
+mod summary;
 mod system;
+mod takeover;
 
 pub use catalogs::SYSTEM_CATALOG;
 pub use cluster_service::cluster_service;
 pub use coordinator::Coordinator;
 pub use members::Member;
+pub use metrics::metrics;
+pub use peers::peer_service;
 pub use query::{Progress, Query, QueryState, QueryStats, QueryStatus, Update};
+pub use state::{RUNNING_STATE, open_store, store_transport};
 pub use tributary_spi::SessionChange;

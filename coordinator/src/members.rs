@@ -1,4 +1,4 @@
-//! The nodes of the cluster, as they announce themselves.
+//! The workers of the cluster, as they announce themselves.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,23 +10,54 @@ use tributary_spi::{Error, Result};
 use url::Url;
 
 /// A worker that has not announced itself for this long gets no more queries.
-const SILENCE: Duration = Duration::from_secs(5);
+pub(crate) const SILENCE: Duration = Duration::from_secs(5);
+/// A worker announces itself three times in this.
+const ROLL_CALL: Duration = Duration::from_millis(650);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Member {
     pub node_id: String,
+    /// Differs after a restart.
+    pub incarnation: String,
     /// Both `None` in a process that opens no socket.
     pub http_uri: Option<Url>,
     pub grpc_uri: Option<Url>,
+    pub coordinates: bool,
     pub works: bool,
     pub threads: usize,
     pub leaving: bool,
     pub load: NodeLoad,
 }
 
+impl Member {
+    /// One that has not yet said more of itself.
+    pub(crate) fn coordinator(member: tributary_state::Member) -> Self {
+        Self {
+            node_id: member.name,
+            http_uri: member.http_uri.parse().ok(),
+            grpc_uri: member.grpc_uri.parse().ok(),
+            coordinates: true,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn is_same_run(&self, other: &Self) -> bool {
+        self.incarnation == other.incarnation
+    }
+}
+
 pub(crate) struct Members {
     this_node: Member,
-    workers: Mutex<BTreeMap<String, (Member, Instant)>>,
+    workers: Mutex<BTreeMap<String, Worker>>,
+    /// The incarnations that the active coordinator has found lost.
+    judged_lost: Mutex<Vec<String>>,
+}
+
+struct Worker {
+    member: Member,
+    heard: Instant,
+    /// It has missed a roll call, and not been heard since.
+    doubted: bool,
 }
 
 impl Members {
@@ -34,6 +65,7 @@ impl Members {
         Self {
             this_node,
             workers: Mutex::default(),
+            judged_lost: Mutex::default(),
         }
     }
 
@@ -49,8 +81,10 @@ impl Members {
         };
         let member = Member {
             node_id: announcement.node_id.clone(),
+            incarnation: announcement.incarnation.clone(),
             http_uri: url(&announcement.http_uri)?,
             grpc_uri: url(&announcement.grpc_uri)?,
+            coordinates: false,
             works: true,
             threads: announcement.threads as usize,
             leaving: announcement.leaving,
@@ -60,19 +94,17 @@ impl Members {
             return Ok(member);
         }
         let mut workers = self.workers.lock();
-        let holder = workers
-            .get(&member.node_id)
-            .map(|(holder, _)| holder)
-            .filter(|holder| holder.grpc_uri != member.grpc_uri);
-        if holder.is_some() || member.node_id == self.this_node.node_id {
+        let holder = workers.get(&member.node_id);
+        let is_taken = holder.is_some_and(|holder| holder.member.grpc_uri != member.grpc_uri);
+        if is_taken || member.node_id == self.this_node.node_id {
             return Err(Error::configuration(format!(
                 "Another node has the node.id '{}'",
                 member.node_id
             )));
         }
-        if !workers.contains_key(&member.node_id) {
+        if holder.is_none() {
             // A worker that restarted under a new id replaces its former self.
-            workers.retain(|_, (other, _)| other.grpc_uri != member.grpc_uri);
+            workers.retain(|_, other| other.member.grpc_uri != member.grpc_uri);
             if !member.leaving {
                 tracing::info!(
                     node = member.node_id,
@@ -81,7 +113,12 @@ impl Members {
                 );
             }
         }
-        workers.insert(member.node_id.clone(), (member.clone(), Instant::now()));
+        let worker = Worker {
+            member: member.clone(),
+            heard: Instant::now(),
+            doubted: false,
+        };
+        workers.insert(member.node_id.clone(), worker);
         Ok(member)
     }
 
@@ -91,34 +128,59 @@ impl Members {
     }
 
     pub fn drop_silent(&self) {
-        for (node, _) in self
-            .workers
-            .lock()
-            .extract_if(.., |_, (_, seen)| seen.elapsed() > SILENCE)
-        {
+        let mut workers = self.workers.lock();
+        for (node, _) in workers.extract_if(.., |_, worker| worker.heard.elapsed() > SILENCE) {
             tracing::warn!(node, "a worker stopped announcing itself");
         }
     }
 
+    /// After this process was paused, silence says nothing about the others.
+    pub fn forgive_silence(&self) {
+        for worker in self.workers.lock().values_mut() {
+            worker.heard = Instant::now();
+        }
+    }
+
+    /// After a failure: waits for each worker's next announcement, and stops using those with none.
+    pub async fn call_the_roll(&self) {
+        let called = Instant::now();
+        let has_answered = |worker: &Worker| worker.doubted || worker.heard > called;
+        loop {
+            tokio::time::sleep(ROLL_CALL / 20).await;
+            let mut workers = self.workers.lock();
+            let is_complete = !workers.is_empty() && workers.values().all(has_answered);
+            if is_complete || called.elapsed() > ROLL_CALL {
+                let silent = workers.values_mut().filter(|it| it.heard <= called);
+                return silent.for_each(|worker| worker.doubted = true);
+            }
+        }
+    }
+
+    pub fn accept_verdicts(&self, lost: Vec<String>) {
+        *self.judged_lost.lock() = lost;
+    }
+
+    pub fn is_judged_lost(&self, member: &Member) -> bool {
+        self.judged_lost.lock().contains(&member.incarnation)
+    }
+
+    pub fn hears(&self, address: &Url) -> bool {
+        let is_it = |member: &Member| member.grpc_uri.as_ref() == Some(address);
+        is_it(&self.this_node) || self.workers.lock().values().any(|it| is_it(&it.member))
+    }
+
     /// This node first.
     pub fn all(&self) -> Vec<Member> {
-        [self.this_node.clone()]
-            .into_iter()
-            .chain(
-                self.workers
-                    .lock()
-                    .values()
-                    .map(|(member, _)| member.clone()),
-            )
-            .collect()
+        self.select(|_| true)
     }
 
     pub fn worker_set(&self) -> WorkerSet {
-        let workers: Vec<_> = self
-            .all()
-            .into_iter()
-            .filter(|member| member.works && !member.leaving)
-            .collect();
+        let mut workers = self.select(|worker| !worker.doubted);
+        workers.retain(|member| member.works && !member.leaving);
+        // If the active coordinator hears none of those that this one does, the fault is its own.
+        if !workers.iter().all(|member| self.is_judged_lost(member)) {
+            workers.retain(|it| it.is_same_run(&self.this_node) || !self.is_judged_lost(it));
+        }
         WorkerSet {
             coordinator: self.this_node.grpc_uri.clone(),
             coordinator_works: self.this_node.works,
@@ -132,5 +194,12 @@ impl Members {
                 .filter_map(|member| member.grpc_uri)
                 .collect(),
         }
+    }
+
+    fn select(&self, wanted: impl Fn(&Worker) -> bool) -> Vec<Member> {
+        let workers = self.workers.lock();
+        let others = workers.values().filter(|worker| wanted(worker));
+        let others = others.map(|worker| worker.member.clone());
+        [self.this_node.clone()].into_iter().chain(others).collect()
     }
 }

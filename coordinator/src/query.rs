@@ -3,20 +3,23 @@
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tributary_spi::{Column, Error, Result, Session, SessionChange};
+use tributary_spi::{Column, Error, ErrorCode, Result, Session, SessionChange};
 use tributary_sql::Parameter;
 use url::Url;
 
 use crate::Coordinator;
+use crate::admission::Group;
 use crate::execution::Execution;
+use crate::takeover::Cover;
 
 /// The query pauses while this much waits for the client.
 const BUFFER_BYTES: usize = 8 << 20;
@@ -25,7 +28,7 @@ const SLICE_BYTES: usize = 1 << 20;
 /// How long rows wait for more rows, or for the end, to share their page.
 const PAGE_GRACE: Duration = Duration::from_millis(50);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueryState {
     Queued,
     Planning,
@@ -83,6 +86,8 @@ pub struct QueryStatus {
     /// Since the client last asked for a page.
     pub idle_time: Duration,
     pub stats: QueryStats,
+    /// No quorum could confirm that its catalogs were the latest.
+    pub has_stale_state: bool,
 }
 
 /// What a statement other than a query does.
@@ -107,7 +112,7 @@ pub struct Progress {
 }
 
 /// What only analysis needs, and is too large to keep with a query that has ended.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(crate) struct Inputs {
     /// `None` for a protocol that binds none, whose statements then may not hold `$1`.
     pub parameters: Option<Vec<Parameter>>,
@@ -116,9 +121,13 @@ pub(crate) struct Inputs {
 
 pub struct Query {
     sql: String,
-    slug: String,
+    /// Only for a statement that may hold a secret.
+    masked_sql: Option<String>,
+    pub(crate) slug: String,
     session: Arc<Session>,
     created: Instant,
+    pub(crate) cover: Cover,
+    group: OnceLock<Group>,
     coordinator: Weak<Coordinator>,
     inner: Mutex<Inner>,
     changed: Notify,
@@ -128,7 +137,12 @@ pub struct Query {
 struct Inner {
     state: QueryState,
     error: Option<Error>,
-    inputs: Inputs,
+    inputs: Arc<Inputs>,
+    /// Whether it has been polled, and so has a driver.
+    launched: bool,
+    has_stale_state: bool,
+    /// Whether a row has been taken for the client.
+    has_given_rows: bool,
     /// Whether the client has been told of the end, or has said that it wants no more.
     dismissed: bool,
     /// A write that has begun to commit can no longer be cancelled.
@@ -152,23 +166,34 @@ impl Query {
         session: Session,
         coordinator: Weak<Coordinator>,
     ) -> Self {
-        let created = Instant::now();
+        // One that was taken over began elsewhere.
+        let age = Utc::now()
+            .timestamp_micros()
+            .saturating_sub(session.start_time);
+        let (age, now) = (Duration::from_micros(age.max(0) as u64), Instant::now());
+        let created = now.checked_sub(age).unwrap_or(now);
         Self {
+            masked_sql: tributary_sql::without_secrets(&sql, &inputs.prepared_statements),
             sql,
             slug: uuid::Uuid::new_v4().simple().to_string(),
             session: Arc::new(session),
             created,
+            cover: Cover::default(),
+            group: OnceLock::new(),
             coordinator,
             inner: Mutex::new(Inner {
                 state: QueryState::Queued,
                 error: None,
-                inputs,
+                inputs: Arc::new(inputs),
+                launched: false,
+                has_stale_state: false,
+                has_given_rows: false,
                 dismissed: false,
                 committing: false,
                 started: None,
                 planned: None,
                 ended: None,
-                last_poll: created,
+                last_poll: now,
                 columns: None,
                 update: None,
                 buffer: VecDeque::new(),
@@ -190,8 +215,13 @@ impl Query {
         &self.slug
     }
 
-    pub fn sql(&self) -> &str {
+    pub(crate) fn sql(&self) -> &str {
         &self.sql
+    }
+
+    /// The statement as others than its client may see it.
+    pub fn shown_sql(&self) -> &str {
+        self.masked_sql.as_ref().unwrap_or(&self.sql)
     }
 
     pub fn session(&self) -> &Arc<Session> {
@@ -222,6 +252,7 @@ impl Query {
             elapsed_time: end - self.created,
             idle_time: inner.last_poll.elapsed(),
             stats,
+            has_stale_state: inner.has_stale_state,
         }
     }
 
@@ -286,10 +317,9 @@ impl Query {
     fn start(self: &Arc<Self>) {
         let mut inner = self.inner.lock();
         if inner.state == QueryState::Queued
+            && !std::mem::replace(&mut inner.launched, true)
             && let Some(coordinator) = self.coordinator.upgrade()
         {
-            inner.state = QueryState::Planning;
-            inner.started = Some(Instant::now());
             drop(inner);
             coordinator.start(Arc::clone(self));
         }
@@ -304,6 +334,7 @@ impl Query {
             taken += bytes;
         }
         inner.buffered_bytes -= taken;
+        inner.has_given_rows |= !batches.is_empty();
         if inner.state == QueryState::Finishing && inner.buffer.is_empty() {
             self.end(inner, Ok(()));
         }
@@ -331,11 +362,15 @@ impl Query {
             QueryState::Finished
         };
         inner.ended = Some(Instant::now());
-        inner.inputs = Inputs::default();
+        inner.inputs = Arc::default();
         inner.buffer = VecDeque::new();
         inner.buffered_bytes = 0;
         self.stop.cancel();
         self.changed.notify_waiters();
+        if let Some(coordinator) = self.coordinator.upgrade() {
+            let error = inner.error.as_ref().map(|error| error.code.error_type());
+            (coordinator.counters).count_end(self.created.elapsed(), error);
+        }
         tracing::info!(
             query = self.id(),
             user = self.session.identity.user,
@@ -353,8 +388,48 @@ impl Query {
         self.stop.cancelled().await;
     }
 
-    pub(crate) fn take_inputs(&self) -> Inputs {
-        std::mem::take(&mut self.inner.lock().inputs)
+    pub(crate) fn inputs(&self) -> Arc<Inputs> {
+        Arc::clone(&self.inner.lock().inputs)
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        self.created.elapsed()
+    }
+
+    pub(crate) fn group(&self) -> Option<&Group> {
+        self.group.get()
+    }
+
+    pub(crate) fn set_group(&self, group: Group) {
+        self.group.get_or_init(|| group);
+    }
+
+    pub(crate) fn set_planning(&self) {
+        let mut inner = self.inner.lock();
+        if inner.state == QueryState::Queued {
+            inner.state = QueryState::Planning;
+            inner.started = Some(Instant::now());
+        }
+    }
+
+    pub(crate) fn warn_of_stale_state(&self) {
+        self.inner.lock().has_stale_state = true;
+    }
+
+    pub(crate) fn can_rewind(&self) -> bool {
+        self.inner.lock().can_rewind()
+    }
+
+    /// Readies it for another attempt, unless a row has gone out or a write has begun to commit.
+    pub(crate) fn rewind(&self) -> bool {
+        let mut inner = self.inner.lock();
+        let can_rewind = inner.can_rewind();
+        if can_rewind {
+            inner.buffer.clear();
+            inner.buffered_bytes = 0;
+            inner.state = QueryState::Planning;
+        }
+        can_rewind
     }
 
     pub(crate) fn execution(&self) -> Option<Arc<Execution>> {
@@ -370,10 +445,23 @@ impl Query {
         }
     }
 
-    pub(crate) fn describe_result(&self, columns: Vec<Column>, update: Option<Update>) {
+    /// Fails if the client may have been told of other columns, by an earlier attempt.
+    pub(crate) fn describe_result(
+        &self,
+        columns: Vec<Column>,
+        update: Option<Update>,
+    ) -> Result<()> {
         let mut inner = self.inner.lock();
+        let told_elsewhere = self.cover.handover.as_ref().and_then(|it| it.columns);
+        let told = inner.columns.as_deref().map(fingerprint).or(told_elsewhere);
+        if told.is_some_and(|told| told != fingerprint(&columns)) {
+            let message =
+                "A node was lost, and the query's columns have changed since. Run it again";
+            return Err(Error::new(ErrorCode::RemoteHostGone, message));
+        }
         inner.columns = Some(columns.into());
         inner.update = update;
+        Ok(())
     }
 
     /// Waits for room in the buffer.
@@ -429,10 +517,8 @@ impl Query {
 
     /// Whether a worker that wants to leave must wait for this query.
     pub(crate) fn may_use(&self, worker: &Url) -> bool {
-        let (state, execution) = (self.state(), self.execution());
-        execution.map_or(state == QueryState::Planning, |execution| {
-            execution.may_use(worker)
-        })
+        self.state() == QueryState::Planning
+            || (self.execution()).is_some_and(|execution| execution.may_use(worker))
     }
 
     pub(crate) fn idle_time(&self) -> Duration {
@@ -469,6 +555,18 @@ impl Query {
     pub(crate) fn release_attachment(&self) {
         self.inner.lock().attachment = None;
     }
+}
+
+impl Inner {
+    fn can_rewind(&self) -> bool {
+        !self.has_given_rows && !self.committing && !self.state.is_done()
+    }
+}
+
+/// Tells the columns of a result from others.
+pub(crate) fn fingerprint(columns: &[Column]) -> u32 {
+    let spelled = columns.iter().map(|it| format!("{:?} {},", it.name, it.ty));
+    crc32fast::hash(spelled.collect::<String>().as_bytes())
 }
 
 #[cfg(test)]

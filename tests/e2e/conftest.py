@@ -7,8 +7,10 @@ from pathlib import Path
 import boto3
 import pytest
 
-from bench import services
+from bench import sales, services
 from bench.cluster import FILES_CATALOG, Cluster
+from bench.group import Group
+from bench.statement import Caller
 
 # Set before any AWS client or child process starts, so that none looks elsewhere for credentials.
 os.environ.update(
@@ -54,6 +56,36 @@ def start_cluster(binary, tmp_path_factory):
             return stack.enter_context(Cluster(binary, folder, catalogs, workers, config))
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    return sales.write(tmp_path_factory.mktemp("shop"), 400_000)
+
+
+@pytest.fixture
+def start_group(binary, shop, tmp_path_factory):
+    """Starts coordinators that share a store, with the catalogs `shop` and `memory`."""
+    catalogs = {**shop.catalogs, "memory": CATALOGS["memory"]}
+    with ExitStack() as stack:
+
+        def start(coordinators=3, workers=0, config=None, files=None):
+            folder = tmp_path_factory.mktemp("group")
+            group = Group(binary, folder, catalogs, coordinators, workers, config)
+            for node in group.coordinators:
+                (folder / node).mkdir()
+                for name, text in (files or {}).items():
+                    (folder / node / name).write_text(text)
+            return stack.enter_context(group)
+
+        yield start
+
+
+@pytest.fixture
+def call():
+    """Makes clients that show each page, for servers to try in turn."""
+    with ExitStack() as stack:
+        yield lambda *servers, **options: stack.enter_context(closing(Caller(servers, **options)))
 
 
 @pytest.fixture

@@ -142,8 +142,8 @@ def test_workers_join_and_leave_while_it_runs(start):
         cluster.query(sql)
 
 
-def test_a_killed_worker_fails_its_query_and_the_cluster_goes_on(start):
-    cluster = start(2)
+def test_with_no_retries_a_killed_worker_fails_its_query_and_the_cluster_goes_on(start):
+    cluster = start(2, {"retry-policy": "NONE"})
     query = submit(cluster, ENDLESS, **SPREAD)
     wait_until_busy(cluster)
     cluster.nodes["worker-1"].process.send_signal(signal.SIGKILL)
@@ -249,7 +249,7 @@ def test_the_node_limit_holds_over_all_queries(start):
     queries = []
     with pytest.raises(TrinoQueryError, match="what other queries leave of the node's memory"):
         for _ in range(12):
-            queries.append(submit(cluster, ENDLESS))
+            queries.append(submit(cluster, ENDLESS, spill_enabled="false"))
             for query in queries:
                 query.fetch()
 

@@ -20,11 +20,16 @@ pub(crate) struct CoordinatorLink {
 
 impl CoordinatorLink {
     pub fn new(peers: &Peers, url: Url) -> Result<Self> {
-        Ok(Self {
-            client: CoordinatorClient::new(peers.channel(&url)?)
-                .max_decoding_message_size(usize::MAX),
-            url,
-        })
+        Ok(Self::over(peers.channel(&url)?, url))
+    }
+
+    pub fn for_announcements(peers: &Peers, url: Url) -> Result<Self> {
+        Ok(Self::over(peers.control_channel(&url)?, url))
+    }
+
+    fn over(channel: PeerChannel, url: Url) -> Self {
+        let client = CoordinatorClient::new(channel).max_decoding_message_size(usize::MAX);
+        Self { url, client }
     }
 
     pub async fn announce(&self, announcement: Announcement) -> Result<AnnouncementReply> {

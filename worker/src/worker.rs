@@ -9,7 +9,7 @@ use tonic::{Request, Response, Status};
 use tributary_exec::{Engine, QueryContext, Task, TaskHost, TaskTicket};
 use tributary_proto::worker_server::{self, WorkerServer};
 use tributary_proto::{EndQueryRequest, QueryReport};
-use tributary_spi::{Catalog, Catalogs, ConnectorFactory, Error, Result};
+use tributary_spi::{Catalog, CatalogDefinition, Catalogs, ConnectorFactory, Error, Result};
 use url::Url;
 
 use crate::coordinator_link::CoordinatorLink;
@@ -19,8 +19,20 @@ pub struct Worker {
     pub(crate) engine: Arc<Engine>,
     connectors: ConnectorFactory,
     /// The version last used with each coordinator. Its connectors keep their pools and caches.
-    catalogs: tokio::sync::Mutex<HashMap<Url, Arc<Catalogs>>>,
+    catalogs: Mutex<HashMap<Url, Fetched>>,
     queries: Mutex<HashMap<String, HostedQuery>>,
+}
+
+struct Fetched {
+    catalogs: Arc<Catalogs>,
+    definitions: Vec<CatalogDefinition>,
+}
+
+impl Fetched {
+    fn same_as(&self, definition: &CatalogDefinition) -> Option<Catalog> {
+        let catalog = self.catalogs.get(&definition.name).cloned();
+        catalog.filter(|_| self.definitions.contains(definition))
+    }
 }
 
 struct HostedQuery {
@@ -59,23 +71,35 @@ impl Worker {
         report
     }
 
+    pub(crate) fn forget_catalogs_of(&self, coordinator: &Url) {
+        self.catalogs.lock().remove(coordinator);
+    }
+
     async fn catalogs(&self, coordinator: &CoordinatorLink, version: u64) -> Result<Arc<Catalogs>> {
-        let mut known = self.catalogs.lock().await;
-        if let Some(catalogs) = known
-            .get(&coordinator.url)
-            .filter(|catalogs| catalogs.version() == version)
+        if let Some(Fetched { catalogs, .. }) = self.catalogs.lock().get(&coordinator.url)
+            && catalogs.version() == version
         {
             return Ok(Arc::clone(catalogs));
         }
-        let mut catalogs = Vec::new();
-        for definition in coordinator.catalogs(version).await? {
-            catalogs.push(Catalog {
-                connector: (self.connectors)(&definition)?,
-                name: definition.name,
-            });
-        }
+        // With no lock held, since a coordinator that hangs must not hold up the tasks of others.
+        let definitions = coordinator.catalogs(version).await?;
+        let mut known = self.catalogs.lock();
+        let catalog = |definition: &CatalogDefinition| {
+            if let Some(kept) = known.values().find_map(|it| it.same_as(definition)) {
+                return Ok(kept);
+            }
+            Ok(Catalog {
+                name: definition.name.clone(),
+                connector: (self.connectors)(definition)?,
+            })
+        };
+        let catalogs: Vec<_> = definitions.iter().map(catalog).collect::<Result<_>>()?;
         let catalogs = Arc::new(Catalogs::new(version, catalogs));
-        known.insert(coordinator.url.clone(), Arc::clone(&catalogs));
+        let fetched = Fetched {
+            catalogs: Arc::clone(&catalogs),
+            definitions,
+        };
+        known.insert(coordinator.url.clone(), fetched);
         Ok(catalogs)
     }
 }

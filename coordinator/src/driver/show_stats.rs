@@ -16,7 +16,7 @@ impl Driver<'_> {
         let estimate = engine.estimate(plan, &self.context, statistics).await?;
         let layout = Analysis::stats_columns();
         let batch = RecordBatch::try_new(Column::schema(&layout), arrays(&columns, estimate))?;
-        self.query.describe_result(layout, None);
+        self.query.describe_result(layout, None)?;
         self.query.emit(batch).await;
         Ok(())
     }

@@ -16,7 +16,7 @@ use super::answer::Answer;
 use super::status::failed;
 use super::{columns, refused, server_info};
 use crate::Coordinator;
-use crate::system::jdbc_types::{TABLE, TABLE_TYPES};
+use crate::system::jdbc_types::TABLE_TYPES;
 use crate::system::listing::{Depth, Entry, Listing, NameFilter};
 
 /// Few, since each may carry a table's schema.
@@ -137,12 +137,13 @@ async fn tables(
     let mut builder = command.into_builder();
     for entry in list(coordinator, session, filter, depth).await? {
         let schema = columns::schema(&entry.columns)?;
+        let table_type = entry.table_type();
         builder
             .append(
                 entry.catalog,
                 entry.schema,
                 entry.table.unwrap_or_default(),
-                TABLE,
+                table_type,
                 &schema,
             )
             .map_err(unbuilt)?;
@@ -157,7 +158,7 @@ async fn list(
     filter: Patterns,
     depth: Depth,
 ) -> Result<Vec<Entry>> {
-    let catalogs = coordinator.catalogs.pin();
+    let catalogs = coordinator.catalogs.pin_latest().await;
     let listing = coordinator.spawn_cpu(async move {
         Listing {
             session: &session,

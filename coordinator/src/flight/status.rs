@@ -37,7 +37,11 @@ fn code(code: ErrorCode) -> Code {
         | ErrorCode::SchemaAlreadyExists
         | ErrorCode::TableAlreadyExists => Code::AlreadyExists,
         ErrorCode::ExceededTimeLimit | ErrorCode::AbandonedQuery => Code::DeadlineExceeded,
-        ErrorCode::ServerShuttingDown | ErrorCode::NoNodesAvailable => Code::Unavailable,
+        ErrorCode::ServerShuttingDown
+        | ErrorCode::NoNodesAvailable
+        | ErrorCode::NoQuorum
+        | ErrorCode::RemoteTaskError
+        | ErrorCode::RemoteHostGone => Code::Unavailable,
         _ => match code.error_type() {
             ErrorType::User => Code::InvalidArgument,
             ErrorType::InsufficientResources => Code::ResourceExhausted,

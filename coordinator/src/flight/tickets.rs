@@ -68,7 +68,9 @@ impl Tickets {
             },
         );
         let (tickets, lifetime) = (self.clone(), coordinator.config.client_timeout);
+        let delivery = Arc::clone(&coordinator.deliveries);
         coordinator.spawn_cpu(async move {
+            let _delivery = delivery;
             let sent_and_read = async {
                 deliver(messages, &sender).await;
                 pending::<()>().await

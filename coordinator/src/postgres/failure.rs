@@ -127,6 +127,8 @@ fn sql_state(code: ErrorCode) -> &'static str {
         QueryTextTooLarge | TooManyGroupingSets => "54001",
         UserCanceled | AbandonedQuery | AdministrativelyKilled | ExceededTimeLimit => "57014",
         ServerShuttingDown => "57P01",
+        NoQuorum => "57P03",
+        OutcomeUnknown => "40003",
         _ => match code.error_type() {
             ErrorType::User => "42000",
             ErrorType::InsufficientResources => "53000",

@@ -60,7 +60,7 @@ pub async fn greet(
             extensions,
         ))?;
     }
-    let settings = settings(&coordinator.catalogs.pin(), &parameters)?;
+    let settings = settings(&*coordinator.catalogs.pin_latest().await, &parameters)?;
     let process_id = backends.register(&wire.backend)?;
     let secret = SecretKey::I32(wire.backend.secret);
     wire.send(Authentication::Ok)?;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use tributary_spi::{Column, SqlType};
 
 /// How many fraction digits of times and timestamps a client understands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize)]
 pub enum TimePrecision {
     Declared,
     /// Older clients know only bare `time` and `timestamp`, with three digits.

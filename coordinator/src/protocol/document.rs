@@ -22,7 +22,30 @@ pub struct Document<'a> {
     pub update_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub update_count: Option<u64>,
-    pub warnings: [(); 0],
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Warning {
+    warning_code: WarningCode,
+    message: &'static str,
+}
+
+#[derive(Serialize)]
+struct WarningCode {
+    code: u32,
+    name: &'static str,
+}
+
+impl Warning {
+    pub const STALE_STATE: Self = Self {
+        warning_code: WarningCode {
+            code: 0x1_8000,
+            name: "STALE_STATE",
+        },
+        message: "This coordinator has no quorum, so it has used the catalogs that it last knew",
+    };
 }
 
 #[derive(Default, Serialize)]

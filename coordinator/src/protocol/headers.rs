@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
 use tributary_spi::{Error, Identity, Isolation, Result, Session, Transaction};
 use url::form_urlencoded;
 
@@ -13,18 +14,26 @@ use super::{Rejection, bad_request, prepared};
 use crate::SessionChange;
 
 /// The prefix of the protocol's headers. A client reads only the family that it writes.
-#[derive(Debug, Clone, Copy)]
-pub struct Family(&'static str);
-
-const FAMILIES: [Family; 2] = [Family("X-Trino"), Family("X-Presto")];
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Family {
+    Trino,
+    Presto,
+}
 
 impl Family {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Trino => "X-Trino",
+            Self::Presto => "X-Presto",
+        }
+    }
+
     pub fn of(headers: &HeaderMap) -> Result<Self, Rejection> {
-        let family = FAMILIES
+        let family = [Self::Trino, Self::Presto]
             .into_iter()
             .find(|family| family.setting(headers, "User").is_some())
             .ok_or_else(|| bad_request("The X-Trino-User header must name the user"))?;
-        let prefix = family.0.to_lowercase();
+        let prefix = family.prefix().to_lowercase();
         let is_garbled = |(name, value): &(&HeaderName, &HeaderValue)| {
             name.as_str().starts_with(&prefix) && str::from_utf8(value.as_bytes()).is_err()
         };
@@ -48,6 +57,7 @@ impl Family {
                 user: self.setting(headers, "User").unwrap_or_default(),
             },
             source: self.setting(headers, "Source"),
+            client_tags: self.list(headers, "Client-Tags"),
             catalog,
             schema,
             time_zone: self.setting(headers, "Time-Zone"),
@@ -175,7 +185,7 @@ impl Family {
     }
 
     fn header(self, suffix: &str) -> String {
-        format!("{}-{suffix}", self.0)
+        format!("{}-{suffix}", self.prefix())
     }
 
     fn setting(self, headers: &HeaderMap, suffix: &str) -> Option<String> {

@@ -4,12 +4,16 @@
 //! This module only translates between HTTP and [`Query`](crate::Query). A statement that fails
 //! is still a 200, with an `error`; other statuses are for requests that break the protocol.
 
+mod address;
+mod catalog;
 mod columns;
 mod compression;
 mod document;
 mod headers;
+mod pager;
 mod prepared;
 mod query_info;
+mod relay;
 pub(crate) mod rows;
 mod server;
 mod statement;
@@ -18,10 +22,11 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::map_response_with_state;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use http::StatusCode;
 
 pub(crate) use headers::Family;
+pub(crate) use pager::ClientTraits;
 pub use server::serve;
 pub(crate) use statement::canceled;
 
@@ -47,6 +52,11 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
                 .head(statement::heartbeat)
                 .delete(statement::cancel),
         )
+        .route(
+            "/v1/catalog",
+            get(catalog::list).post(catalog::add).put(catalog::replace),
+        )
+        .route("/v1/catalog/{name}", delete(catalog::remove))
         .route("/v1/query", get(query_info::list))
         .route(
             "/v1/query/{query}",

@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, SecondsFormat, Utc};
 use http::StatusCode;
 use http::request::Parts;
 use serde_json::{Value, json};
+use tributary_spi::ErrorCode;
 use url::form_urlencoded;
 
 use super::document::{Failure, Stats};
 use super::headers::base_url;
 use super::statement::canceled;
-use super::{Rejection, bad_request};
+use super::{Rejection, bad_request, relay};
 use crate::{Coordinator, Query, QueryState, QueryStatus};
 
 /// A list gives no more of each statement, since thousands may be listed.
@@ -49,42 +51,47 @@ pub async fn list(
             .as_ref()
             .is_none_or(|state| state == status.state.name())
             .then(|| {
-                let sql: String = query.sql().chars().take(LISTED_CHARACTERS).collect();
+                let sql: String = query.shown_sql().chars().take(LISTED_CHARACTERS).collect();
                 document(&query, &sql, &status, &base)
             })
     });
-    Ok(Json(queries.collect()))
+    let mut queries: Vec<_> = queries.collect();
+    for reply in relay::ask_all(&coordinator, &request).await {
+        queries.extend(serde_json::from_slice::<Vec<_>>(&reply.body).unwrap_or_default());
+    }
+    Ok(Json(queries))
 }
 
 pub async fn describe(
     State(coordinator): State<Arc<Coordinator>>,
     Path(id): Path<String>,
     request: Parts,
-) -> Result<Json<Value>, Rejection> {
-    let query = find(&coordinator, &id)?;
-    Ok(Json(document(
-        &query,
-        query.sql(),
-        &query.status(),
-        &base_url(&request)?,
-    )))
+) -> Result<Response, Rejection> {
+    let base = base_url(&request)?;
+    if let Some(query) = coordinator.query(&id) {
+        let document = document(&query, query.shown_sql(), &query.status(), &base);
+        return Ok(Json(document).into_response());
+    }
+    let reply = relay::ask_all(&coordinator, &request).await.pop();
+    Ok(reply.ok_or_else(|| unknown(&id))?.into_response())
 }
 
 pub async fn kill(
     State(coordinator): State<Arc<Coordinator>>,
     Path(id): Path<String>,
 ) -> Result<StatusCode, Rejection> {
-    find(&coordinator, &id)?.cancel(canceled());
-    Ok(StatusCode::NO_CONTENT)
+    match coordinator.kill(&id, canceled()).await {
+        Ok(Some(_)) => Ok(StatusCode::NO_CONTENT),
+        Ok(None) => Err(unknown(&id)),
+        Err(error) => Err((StatusCode::SERVICE_UNAVAILABLE, error.message)),
+    }
 }
 
-fn find(coordinator: &Coordinator, id: &str) -> Result<Arc<Query>, Rejection> {
-    coordinator.query(id).ok_or_else(|| {
-        (
-            StatusCode::GONE,
-            format!("Query {id} is unknown or has expired"),
-        )
-    })
+fn unknown(id: &str) -> Rejection {
+    (
+        StatusCode::GONE,
+        format!("Query {id} is unknown or has expired"),
+    )
 }
 
 fn document(query: &Query, sql: &str, status: &QueryStatus, base: &str) -> Value {
@@ -92,6 +99,9 @@ fn document(query: &Query, sql: &str, status: &QueryStatus, base: &str) -> Value
         query.session(),
         status.error.as_ref().map(|error| error.code),
     );
+    // A syntax error quotes the statement.
+    let may_quote_a_secret =
+        code == Some(ErrorCode::SyntaxError) && query.shown_sql() != query.sql();
     json!({
         "queryId": query.id(),
         "self": format!("{base}/v1/query/{}", query.id()),
@@ -115,7 +125,7 @@ fn document(query: &Query, sql: &str, status: &QueryStatus, base: &str) -> Value
             "type": code.error_type().name(),
         })),
         "stats": Stats::new(status),
-        "error": status.error.as_ref().map(Failure::new),
+        "error": status.error.as_ref().filter(|_| !may_quote_a_secret).map(Failure::new),
     })
 }
 

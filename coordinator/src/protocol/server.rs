@@ -1,5 +1,6 @@
 //! Serves HTTP connections, with room for the headers in which a client holds its session.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
@@ -7,6 +8,8 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tributary_sql::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
 
 /// Java's client sends a line for each prepared statement.
@@ -15,15 +18,17 @@ const MAX_HEADER_LINES: usize = MAX_PREPARED_STATEMENTS + 200;
 const MAX_HEADER_BYTES: usize = 4 * MAX_PREPARED_BYTES;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
-/// Never returns. A request past these limits gets a 431, and one that is not HTTP a 400.
-pub async fn serve(listener: TcpListener, router: Router) {
+/// Returns after `stop`, once the requests that have begun are answered. A request past these
+/// limits gets a 431, and one that is not HTTP a 400.
+pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToken) {
+    let connections = TaskTracker::new();
     let mut builder = Builder::new(TokioExecutor::new());
     builder
         .http1()
         .max_headers(MAX_HEADER_LINES)
         .max_buf_size(MAX_HEADER_BYTES);
-    loop {
-        let connection = match listener.accept().await {
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        let connection = match accepted {
             Ok((connection, _)) => connection,
             Err(error) => {
                 // Most likely the process has no file descriptor left, until some connection ends.
@@ -35,13 +40,22 @@ pub async fn serve(listener: TcpListener, router: Router) {
         // A failure to set the option only makes that connection slower.
         drop(connection.set_nodelay(true));
         let (builder, service) = (builder.clone(), TowerToHyperService::new(router.clone()));
-        tokio::spawn(async move {
-            if let Err(error) = builder
-                .serve_connection(TokioIo::new(connection), service)
-                .await
-            {
+        let stop = stop.clone();
+        connections.spawn(async move {
+            let mut serving = pin!(builder.serve_connection(TokioIo::new(connection), service));
+            let outcome = match stop.run_until_cancelled(serving.as_mut()).await {
+                Some(outcome) => outcome,
+                None => {
+                    serving.as_mut().graceful_shutdown();
+                    serving.await
+                }
+            };
+            if let Err(error) = outcome {
                 tracing::debug!(%error, "an HTTP connection failed");
             }
         });
     }
+    drop(listener);
+    connections.close();
+    connections.wait().await;
 }

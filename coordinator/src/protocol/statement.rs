@@ -1,68 +1,30 @@
 //! `/v1/statement`: submitting a statement, paging through its result, and cancelling it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use futures::TryStreamExt;
 use http::request::Parts;
-use http::{HeaderMap, StatusCode, header};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
-use tokio::sync::Mutex;
+use http::{StatusCode, header};
 use tributary_spi::{Error, ErrorCode, Result};
 
-use super::columns::{ColumnDocument, TimePrecision};
+use super::address::{PageAddress, Sent};
 use super::document::{Document, Failure, Stats};
 use super::headers::{Family, base_url};
-use super::{Rejection, bad_request, rows};
-use crate::{Coordinator, Progress, Query, SessionChange};
+use super::pager::{self, ClientTraits, Pager};
+use super::relay::{self, Role, Route};
+use super::{Rejection, bad_request};
+use crate::takeover::owner_lost;
+use crate::{Coordinator, Query};
 
 /// The longest statement that the parser takes, were each of its characters four bytes long.
 const MAX_STATEMENT_BYTES: usize = 4_000_000;
 /// How much of a statement that is too large is kept, to tell it by in the list of queries.
 const EXCERPT_BYTES: usize = 1000;
-/// How long a GET waits for rows before it is answered with statistics alone.
-const POLL_WAIT: Duration = Duration::from_millis(500);
-/// Measured in Arrow; the JSON is up to a few times larger.
-const PAGE_BYTES: usize = 1 << 20;
-/// Rows that take less than this are encoded sooner than they would be handed to another thread.
-const SMALL_PAGE_BYTES: usize = 32 << 10;
 const FIRST_TOKEN: u64 = 1;
-const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-
-/// Empty once the query's result has expired.
-type Attachment = Mutex<Option<Cursor>>;
-
-/// Where a client is in its result.
-struct Cursor {
-    family: Family,
-    precision: TimePrecision,
-    keeps_transactions: bool,
-    next_token: u64,
-    /// Kept until the next is asked for, since it may never have arrived.
-    previous: Option<Page>,
-}
-
-#[derive(Clone)]
-struct Page {
-    headers: HeaderMap,
-    body: Bytes,
-    is_last: bool,
-}
-
-/// The path of a `nextUri`.
-#[derive(Deserialize)]
-pub struct PageAddress {
-    node: String,
-    query: String,
-    slug: String,
-    token: u64,
-}
 
 pub fn canceled() -> Error {
     Error::new(ErrorCode::UserCanceled, "Query was canceled")
@@ -77,37 +39,38 @@ pub async fn submit(
     let (sql, too_large) = read_statement(body).await?;
     let base = base_url(&request)?;
     let family = Family::of(&request.headers)?;
+    if coordinator.is_draining()
+        && !too_large
+        && !relay::is_relayed(&request)
+        && !relay::is_direct(&coordinator, &base)
+    {
+        for peer in coordinator.peers.available() {
+            let target = (&peer, Role::Owner);
+            if let Some(reply) =
+                relay::send(&coordinator, target, &request, sql.clone().into()).await
+            {
+                return Ok(reply.into_response());
+            }
+        }
+    }
     let query = match coordinator.submit(sql, family.session(&request.headers)?) {
         Ok(query) => query,
-        Err(refusal) => {
-            let document = Document {
-                info_uri: base,
-                stats: Stats::refused(),
-                error: Some(Failure::new(&refusal)),
-                ..Document::default()
-            };
-            return Ok(Json(document).into_response());
-        }
+        Err(refusal) => return Ok(failed("", base, &refusal)),
     };
     if too_large {
         let message =
             format!("The statement is too large: it has more than {MAX_STATEMENT_BYTES} bytes");
         query.cancel(Error::new(ErrorCode::QueryTextTooLarge, message));
     }
-    let precision = family.time_precision(&request.headers);
-    *query.attachment::<Attachment>().lock().await = Some(Cursor {
-        family,
-        precision,
-        keeps_transactions: family.keeps_transactions(&request.headers),
-        next_token: FIRST_TOKEN,
-        previous: None,
-    });
+    let client = ClientTraits::new(family, &request.headers);
+    pager::open(&query, client, Sent::Nothing, FIRST_TOKEN);
+    coordinator.protect(&query, client).await;
     let pager = Pager {
         coordinator,
         query,
         base,
     };
-    Ok(Json(pager.document(Some(FIRST_TOKEN))).into_response())
+    Ok(Json(pager.document(Some((Sent::Nothing, FIRST_TOKEN)))).into_response())
 }
 
 pub async fn page(
@@ -115,14 +78,31 @@ pub async fn page(
     Path(address): Path<PageAddress>,
     request: Parts,
 ) -> Result<Response, Rejection> {
-    let query = address
-        .find(&coordinator)?
-        .ok_or_else(|| address.not_found())?;
+    let found = match address.find(&coordinator)? {
+        Some(query) => Ok(query),
+        None => {
+            coordinator.follow_group();
+            let outcome = match relay::route(&coordinator, &address, &request).await? {
+                Route::Answered(response) => return Ok(response),
+                Route::TakeOver => take_over(&coordinator, &address),
+                Route::Lost => Err(owner_lost(&address.node)),
+            };
+            // If the owner was only away, it would hold the query until the client's time runs out.
+            (coordinator.peers).note_deserted(&address.node, address.key());
+            outcome
+        }
+    };
+    let base = base_url(&request)?;
+    let query = match found {
+        Ok(query) => query,
+        Err(error) => return Ok(failed(&address.query, base, &error)),
+    };
     query.keep_alive();
+    let _delivery = Arc::clone(&coordinator.deliveries);
     let pager = Pager {
         coordinator,
         query,
-        base: base_url(&request)?,
+        base,
     };
     // In a task of its own, so that rows taken from the query are kept even if the client hangs up.
     let page = tokio::spawn(async move { pager.page(address.token).await })
@@ -140,9 +120,13 @@ pub async fn page(
 pub async fn heartbeat(
     State(coordinator): State<Arc<Coordinator>>,
     Path(address): Path<PageAddress>,
+    request: Parts,
 ) -> Result<StatusCode, Rejection> {
-    let query = address.find(&coordinator)?;
-    query.ok_or_else(|| address.not_found())?.keep_alive();
+    match address.find(&coordinator)? {
+        Some(query) => query.keep_alive(),
+        None if coordinator.peers.is_empty() => return Err(address.not_found()),
+        None => relay::tell_owner_and_standby(&coordinator, &address, &request).await,
+    }
     Ok(StatusCode::OK)
 }
 
@@ -150,11 +134,39 @@ pub async fn heartbeat(
 pub async fn cancel(
     State(coordinator): State<Arc<Coordinator>>,
     Path(address): Path<PageAddress>,
+    request: Parts,
 ) -> Result<StatusCode, Rejection> {
-    if let Some(query) = address.find(&coordinator)? {
-        query.dismiss(canceled());
+    match address.find(&coordinator)? {
+        Some(query) => query.dismiss(canceled()),
+        None => {
+            relay::require_peers(&coordinator, &address)?;
+            let (query_id, slug) = address.key();
+            coordinator.copies.discard(query_id, slug);
+            relay::tell_owner_and_standby(&coordinator, &address, &request).await;
+        }
     }
     Ok(StatusCode::NO_CONTENT)
+}
+
+fn take_over(coordinator: &Arc<Coordinator>, address: &PageAddress) -> Result<Arc<Query>> {
+    let handover = address
+        .handover()
+        .ok_or_else(|| owner_lost(&address.node))?;
+    let sent = handover.columns.map_or(Sent::Nothing, Sent::Columns);
+    let attach = |query: &Query, client| pager::open(query, client, sent, address.token);
+    coordinator.take_over(address.key(), handover, attach)
+}
+
+/// The last page of a statement that is no query here.
+fn failed(id: &str, info_uri: String, error: &Error) -> Response {
+    let document = Document {
+        id,
+        info_uri,
+        stats: Stats::refused(),
+        error: Some(Failure::new(error)),
+        ..Document::default()
+    };
+    Json(document).into_response()
 }
 
 /// The statement, or else its beginning and `true` if it is too large.
@@ -181,165 +193,5 @@ async fn read_statement(body: Body) -> Result<(String, bool), Rejection> {
         Err(error) => Err(bad_request(format!(
             "The SQL statement is not UTF-8: {error}"
         ))),
-    }
-}
-
-impl PageAddress {
-    fn find(&self, coordinator: &Coordinator) -> Result<Option<Arc<Query>>, Rejection> {
-        if self.node != coordinator.node_id() {
-            let reason = format!(
-                "Query {} belongs to the coordinator '{}', and this is '{}'",
-                self.query,
-                self.node,
-                coordinator.node_id()
-            );
-            return Err((StatusCode::NOT_FOUND, reason));
-        }
-        match coordinator.query(&self.query) {
-            Some(query) if query.slug() != self.slug => Err(self.not_found()),
-            found => Ok(found),
-        }
-    }
-
-    fn not_found(&self) -> Rejection {
-        (
-            StatusCode::NOT_FOUND,
-            format!("Query {} is unknown or has expired", self.query),
-        )
-    }
-}
-
-/// Makes the pages of one query for one request.
-struct Pager {
-    coordinator: Arc<Coordinator>,
-    query: Arc<Query>,
-    base: String,
-}
-
-impl Pager {
-    async fn page(&self, token: u64) -> Result<Page, Rejection> {
-        let attachment = self.query.attachment::<Attachment>();
-        let mut cursor = attachment.lock().await;
-        let gone = || {
-            (
-                StatusCode::GONE,
-                format!(
-                    "Page {token} of query {} is no longer held",
-                    self.query.id()
-                ),
-            )
-        };
-        let cursor = cursor.as_mut().ok_or_else(gone)?;
-        if token < cursor.next_token {
-            return cursor
-                .previous
-                .clone()
-                .filter(|_| token + 1 == cursor.next_token)
-                .ok_or_else(gone);
-        }
-        if token > cursor.next_token || cursor.previous.as_ref().is_some_and(|page| page.is_last) {
-            return Err((
-                StatusCode::NOT_FOUND,
-                format!("Query {} has no page {token}", self.query.id()),
-            ));
-        }
-        cursor.previous = None;
-        let progress = self.query.poll(POLL_WAIT, PAGE_BYTES).await;
-        let page = match self.encode(progress, cursor).await {
-            Ok(page) => page,
-            Err(error) => self
-                .fail(error)
-                .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?,
-        };
-        cursor.next_token += 1;
-        Ok(cursor.previous.insert(page).clone())
-    }
-
-    async fn encode(&self, progress: Progress, cursor: &Cursor) -> Result<Page> {
-        let Progress {
-            columns,
-            batches,
-            update,
-            end,
-        } = progress;
-        let is_last = end.transpose()?.is_some();
-        let precision = cursor.precision;
-        let head = serde_json::to_vec(&Document {
-            columns: columns.as_ref().map(|columns| {
-                columns
-                    .iter()
-                    .map(|column| ColumnDocument::new(column, precision))
-                    .collect()
-            }),
-            update_type: update.as_ref().map(|update| update.kind),
-            update_count: update.as_ref().and_then(|update| update.count),
-            ..self.document((!is_last).then_some(cursor.next_token + 1))
-        })
-        .map_err(Error::internal)?;
-        let body = match columns.filter(|_| !batches.is_empty()) {
-            None => head,
-            Some(columns)
-                if batches
-                    .iter()
-                    .map(tributary_exec::decoded_size)
-                    .sum::<usize>()
-                    < SMALL_PAGE_BYTES =>
-            {
-                rows::add_data(head, &columns, &batches, precision)?
-            }
-            Some(columns) => {
-                let encoding = async move { rows::add_data(head, &columns, &batches, precision) };
-                self.coordinator
-                    .spawn_cpu(encoding)
-                    .await
-                    .map_err(Error::internal)??
-            }
-        };
-        let changes = update
-            .filter(|_| is_last)
-            .map_or_else(Vec::new, |update| update.session_changes);
-        // Its next writes would be final, though its user expects to be able to roll them back.
-        if !cursor.keeps_transactions
-            && matches!(changes.as_slice(), [SessionChange::StartTransaction(_)])
-        {
-            return Err(Error::new(
-                ErrorCode::IncompatibleClient,
-                "Client does not support transactions",
-            ));
-        }
-        let headers = cursor.family.announce(&changes)?;
-        Ok(Page {
-            headers,
-            body: body.into(),
-            is_last,
-        })
-    }
-
-    /// The last page of a query that failed, or whose rows could not be sent.
-    fn fail(&self, error: Error) -> serde_json::Result<Page> {
-        let failure = Failure::new(&error);
-        self.query.cancel(error);
-        let body = serde_json::to_vec(&Document {
-            error: Some(failure),
-            ..self.document(None)
-        })?;
-        Ok(Page {
-            headers: HeaderMap::new(),
-            body: body.into(),
-            is_last: true,
-        })
-    }
-
-    fn document(&self, next_token: Option<u64>) -> Document<'_> {
-        let (base, id, slug) = (&self.base, self.query.id(), self.query.slug());
-        let node = utf8_percent_encode(self.coordinator.node_id(), ESCAPED_IN_PATH);
-        Document {
-            id,
-            info_uri: format!("{base}/v1/query/{id}"),
-            next_uri: next_token
-                .map(|token| format!("{base}/v1/statement/{node}/{id}/{slug}/{token}")),
-            stats: Stats::new(&self.query.status()),
-            ..Document::default()
-        }
     }
 }

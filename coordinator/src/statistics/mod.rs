@@ -20,7 +20,7 @@ impl Statistics {
         if let Some(earlier) = self.find(&counted.catalog, &counted.table) {
             counted.complete_from(earlier);
         }
-        self.store.put(&counted).await.map_err(Error::internal)
+        self.store.put(&counted).await.map_err(Error::from)
     }
 
     /// A record that stays behind can only worsen a plan, so this fails no statement.

@@ -2,7 +2,7 @@
 
 use tributary_spi::SqlType::{self, Bigint, Boolean};
 
-use super::jdbc_types::{JAVA_OBJECT, JdbcType, TABLE, TABLE_TYPES, TypeFamily, type_families};
+use super::jdbc_types::{JAVA_OBJECT, JdbcType, TABLE_TYPES, TypeFamily, type_families};
 use super::listing::{Depth, Entry};
 use super::{Source, SystemTable, TEXT};
 use crate::Coordinator;
@@ -194,7 +194,7 @@ pub(super) static TABLES: &[SystemTable] = &[
         source: Source::Listing {
             depth: Depth::Tables,
             names: &[0, 1, 2],
-            rows: |table| vec![table.row([TABLE.into()])],
+            rows: |table| vec![table.row([table.table_type().into(), table.comment()])],
         },
     },
     SystemTable {

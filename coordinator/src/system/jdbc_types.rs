@@ -2,8 +2,7 @@
 
 use tributary_spi::{SqlType, Zone};
 
-pub(crate) const TABLE: &str = "TABLE";
-pub(crate) const TABLE_TYPES: [&str; 2] = [TABLE, "VIEW"];
+pub(crate) const TABLE_TYPES: [&str; 2] = ["TABLE", "VIEW"];
 /// The code of a type that JDBC does not know.
 pub(super) const JAVA_OBJECT: i32 = 2000;
 

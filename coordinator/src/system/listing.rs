@@ -2,8 +2,11 @@
 
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use tributary_spi::{Catalog, Catalogs, Column, ErrorCode, ErrorType, Result, Session, TableName};
+use tributary_spi::{
+    Catalog, Catalogs, Column, ErrorCode, ErrorType, Result, Session, TableName, View,
+};
 
+use super::jdbc_types::TABLE_TYPES;
 use crate::rows::Cell;
 
 const CONCURRENT_LOOKUPS: usize = 4;
@@ -21,11 +24,22 @@ pub(crate) struct Entry {
     pub catalog: String,
     pub schema: String,
     pub table: Option<String>,
+    pub view: Option<View>,
     /// Without the hidden ones.
     pub columns: Vec<Column>,
 }
 
 impl Entry {
+    /// As JDBC and Flight SQL name it.
+    pub fn table_type(&self) -> &'static str {
+        let [table, view] = TABLE_TYPES;
+        self.view.as_ref().map_or(table, |_| view)
+    }
+
+    pub fn comment(&self) -> Cell {
+        self.view.as_ref().and_then(|it| it.comment.clone()).into()
+    }
+
     /// Its names, from the catalog down, and then `rest`.
     pub fn row(&self, rest: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
         let names = [&self.catalog, &self.schema].into_iter().chain(&self.table);
@@ -82,7 +96,12 @@ impl Listing<'_> {
     pub async fn of_catalog(&self, catalog: &Catalog) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for schema in self.schemas(catalog).await? {
-            let entry = |table, columns| Entry {
+            let views = match self.depth {
+                Depth::Schemas => Default::default(),
+                _ => catalog.connector.views(self.session, &schema).await?,
+            };
+            let entry = |table: Option<String>, columns| Entry {
+                view: table.as_ref().and_then(|name| views.get(name)).cloned(),
                 catalog: catalog.name.clone(),
                 schema: schema.clone(),
                 table,

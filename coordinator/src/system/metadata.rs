@@ -51,7 +51,7 @@ pub(super) static TABLES: &[SystemTable] = &[
         source: Source::Listing {
             depth: Depth::Tables,
             names: &[0, 1, 2],
-            rows: |table| vec![table.row([Cell::NULL])],
+            rows: |table| vec![table.row([table.comment()])],
         },
     },
     properties("table_properties"),

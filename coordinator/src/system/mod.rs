@@ -10,6 +10,7 @@ mod scan_filter;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use tributary_spi::{
     BatchStream, Connector, Estimate, LiveConstraint, ReadRequest, Result, Scan, Session, Split,
     SplitStream, SqlType, Table, TableName,
@@ -33,6 +34,8 @@ pub(crate) enum Source {
     /// Tools read the table, and we have no such objects.
     Empty,
     Cluster(fn(&Coordinator) -> Vec<Vec<Cell>>),
+    /// Rows that every coordinator has some of.
+    Coordinators(for<'a> fn(&'a Coordinator) -> BoxFuture<'a, Vec<Vec<Cell>>>),
     /// Rows about what the connectors list.
     Listing {
         depth: Depth,
@@ -69,6 +72,7 @@ async fn read(coordinator: Weak<Coordinator>, request: ReadRequest) -> Result<Ve
     match table.source {
         Source::Empty => Ok(Vec::new()),
         Source::Cluster(rows) => Ok(rows(&coordinator)),
+        Source::Coordinators(rows) => Ok(rows(&coordinator).await),
         Source::Listing { depth, names, rows } => {
             let catalogs = coordinator.catalogs.pin();
             let listing = Listing {

@@ -1,8 +1,8 @@
 //! `system.runtime`: the cluster's nodes, queries and tasks.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::DateTime;
 use tributary_spi::SqlType::{self, Bigint, Boolean};
 use tributary_spi::Zone;
 use url::Url;
@@ -10,6 +10,7 @@ use url::Url;
 use super::{Source, SystemTable, TEXT};
 use crate::Coordinator;
 use crate::rows::Cell;
+use crate::summary::Summary;
 
 const TIME: SqlType = SqlType::TimestampWithZone(3, Zone::UTC);
 
@@ -52,8 +53,10 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("end", TIME),
             ("error_type", TEXT),
             ("error_code", TEXT),
+            ("coordinator", TEXT),
+            ("resource_group", TEXT),
         ],
-        source: Source::Cluster(queries),
+        source: Source::Coordinators(|coordinator| Box::pin(queries(coordinator))),
     },
     SystemTable {
         name: "tasks",
@@ -72,17 +75,13 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("physical_input_bytes", Bigint),
             ("spilled_bytes", Bigint),
         ],
-        source: Source::Cluster(tasks),
+        source: Source::Coordinators(|coordinator| Box::pin(tasks(coordinator))),
     },
 ];
 
 fn node_load(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
     let row = |member: crate::Member| {
-        let load = if member.node_id == coordinator.node_id() {
-            coordinator.engine.load()
-        } else {
-            member.load
-        };
+        let load = member.load;
         vec![
             member.node_id.into(),
             load.tasks.into(),
@@ -91,7 +90,7 @@ fn node_load(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
             load.spill_bytes.into(),
         ]
     };
-    coordinator.members.all().into_iter().map(row).collect()
+    coordinator.nodes().into_iter().map(row).collect()
 }
 
 fn nodes(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
@@ -105,7 +104,7 @@ fn nodes(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
                 .map(|uri| uri.trim_end_matches('/'))
                 .into(),
             env!("CARGO_PKG_VERSION").into(),
-            (member.node_id == coordinator.node_id()).into(),
+            member.coordinates.into(),
             if member.leaving {
                 "shutting_down"
             } else {
@@ -114,49 +113,40 @@ fn nodes(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
             .into(),
         ]
     };
-    coordinator.members.all().iter().map(row).collect()
+    coordinator.nodes().iter().map(row).collect()
 }
 
 fn millis(time: Duration) -> Cell {
     (time.as_millis() as u64).into()
 }
 
-fn queries(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
-    let row = |query: &Arc<crate::Query>| {
-        let (status, session) = (query.status(), query.session());
-        let code = status.error.map(|error| error.code);
+async fn queries(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
+    let time = |millis: Option<i64>| millis.and_then(DateTime::from_timestamp_millis).into();
+    let row = |query: Summary| {
         vec![
-            query.id().into(),
-            status.state.name().into(),
-            session.identity.user.as_str().into(),
-            session.source.as_deref().into(),
-            query.sql().into(),
-            millis(status.queued_time),
-            millis(status.planning_time),
-            status.created.into(),
-            (status.state != crate::QueryState::Queued)
-                .then(|| status.created + status.queued_time)
-                .into(),
-            (chrono::Utc::now() - status.idle_time).into(),
-            status
-                .state
-                .is_done()
-                .then(|| status.created + status.elapsed_time)
-                .into(),
-            code.map(|code| code.error_type().name()).into(),
-            code.map(|code| code.name()).into(),
+            query.query_id.into(),
+            query.state.name().into(),
+            query.user.into(),
+            query.source.into(),
+            query.sql.into(),
+            query.queued_ms.into(),
+            query.planning_ms.into(),
+            time(Some(query.created)),
+            time(query.started),
+            time(Some(query.last_heartbeat)),
+            time(query.ended),
+            query.error.map(|code| code.error_type().name()).into(),
+            query.error.map(|code| code.name()).into(),
+            query.coordinator.into(),
+            query.resource_group.into(),
         ]
     };
-    coordinator.all_queries().iter().map(row).collect()
+    coordinator.summaries().await.into_iter().map(row).collect()
 }
 
-fn tasks(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
-    let executions = coordinator
-        .all_queries()
-        .into_iter()
-        .filter_map(|query| query.execution());
+async fn tasks(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
     let mut rows = Vec::new();
-    for report in executions.flat_map(|execution| execution.reports()) {
+    for report in coordinator.task_reports().await {
         rows.extend(report.tasks.iter().map(|task| {
             let stage = format!("{}.{}", report.query_id, task.stage);
             vec![

@@ -5,10 +5,15 @@
 //!
 //! Every error names the file and the key. This crate knows no connector's keys.
 
+mod log_format;
 mod node;
 mod properties;
+mod resource_groups;
+mod retry_policy;
 mod units;
 
+pub use log_format::LogFormat;
 pub use node::NodeConfig;
-pub use properties::{ConfigError, Properties, Result};
+pub use properties::{ConfigError, Properties, Result, with_environment};
+pub use retry_policy::RetryPolicy;
 pub use units::{DataSize, TimeSpan};

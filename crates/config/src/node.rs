@@ -8,14 +8,19 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::{DataSize, Properties, Result, TimeSpan};
+use crate::{DataSize, LogFormat, Properties, Result, RetryPolicy, TimeSpan, resource_groups};
 
 /// Keys of Trino and openLooKeng that tune what Tributary does not have.
 const WITHOUT_EFFECT: &[&str] = &[
+    "catalog.scanner-interval",
+    "catalog.share.",
+    "catalog.store",
     "discovery-server.enabled",
     "exchange.",
     "experimental.max-spill-per-node",
     "experimental.reserved-pool-enabled",
+    "hetu.embedded-state-store.",
+    "hetu.multiple-coordinator.",
     "http-server.log.",
     "http-server.threads.",
     "jmx.",
@@ -52,10 +57,19 @@ pub struct NodeConfig {
     pub grpc_port: u16,
     /// Where a coordinator serves PostgreSQL's protocol; `None` turns it off.
     pub postgres_port: Option<u16>,
-    /// The coordinators that a worker announces itself to.
+    /// The coordinators. Workers announce themselves to them, and two or more form a group.
     pub discovery: Vec<Url>,
     pub shared_secret: Option<String>,
+    /// Where relative paths start.
+    pub base_dir: PathBuf,
     pub catalog_dir: PathBuf,
+    /// Whether clients may create and drop catalogs.
+    pub dynamic_catalogs: bool,
+    /// Resource groups, as JSON in Trino's format.
+    pub resource_groups: Option<PathBuf>,
+    /// These two make the one group of a coordinator that has no such file.
+    pub max_concurrent_queries: usize,
+    pub max_queued_queries: usize,
     /// Holds the stored state; with `None` that is kept in memory.
     pub data_dir: Option<PathBuf>,
     /// `None` turns spilling off.
@@ -67,21 +81,27 @@ pub struct NodeConfig {
     pub threads: usize,
     pub client_timeout: Duration,
     pub max_run_time: Option<Duration>,
+    pub max_execution_time: Option<Duration>,
+    pub max_queued_time: Option<Duration>,
     pub max_history: usize,
+    pub retry_policy: RetryPolicy,
+    pub retry_attempts: usize,
+    /// How long a node that is told to stop waits for its queries.
+    pub shutdown_grace: Duration,
 }
 
 impl NodeConfig {
     /// Reads `DIR/config.properties` and `DIR/node.properties`; a missing file sets no key.
     pub fn load(dir: &Path) -> Result<Self> {
-        let read = |name: &str| match dir.join(name) {
-            file if file.exists() => Properties::load(&file),
-            file => Ok(Properties::new(file, BTreeMap::new())),
-        };
         let mut files = Files {
-            config: read("config.properties")?,
-            node: read("node.properties")?,
+            config: Properties::load_if_present(&dir.join("config.properties"))?,
+            node: Properties::load_if_present(&dir.join("node.properties"))?,
         };
-        let config = Self::from_files(&mut files, dir)?;
+        let config = Self {
+            resource_groups: resource_groups::file(dir)?,
+            ..Self::from_files(&mut files, dir)?
+        };
+        LogFormat::take(&mut files.config)?;
         for mut properties in [files.config, files.node] {
             properties.ignore(WITHOUT_EFFECT);
             properties.finish()?;
@@ -124,7 +144,12 @@ impl NodeConfig {
             .either("node.max-memory")?
             .map_or_else(|| machine_memory() / 10 * 7, |DataSize(bytes)| bytes);
 
+        let dynamic_enabled = (files.config.flag("catalog.dynamic-enabled")?)
+            .or(files.node.flag("catalog.dynamic-enabled")?);
+
         let config = &mut files.config;
+        let management =
+            config.choice("catalog.management", [("static", false), ("dynamic", true)])?;
         let coordinator = config.flag("coordinator")?.unwrap_or(true);
         let worker = config
             .flag("node-scheduler.include-coordinator")?
@@ -173,7 +198,14 @@ impl NodeConfig {
             postgres_port: config.parsed("postgres.port")?,
             discovery: discovery(config)?,
             shared_secret,
+            base_dir: dir.to_owned(),
             catalog_dir,
+            // A new catalog can read any file of the server, and clients are not yet asked who they are.
+            dynamic_catalogs: (management.or(dynamic_enabled)).unwrap_or(bind_ip.is_loopback()),
+            resource_groups: None,
+            max_concurrent_queries: (config.parsed("query.max-concurrent-queries")?)
+                .map_or(256, NonZeroUsize::get),
+            max_queued_queries: config.parsed("query.max-queued-queries")?.unwrap_or(4000),
             data_dir: Some(data_dir),
             spill_dir: spill
                 .into_iter()
@@ -193,6 +225,12 @@ impl NodeConfig {
             client_timeout: span(config, "query.client.timeout")?
                 .unwrap_or(Duration::from_secs(300)),
             max_run_time: span(config, "query.max-run-time")?,
+            max_execution_time: span(config, "query.max-execution-time")?,
+            max_queued_time: span(config, "query.max-queued-time")?,
+            retry_policy: config.parsed("retry-policy")?.unwrap_or_default(),
+            retry_attempts: config.parsed("query-retry-attempts")?.unwrap_or(4),
+            shutdown_grace: span(config, "shutdown.grace-period")?
+                .unwrap_or(Duration::from_secs(3600)),
             max_history: config.parsed("query.max-history")?.unwrap_or(100),
         })
     }

@@ -51,6 +51,14 @@ impl Properties {
         Ok(properties)
     }
 
+    /// A missing file sets no key.
+    pub fn load_if_present(file: &Path) -> Result<Self> {
+        if file.exists() {
+            return Self::load(file);
+        }
+        Ok(Self::new(file, BTreeMap::new()))
+    }
+
     /// The value as written. An error about it must not repeat it if it may hold a secret.
     pub fn text(&mut self, key: &str) -> Option<String> {
         self.asked.insert(key.to_owned());
@@ -87,6 +95,22 @@ impl Properties {
                     .map_err(|_| self.invalid(key, format!("must be true or false, not '{text}'")))
             })
             .transpose()
+    }
+
+    /// The meaning of the word that the key is set to, in any letter case.
+    pub fn choice<T, const N: usize>(
+        &mut self,
+        key: &str,
+        choices: [(&str, T); N],
+    ) -> Result<Option<T>> {
+        let Some(text) = self.text(key) else {
+            return Ok(None);
+        };
+        let words = choices.each_ref().map(|(word, _)| *word).join(" or ");
+        let chosen = (choices.into_iter()).find(|(word, _)| word.eq_ignore_ascii_case(&text));
+        let (_, meaning) =
+            chosen.ok_or_else(|| self.invalid(key, format!("must be {words}, not '{text}'")))?;
+        Ok(Some(meaning))
     }
 
     /// Accepts, with a warning, keys of Trino or openLooKeng that mean nothing here.
@@ -146,7 +170,8 @@ fn is_near(written: &str, known: &str) -> bool {
     distance(written, known) <= (known.len() / 4).max(2)
 }
 
-fn with_environment(value: &str) -> std::result::Result<String, String> {
+/// Fills in each `${ENV:NAME}`. The error completes a sentence about the key.
+pub fn with_environment(value: &str) -> std::result::Result<String, String> {
     let mut parts = value.split("${ENV:");
     let mut filled = parts.next().unwrap_or_default().to_owned();
     for part in parts {

@@ -11,6 +11,7 @@ mod dynamic_filters;
 mod engine;
 mod estimates;
 mod explain;
+mod held_rows;
 mod hints;
 mod interrupt;
 mod memory;
@@ -33,6 +34,7 @@ pub use dynamic_filters::{
 pub use engine::{Engine, Limits};
 pub use estimates::StoredStatistics;
 pub use explain::explain;
+pub use held_rows::hold_until_complete;
 pub use memory::{QueryMemory, decoded_size};
 pub use operators::{PlannedScan, WrittenRows};
 pub use peers::{PeerChannel, Peers, from_status, to_status};

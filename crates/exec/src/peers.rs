@@ -23,6 +23,9 @@ const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-tributary-token");
 /// A peer that answers nothing for this long counts as lost.
 const PATIENCE: Duration = Duration::from_secs(15);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
+/// A cut connection is given up sooner than TCP would try it again after the network is back.
+const CONTROL_PATIENCE: Duration = Duration::from_secs(2);
+const CONTROL_PING_INTERVAL: Duration = Duration::from_millis(500);
 const UNUSED_FOR: Duration = Duration::from_secs(600);
 const STREAM_WINDOW: u32 = 1 << 20;
 /// As large as HTTP/2 allows: streams that wait for a slow consumer must not use it up and
@@ -32,7 +35,14 @@ const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 pub struct Peers {
     io: Handle,
     token: HeaderValue,
-    channels: Mutex<HashMap<Url, (Channel, Instant)>>,
+    http: reqwest::Client,
+    channels: Mutex<HashMap<(Url, Traffic), (Channel, Instant)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Traffic {
+    Queries,
+    Control,
 }
 
 impl Peers {
@@ -41,31 +51,51 @@ impl Peers {
         let digest = STANDARD_NO_PAD.encode(Sha256::digest(shared_secret.unwrap_or_default()));
         let mut token = HeaderValue::try_from(digest).map_err(Error::internal)?;
         token.set_sensitive(true);
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_built_in_root_certs(false)
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONTROL_PATIENCE);
         Ok(Self {
             io,
             token,
+            http: http.build().map_err(Error::internal)?,
             channels: Mutex::default(),
         })
     }
 
     pub fn channel(&self, url: &Url) -> Result<PeerChannel> {
-        let mut channels = self.channels.lock();
-        let channel = match channels.get(url) {
+        self.connect(url, Traffic::Queries)
+    }
+
+    /// For calls that tell who lives and who leads, which must not wait behind pages.
+    pub fn control_channel(&self, url: &Url) -> Result<PeerChannel> {
+        self.connect(url, Traffic::Control)
+    }
+
+    fn connect(&self, url: &Url, traffic: Traffic) -> Result<PeerChannel> {
+        let (patience, ping_interval) = match traffic {
+            Traffic::Queries => (PATIENCE, PING_INTERVAL),
+            Traffic::Control => (CONTROL_PATIENCE, CONTROL_PING_INTERVAL),
+        };
+        let (key, mut channels) = ((url.clone(), traffic), self.channels.lock());
+        let channel = match channels.get(&key) {
             Some((channel, _)) => channel.clone(),
             None => {
                 channels.retain(|_, (_, used)| used.elapsed() < UNUSED_FOR);
                 let _on_io = self.io.enter();
                 Channel::from_shared(url.to_string())
                     .map_err(Error::internal)?
-                    .connect_timeout(PATIENCE)
-                    .http2_keep_alive_interval(PING_INTERVAL)
-                    .keep_alive_timeout(PATIENCE)
+                    .connect_timeout(patience / 2)
+                    .http2_keep_alive_interval(ping_interval)
+                    .keep_alive_timeout(patience)
+                    .keep_alive_while_idle(true)
                     .initial_stream_window_size(STREAM_WINDOW)
                     .initial_connection_window_size(CONNECTION_WINDOW)
                     .connect_lazy()
             }
         };
-        channels.insert(url.clone(), (channel.clone(), Instant::now()));
+        channels.insert(key, (channel.clone(), Instant::now()));
         let token = self.token.clone();
         Ok(PeerChannel::new(channel.map_request(
             move |mut request: Request<Body>| {
@@ -73,6 +103,28 @@ impl Peers {
                 request
             },
         )))
+    }
+
+    /// For the HTTP ports of other nodes, so through no proxy.
+    pub fn http(&self) -> &reqwest::Client {
+        &self.http
+    }
+
+    /// The gRPC address of the node with that HTTP address.
+    pub async fn locate(&self, http: &Url) -> Result<Url> {
+        #[derive(serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Info {
+            grpc_uri: String,
+        }
+        let request = self
+            .http
+            .get(http.join("/v1/info").map_err(Error::internal)?);
+        let info = async {
+            let response = request.timeout(CONTROL_PATIENCE).send().await?;
+            response.error_for_status()?.json::<Info>().await
+        };
+        Url::parse(&info.await.map_err(Error::internal)?.grpc_uri).map_err(Error::internal)
     }
 
     /// A gRPC server with the same limits as the channels.

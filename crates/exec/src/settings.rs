@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tributary_config::{DataSize, TimeSpan};
+use tributary_config::{DataSize, RetryPolicy, TimeSpan};
 use tributary_optimizer::{JoinDistribution, Switches};
 use tributary_spi::{Error, ErrorCode, Result};
 
@@ -18,6 +18,8 @@ pub struct Settings {
     pub max_execution_time: Option<Duration>,
     pub max_memory_per_node: Option<u64>,
     pub max_run_time: Option<Duration>,
+    pub priority: u32,
+    pub retry_policy: Option<RetryPolicy>,
     pub selective_reading: bool,
     pub spill: bool,
 }
@@ -218,6 +220,27 @@ pub const PROPERTIES: &[Property] = &[
             )
         },
         expected: "a duration such as 30s",
+    },
+    Property {
+        name: "query_priority",
+        sql_type: "integer",
+        default: "1",
+        description: "Rank in the queue of a resource group that schedules by priority",
+        apply: |settings, value| {
+            set(
+                &mut settings.priority,
+                value.parse().ok().filter(|it| *it > 0),
+            )
+        },
+        expected: "a positive number",
+    },
+    Property {
+        name: "retry_policy",
+        sql_type: "varchar",
+        default: "",
+        description: "When a query that has lost a worker runs again: NONE, BEFORE_ROWS or QUERY",
+        apply: |settings, value| set(&mut settings.retry_policy, value.parse().ok().map(Some)),
+        expected: "NONE, BEFORE_ROWS or QUERY",
     },
     switch!(
         "rewrite_filtering_semi_join_to_inner_join",

@@ -1,5 +1,6 @@
 //! The trait that every connector implements.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use futures::stream::BoxStream;
 
 use crate::{
     Column, Domain, Error, Estimate, Handle, LiveConstraint, ReadRequest, Result, Scan, Session,
-    Split, Table, TableName,
+    Split, Table, TableName, View,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -39,6 +40,16 @@ pub trait Connector: Debug + Send + Sync {
     async fn tables(&self, session: &Session, schema: &str) -> Result<Vec<String>>;
 
     async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>>;
+
+    /// The definition, if one of its tables is a view for the engine to expand.
+    fn view_of(&self, _table: &Table) -> Result<Option<View>> {
+        Ok(None)
+    }
+
+    /// Those of the schema's tables that are such views, by name.
+    async fn views(&self, _session: &Session, _schema: &str) -> Result<BTreeMap<String, View>> {
+        Ok(BTreeMap::new())
+    }
 
     async fn estimate(&self, session: &Session, scan: &Scan) -> Result<Estimate>;
 
@@ -77,6 +88,17 @@ pub trait Connector: Debug + Send + Sync {
         Err(refuse("dropping schemas"))
     }
 
+    async fn create_view(
+        &self,
+        _session: &Session,
+        _name: &TableName,
+        _view: View,
+        _replace: bool,
+    ) -> Result<()> {
+        Err(refuse("creating views"))
+    }
+
+    /// Drops a view too.
     async fn drop_table(&self, _session: &Session, _table: &Table) -> Result<()> {
         Err(refuse("dropping tables"))
     }

@@ -56,6 +56,7 @@ error_codes! {
         DivisionByZero "DIVISION_BY_ZERO" 8,
         InvalidCastArgument "INVALID_CAST_ARGUMENT" 9,
         OperatorNotFound "OPERATOR_NOT_FOUND" 10,
+        InvalidView "INVALID_VIEW" 11,
         AlreadyExists "ALREADY_EXISTS" 12,
         NotSupported "NOT_SUPPORTED" 13,
         InvalidSessionProperty "INVALID_SESSION_PROPERTY" 14,
@@ -72,6 +73,7 @@ error_codes! {
         SubqueryMultipleRows "SUBQUERY_MULTIPLE_ROWS" 28,
         ProcedureNotFound "PROCEDURE_NOT_FOUND" 29,
         InvalidProcedureArgument "INVALID_PROCEDURE_ARGUMENT" 30,
+        QueryRejected "QUERY_REJECTED" 31,
         InvalidSchemaProperty "INVALID_SCHEMA_PROPERTY" 33,
         SchemaNotEmpty "SCHEMA_NOT_EMPTY" 34,
         QueryTextTooLarge "QUERY_TEXT_TOO_LARGE" 35,
@@ -111,6 +113,8 @@ error_codes! {
         ExpressionNotScalar "EXPRESSION_NOT_SCALAR" 74,
         ExpressionNotConstant "EXPRESSION_NOT_CONSTANT" 75,
         InvalidArguments "INVALID_ARGUMENTS" 76,
+        ViewIsStale "VIEW_IS_STALE" 81,
+        ViewIsRecursive "VIEW_IS_RECURSIVE" 82,
         InvalidParameterUsage "INVALID_PARAMETER_USAGE" 80,
         NullTreatmentNotAllowed "NULL_TREATMENT_NOT_ALLOWED" 83,
         InvalidRecursiveReference "INVALID_RECURSIVE_REFERENCE" 87,
@@ -131,7 +135,11 @@ error_codes! {
         NoNodesAvailable "NO_NODES_AVAILABLE" 65541,
         RemoteTaskError "REMOTE_TASK_ERROR" 65542,
         ServerShuttingDown "SERVER_SHUTTING_DOWN" 65545,
+        RemoteHostGone "REMOTE_HOST_GONE" 65558,
         ConfigurationInvalid "CONFIGURATION_INVALID" 65559,
+        // Trino has no state store, so these two are ours.
+        NoQuorum "NO_QUORUM" 98304,
+        OutcomeUnknown "OUTCOME_UNKNOWN" 98305,
     }
     InsufficientResources {
         GenericInsufficientResources "GENERIC_INSUFFICIENT_RESOURCES" 131072,

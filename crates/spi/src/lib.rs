@@ -23,6 +23,7 @@ mod sieve;
 mod table;
 mod types;
 mod value;
+mod view;
 mod zone;
 
 pub use catalog::{Catalog, CatalogDefinition, Catalogs, ConnectorFactory, PATH_CATALOG};
@@ -41,4 +42,5 @@ pub use sieve::{RowTest, Sieve};
 pub use table::{Column, ColumnEstimate, Estimate, Placement, Table, TableName};
 pub use types::{RowField, SqlType};
 pub use value::Value;
+pub use view::View;
 pub use zone::Zone;

@@ -12,10 +12,13 @@ pub struct Identity {
 /// What holds for one query. It goes with every metadata call and every task.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
+    /// In a task of any attempt but the first, a dot and the attempt's own mark follow.
     pub query_id: String,
     pub identity: Identity,
     /// The client program, as it names itself.
     pub source: Option<String>,
+    /// What the client says of the query, for choosing its resource group.
+    pub client_tags: Vec<String>,
     pub catalog: Option<String>,
     pub schema: Option<String>,
     /// A region name or an offset; UTC when absent.

@@ -1,12 +1,13 @@
 //! What a statement asks for, once its names and types are resolved.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{
-    Catalog, Catalogs, Column, Session, SessionChange, SqlType, Table, WriteTarget,
+    Catalog, Catalogs, Column, Session, SessionChange, SqlType, Table, TableName, View, WriteTarget,
 };
 
 /// Makes the leaf of a plan. The schema has one field for each of the table's columns, in order,
@@ -67,6 +68,28 @@ pub struct Survey {
     pub measures: Vec<(usize, Measure)>,
 }
 
+/// The caller finds out whether the catalog exists, in the same step in which it changes it.
+pub enum CatalogChange {
+    Create {
+        name: String,
+        if_not_exists: bool,
+        connector: String,
+        properties: BTreeMap<String, String>,
+    },
+    Drop {
+        name: String,
+        if_exists: bool,
+    },
+}
+
+impl std::fmt::Debug for CatalogChange {
+    /// Leaves out the properties, which hold secrets.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::Create { name, .. } | Self::Drop { name, .. }) = self;
+        write!(f, "CatalogChange({name})")
+    }
+}
+
 #[derive(Debug)]
 pub enum Analysis {
     /// Also `DESCRIBE` and each `SHOW` but `SESSION` and `STATS`, as queries on metadata tables.
@@ -90,6 +113,16 @@ pub enum Analysis {
         catalog: Catalog,
         table: Arc<Table>,
     },
+    CreateView {
+        catalog: Catalog,
+        name: TableName,
+        view: View,
+        replace: bool,
+    },
+    DropView {
+        catalog: Catalog,
+        table: Arc<Table>,
+    },
     CreateSchema {
         catalog: Catalog,
         schema: String,
@@ -98,6 +131,7 @@ pub enum Analysis {
         catalog: Catalog,
         schema: String,
     },
+    ChangeCatalog(CatalogChange),
     /// `IF EXISTS` or `IF NOT EXISTS` left nothing to do; holds Trino's name for the statement.
     Skipped {
         update_type: &'static str,
@@ -133,14 +167,19 @@ impl Analysis {
         }
     }
 
-    /// The catalog that running this would change.
-    pub(crate) fn changed_catalog(&self) -> Option<&Catalog> {
+    /// The name of the catalog that running this would change.
+    pub fn changed_catalog(&self) -> Option<&str> {
         match self {
             Self::Write { catalog, .. }
             | Self::Analyze(Survey { catalog, .. })
             | Self::DropTable { catalog, .. }
+            | Self::CreateView { catalog, .. }
+            | Self::DropView { catalog, .. }
             | Self::CreateSchema { catalog, .. }
-            | Self::DropSchema { catalog, .. } => Some(catalog),
+            | Self::DropSchema { catalog, .. } => Some(&catalog.name),
+            Self::ChangeCatalog(
+                CatalogChange::Create { name, .. } | CatalogChange::Drop { name, .. },
+            ) => Some(name),
             Self::Explain { analyze, statement } => {
                 statement.changed_catalog().filter(|_| *analyze)
             }

@@ -17,8 +17,9 @@ mod syntax;
 mod typed;
 
 pub use analysis::{
-    Analysis, Context, Description, Measure, Parameter, QueryPlan, Survey, TableSourceFactory,
+    Analysis, CatalogChange, Context, Description, Measure, Parameter, QueryPlan, Survey,
+    TableSourceFactory,
 };
 pub use semantics::{aggregate_functions, scalar_functions, text, window_functions};
 pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe};
-pub use syntax::{Statement, parse, parse_numbered};
+pub use syntax::{QueryType, Statement, parse, parse_numbered, without_secrets};

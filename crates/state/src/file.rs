@@ -1,5 +1,5 @@
-//! The redb file that holds the state. Processes share it, so each locks it only for one load or
-//! one write. Everything here blocks.
+//! The redb file that processes without a replica write to. They share it, so each locks it only
+//! for one load or one write. Everything here blocks.
 
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
@@ -13,8 +13,8 @@ use redb::{
     Database, DatabaseError, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition,
 };
 
-use crate::command::Records;
-use crate::{Command, Error, Result};
+use crate::command::{Command, Records};
+use crate::{Error, Result};
 
 pub(crate) const FILE_NAME: &str = "state.redb";
 /// Raise it with any change that an older reader would misread, to the tables or to a record.
@@ -26,7 +26,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
 /// What went wrong inside redb or below it.
-type Cause = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug)]
 pub(crate) struct StateFile {
@@ -68,10 +68,10 @@ impl StateFile {
         }
     }
 
-    /// Returns the records as they were before, which other processes may have changed.
-    pub fn write(&self, command: &Command) -> Result<Records> {
+    /// Skips each command whose record is not as expected, and tells whether there was none.
+    pub fn write(&self, commands: &[Command]) -> Result<bool> {
         // Opening a file for writing changes it, so one that must be refused is refused first.
-        let before = self.load()?;
+        self.load()?;
         if !self.path.exists() {
             self.create()
                 .map_err(|cause| self.failed("create", cause))?;
@@ -81,8 +81,7 @@ impl StateFile {
             Err(DatabaseError::DatabaseAlreadyOpen) => Ok(None),
             Err(cause) => Err(self.failed("write", cause)),
         })?;
-        commit(&database, command).map_err(|cause| self.failed("write", cause))?;
-        Ok(before)
+        commit(&database, commands).map_err(|cause| self.failed("write", cause))
     }
 
     fn read(&self) -> Result<Option<Vec<u8>>> {
@@ -113,7 +112,8 @@ impl StateFile {
     /// The file takes its name only when it is whole, so that a crash leaves no half of one.
     fn create(&self) -> Result<(), Cause> {
         fs::create_dir_all(&self.dir)?;
-        let draft = tempfile::Builder::new().make_in(&self.dir, |path| File::create_new(path))?;
+        // Only its owner can read it, since catalogs hold passwords.
+        let draft = tempfile::NamedTempFile::new_in(&self.dir)?;
         initialize(&Database::create(draft.path())?)?;
         match draft.persist_noclobber(&self.path) {
             Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error.into()),
@@ -138,11 +138,7 @@ impl StateFile {
     }
 
     fn failed(&self, action: &'static str, cause: impl Display) -> Error {
-        Error::Storage {
-            action,
-            path: self.path.clone(),
-            cause: cause.to_string(),
-        }
+        Error::storage(action, &self.path, cause)
     }
 }
 
@@ -178,18 +174,20 @@ fn initialize(database: &Database) -> Result<(), Cause> {
     Ok(())
 }
 
-fn commit(database: &Database, command: &Command) -> Result<(), Cause> {
+fn commit(database: &Database, commands: &[Command]) -> Result<bool, Cause> {
     let transaction = database.begin_write()?;
     let mut table = transaction.open_table(RECORDS)?;
-    match command {
-        Command::Put { kind, key, json } => {
-            table.insert((kind.as_str(), key.as_str()), json.as_str())?;
-        }
-        Command::Remove { kind, key } => {
-            table.remove((kind.as_str(), key.as_str()))?;
+    let mut all_done = true;
+    for command in commands {
+        let name = (command.kind.as_str(), command.key.as_str());
+        let held = table.get(name)?.map(|json| json.value().to_owned());
+        match &command.json {
+            _ if !command.expect.is_met_by(held.as_deref()) => all_done = false,
+            Some(json) => drop(table.insert(name, &**json)?),
+            None => drop(table.remove(name)?),
         }
     }
     drop(table);
     transaction.commit()?;
-    Ok(())
+    Ok(all_done)
 }

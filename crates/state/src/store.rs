@@ -1,134 +1,163 @@
-//! The records in memory, and the order in which they and the file change.
+//! Typed records, read from memory and written through a group or to a folder.
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::task::spawn_blocking;
 
-use crate::command::Records;
-use crate::file::StateFile;
-use crate::{Command, Error, Result};
+use crate::command::{Command, Expect, Proposal};
+use crate::folder::Folder;
+use crate::memory::Memory;
+use crate::{Error, Replica, Result};
 
 pub trait Record: Serialize + DeserializeOwned {
-    /// Names this type in the file, so it never changes.
+    /// Names this type in the files, so it never changes.
     const KIND: &'static str;
 
     /// Unique among the records of its kind.
     fn key(&self) -> String;
 }
 
-/// Clones share one state.
-#[derive(Debug, Clone)]
+/// Clones share one state. Once begun, a write may end even if its future is dropped.
+#[derive(Clone)]
 pub struct Store {
-    records: Arc<RwLock<Records>>,
-    /// Held until `records` agree with the file again. Reads never take it.
-    disk: Option<Arc<Mutex<Disk>>>,
+    memory: Arc<Memory>,
+    keeper: Keeper,
 }
 
-#[derive(Debug)]
-struct Disk {
-    file: StateFile,
-    /// The file's time of change just before the last load.
-    seen: Option<SystemTime>,
+#[derive(Clone)]
+enum Keeper {
+    Nobody,
+    Folder(Arc<Folder>),
+    Group(Arc<Replica>),
 }
 
 impl Store {
     /// A store that ends with the process.
     pub fn in_memory() -> Self {
         Self {
-            records: Arc::default(),
-            disk: None,
+            memory: Arc::default(),
+            keeper: Keeper::Nobody,
         }
     }
 
-    /// Loads what is stored in a folder, and blocks meanwhile. Nothing is created before a write.
+    /// For a process that is no server. Loads what is stored in a folder, and blocks meanwhile.
+    /// Nothing is created before a write.
     pub fn open(dir: &Path) -> Result<Self> {
-        let file = StateFile::in_dir(dir);
-        let seen = file.modified();
+        let memory = Arc::<Memory>::default();
+        let folder = Folder::open(dir, Arc::clone(&memory))?;
         Ok(Self {
-            records: Arc::new(RwLock::new(file.load()?)),
-            disk: Some(Arc::new(Mutex::new(Disk { file, seen }))),
+            memory,
+            keeper: Keeper::Folder(Arc::new(folder)),
         })
     }
 
+    pub fn replicated(replica: Arc<Replica>) -> Self {
+        Self {
+            memory: replica.memory(),
+            keeper: Keeper::Group(replica),
+        }
+    }
+
+    pub fn replica(&self) -> Option<&Arc<Replica>> {
+        match &self.keeper {
+            Keeper::Group(replica) => Some(replica),
+            _ => None,
+        }
+    }
+
+    /// Differs after any change.
+    pub fn revision(&self) -> u64 {
+        self.memory.revision()
+    }
+
     pub fn get<R: Record>(&self, key: &str) -> Result<Option<R>> {
-        self.json::<R>(key)
-            .map(|json| serde_json::from_str(&json).map_err(invalid::<R>))
-            .transpose()
+        let json = self.memory.get(R::KIND, key);
+        json.map(|json| decode(&json)).transpose()
+    }
+
+    pub fn all<R: Record>(&self) -> Vec<R> {
+        self.under("")
+    }
+
+    /// Those whose keys begin so, in order. One that is not valid is reported and left out.
+    pub fn under<R: Record>(&self, prefix: &str) -> Vec<R> {
+        let readable = |json: Arc<str>| {
+            decode(&json)
+                .inspect_err(|error| tracing::warn!(%error, "ignoring a stored record"))
+                .ok()
+        };
+        let of_kind = self.memory.of_kind(R::KIND, prefix);
+        of_kind.into_iter().filter_map(readable).collect()
     }
 
     /// Replaces any record of the same kind and key.
     pub async fn put<R: Record>(&self, record: &R) -> Result<()> {
-        let command = Command::Put {
-            kind: R::KIND.to_owned(),
-            key: record.key(),
-            json: serde_json::to_string(record).map_err(invalid::<R>)?,
-        };
-        self.apply(command).await
+        let command = Command::put(record, Expect::Anything)?;
+        self.write(command).await.map(drop)
     }
 
-    /// Writes nothing if there is no such record.
+    /// Returns false, and changes nothing, if the key is taken.
+    pub async fn insert<R: Record>(&self, record: &R) -> Result<bool> {
+        self.write(Command::put(record, Expect::Absent)?).await
+    }
+
+    /// Returns false, and changes nothing, if there is no record to replace.
+    pub async fn update<R: Record>(&self, record: &R) -> Result<bool> {
+        self.write(Command::put(record, Expect::Present)?).await
+    }
+
+    /// Returns whether there was such a record.
+    pub async fn delete<R: Record>(&self, key: &str) -> Result<bool> {
+        self.write(Command::remove::<R>(key, Expect::Present)).await
+    }
+
+    /// As [`Self::delete`], but writes nothing if this process knows of no such record.
     pub async fn remove<R: Record>(&self, key: &str) -> Result<()> {
-        if self.json::<R>(key).is_none() {
-            return Ok(());
+        if self.memory.get(R::KIND, key).is_some() {
+            self.write(Command::remove::<R>(key, Expect::Anything))
+                .await?;
         }
-        let command = Command::Remove {
-            kind: R::KIND.to_owned(),
-            key: key.to_owned(),
-        };
-        self.apply(command).await
+        Ok(())
     }
 
-    /// Takes in what other processes have written. A file that is refused is reported once.
+    /// Waits until reads show every change that any member had acknowledged before this call.
+    /// Returns false if there is no quorum to say so; reads then show the last known state.
+    pub async fn catch_up(&self) -> bool {
+        match self.replica() {
+            Some(replica) => replica.catch_up().await,
+            None => true,
+        }
+    }
+
+    /// Takes in what other processes have written to the folder. A file that is refused is
+    /// reported once.
     pub async fn refresh(&self) -> Result<()> {
-        let Some(disk) = self.disk.clone() else {
-            return Ok(());
-        };
-        let records = Arc::clone(&self.records);
-        let reload = move || -> Result<()> {
-            let mut disk = disk.lock();
-            let modified = disk.file.modified();
-            if std::mem::replace(&mut disk.seen, modified) != modified {
-                let loaded = disk.file.load()?;
-                *records.write() = loaded;
-            }
-            Ok(())
-        };
-        spawn_blocking(reload).await?
+        match self.keeper.clone() {
+            Keeper::Folder(folder) => spawn_blocking(move || folder.refresh()).await?,
+            _ => Ok(()),
+        }
     }
 
-    /// Once begun, a write ends even if this future is dropped.
-    async fn apply(&self, command: Command) -> Result<()> {
-        let Some(disk) = self.disk.clone() else {
-            command.apply(&mut self.records.write());
-            return Ok(());
-        };
-        let records = Arc::clone(&self.records);
-        let write = move || -> Result<()> {
-            let disk = disk.lock();
-            let mut stored = disk.file.write(&command)?;
-            command.apply(&mut stored);
-            *records.write() = stored;
-            Ok(())
-        };
-        spawn_blocking(write).await?
-    }
-
-    fn json<R: Record>(&self, key: &str) -> Option<Arc<str>> {
-        let name = (R::KIND.to_owned(), key.to_owned());
-        self.records.read().get(&name).cloned()
+    async fn write(&self, command: Command) -> Result<bool> {
+        match self.keeper.clone() {
+            Keeper::Nobody => Ok(self.memory.apply(vec![command])),
+            Keeper::Folder(folder) => spawn_blocking(move || folder.write(command)).await?,
+            Keeper::Group(replica) => replica.write(Proposal::of(vec![command])).await,
+        }
     }
 }
 
-fn invalid<R: Record>(cause: serde_json::Error) -> Error {
-    Error::InvalidRecord {
-        kind: R::KIND,
-        cause,
+impl std::fmt::Debug for Store {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Store at revision {}", self.revision())
     }
+}
+
+fn decode<R: Record>(json: &str) -> Result<R> {
+    serde_json::from_str(json).map_err(Error::invalid::<R>)
 }
 
 #[cfg(test)]
@@ -199,6 +228,18 @@ mod tests {
         store.remove::<Tag>("a").await.unwrap();
         assert!(store.get::<Tag>("a").unwrap().is_none());
         assert_eq!(text(&store, "a").as_deref(), Some("one"));
+    }
+
+    #[tokio::test]
+    async fn conditional_writes_see_what_another_process_wrote() {
+        let dir = tempdir().unwrap();
+        let [one, other] = [(); 2].map(|()| Store::open(dir.path()).unwrap());
+        let tag = Tag("a".to_owned());
+        assert!(!one.update(&tag).await.unwrap());
+        assert!(one.insert(&tag).await.unwrap());
+        assert!(!other.insert(&tag).await.unwrap());
+        assert!(other.delete::<Tag>("a").await.unwrap());
+        assert!(!one.delete::<Tag>("a").await.unwrap());
     }
 
     #[tokio::test]

@@ -3,6 +3,7 @@
 //! Results go to standard output and all else to standard error. `sql` and `demo` reach the engine
 //! only as a client of its protocol, whether it runs in this process or in another.
 
+mod cluster;
 mod demo;
 mod diagnostic;
 mod failure;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
+use tributary_config::LogFormat;
 
 use failure::Failure;
 
@@ -38,19 +39,22 @@ enum Command {
     Sql(Box<sql::Arguments>),
     /// Run a coordinator, a worker or both, as the config says
     Server(server::Arguments),
+    /// Show or change the group of coordinators, and back up or restore its state
+    Cluster(cluster::Arguments),
     /// Start a small cluster with sample data, and run a federated query on it
     Demo,
 }
 
 pub fn run() -> ExitCode {
     let command = Arguments::parse().command;
-    start_logging(match command {
-        Command::Server(_) => LevelFilter::INFO,
-        Command::Sql(_) | Command::Demo => LevelFilter::WARN,
-    });
+    match &command {
+        Command::Server(arguments) => start_logging("info", LogFormat::of(&arguments.etc)),
+        _ => start_logging("warn", LogFormat::Text),
+    }
     let outcome = match command {
         Command::Sql(arguments) => sql::run(*arguments),
         Command::Server(arguments) => server::run(&arguments),
+        Command::Cluster(arguments) => cluster::run(arguments),
         Command::Demo => demo::run(),
     };
     let (status, message) = match outcome {
@@ -62,16 +66,17 @@ pub fn run() -> ExitCode {
     ExitCode::from(status)
 }
 
-fn start_logging(level: LevelFilter) {
-    let filter = EnvFilter::builder()
-        .with_default_directive(level.into())
-        .with_env_var("TRIBUTARY_LOG")
-        .from_env_lossy();
-    tracing_subscriber::fmt()
+fn start_logging(level: &str, format: LogFormat) {
+    let wanted = std::env::var("TRIBUTARY_LOG").unwrap_or_default();
+    // openraft logs an error for each heartbeat that a dead peer misses. Later directives win.
+    let filter = EnvFilter::builder().parse_lossy(format!("{level},openraft=off,{wanted}"));
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(stderr)
-        .with_ansi(stderr().is_terminal())
         // Reporting that standard error is closed, on standard error, would panic.
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.with_ansi(stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::path::PathBuf;
+use std::pin::pin;
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -12,7 +13,7 @@ use crate::node::{Node, Setup};
 pub struct Arguments {
     /// The folder with config.properties and catalog/
     #[arg(long, value_name = "DIR")]
-    etc: PathBuf,
+    pub etc: PathBuf,
     /// Also stop when standard input ends, so that a demo's servers cannot outlive it
     #[arg(long, hide = true)]
     until_end_of_input: bool,
@@ -20,7 +21,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
+        .enable_all()
         .build()?;
     // Listening begins before serving does, so that a node that is ready always stops gracefully.
     let (mut interrupt, mut terminate) = {
@@ -38,11 +39,22 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
             pending().await
         }
     };
+    let mut end_of_input = pin!(end_of_input);
     runtime.block_on(async {
+        let mut stop_now = pin!(async {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                () = &mut end_of_input => {}
+            }
+        });
         tokio::select! {
-            _ = interrupt.recv() => {}
+            () = &mut stop_now => return,
+            _ = terminate.recv() => tracing::info!("stopping once the running queries have ended"),
+        }
+        tokio::select! {
+            () = node.drain() => {}
+            () = stop_now => {}
             _ = terminate.recv() => {}
-            () = end_of_input => {}
         }
     });
     // A read of standard input cannot be interrupted.

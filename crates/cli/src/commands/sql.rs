@@ -111,7 +111,7 @@ impl Arguments {
 }
 
 /// Not left to clap, whose message would repeat a password that the address holds.
-fn server_url(address: &str) -> Result<Url, Failure> {
+pub(super) fn server_url(address: &str) -> Result<Url, Failure> {
     let scheme = if address.contains("://") {
         ""
     } else {

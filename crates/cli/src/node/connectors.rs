@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tributary_spi::{CatalogDefinition, Connector, Error, Result};
+use tributary_spi::{CatalogDefinition, Connector, ConnectorFactory, Error, Result};
+use tributary_state::Store;
 
 type Constructor = fn(&CatalogDefinition) -> Result<Arc<dyn Connector>>;
 
@@ -13,7 +14,16 @@ const CONNECTORS: &[(&str, Constructor)] = &[
     ("postgresql", tributary_postgresql::connector),
     ("tpcds", tributary_tpc::tpcds),
     ("tpch", tributary_tpc::tpch),
+    // A worker never asks it anything. A coordinator's has the store, from `with_store`.
+    ("vdm", |it| tributary_vdm::connector(it, Store::in_memory())),
 ];
+
+pub fn with_store(connectors: ConnectorFactory, store: Store) -> ConnectorFactory {
+    Arc::new(move |definition| match definition.connector.as_str() {
+        "vdm" => tributary_vdm::connector(definition, store.clone()),
+        _ => connectors(definition),
+    })
+}
 
 pub fn built_in(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
     if let Some((_, construct)) = CONNECTORS

@@ -1,18 +1,20 @@
 //! One running node: a coordinator, a worker or both.
 
 mod connectors;
+mod health;
 mod in_process;
-mod info;
 mod setup;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
-use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
@@ -28,8 +30,8 @@ pub use setup::Setup;
 
 /// Planning recurses as deep as the SQL nests. Only the pages that a thread touches cost memory.
 const QUERY_STACK: usize = 64 << 20;
-/// How long a worker that is told to stop waits for the queries that use it.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+/// For each step of a stop, once nothing more is waited for.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub struct Node {
     /// Connections, announcements and cancels. It stops before `cpu`: a task dropped while its
@@ -39,7 +41,25 @@ pub struct Node {
     router: Router,
     url: Option<Url>,
     coordinator: Option<Arc<Coordinator>>,
-    membership: Option<(Arc<Presence>, JoinSet<()>)>,
+    shutdown_grace: Duration,
+    /// A worker's announcements, which end when no coordinator needs it any more.
+    announcing: Background,
+    serving_http: Background,
+}
+
+/// Tasks that end by themselves some time after they are told to.
+#[derive(Default)]
+struct Background {
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Background {
+    async fn finish(&self) {
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
 }
 
 impl Node {
@@ -96,16 +116,22 @@ impl Node {
                 http_uri.port().unwrap_or(80)
             )
         });
+        let this_node = member(
+            &config,
+            node_id.clone(),
+            Some(http_uri.clone()),
+            Some(grpc_uri.clone()),
+        );
         let presence = Arc::new(Presence {
+            incarnation: this_node.incarnation.clone(),
             http_uri: http_uri.clone(),
             grpc_uri: grpc_uri.clone(),
             environment: config.environment.clone(),
             joined: Default::default(),
-            leaving: Default::default(),
+            leaving: node.announcing.stop.clone(),
         });
 
         let mut services = Routes::default();
-        let mut announcers = JoinSet::new();
         let connectors = Arc::clone(&setup.connectors);
         let mut coordinators: Vec<_> = config
             .discovery
@@ -114,22 +140,22 @@ impl Node {
             .map(Discovery::Http)
             .collect();
         if config.coordinator {
-            let this_node = member(
-                &config,
-                node_id.clone(),
-                Some(http_uri.clone()),
-                Some(grpc_uri.clone()),
-            );
+            let listen = |port| node.io.block_on(listen(&config, "postgres.port", port));
+            let postgres = config.postgres_port.map(listen).transpose()?;
             let coordinator = node.coordinate(setup, this_node, Arc::clone(&engine))?;
-            if let Some(port) = config.postgres_port {
-                let (listener, _) = node.io.block_on(listen(&config, "postgres.port", port))?;
+            if let Some((listener, _)) = postgres {
                 if let Ok(address) = listener.local_addr() {
                     tracing::info!("serving PostgreSQL's protocol on {address}");
                 }
                 node.io
                     .spawn(postgres::serve(Arc::clone(&coordinator), listener));
             }
-            services = services.add_service(tributary_coordinator::cluster_service(coordinator));
+            services = services
+                .add_service(tributary_coordinator::peer_service(Arc::clone(
+                    &coordinator,
+                )))
+                .add_service(tributary_coordinator::cluster_service(coordinator));
+            // It learns of the group's other coordinators from this one.
             coordinators = vec![Discovery::Grpc(grpc_uri)];
         }
         if config.worker {
@@ -144,18 +170,17 @@ impl Node {
                     Arc::clone(&worker) as _,
                 ))
                 .add_service(tributary_worker::control_service(Arc::clone(&worker)));
-            for coordinator in coordinators {
-                announcers.spawn_on(
-                    Arc::clone(&worker).stay_joined(coordinator, Arc::clone(&presence)),
-                    node.io.handle(),
-                );
-            }
+            let announcing = worker.stay_joined(coordinators, Arc::clone(&presence));
+            node.announcing.tasks.spawn_on(announcing, node.io.handle());
         }
-        node.router = node.router.merge(info::router(
-            node_id.clone(),
-            config.coordinator,
-            Arc::clone(&presence),
-        ));
+        let health = health::Health {
+            node_id: node_id.clone(),
+            started: Instant::now(),
+            engine: Arc::clone(&engine),
+            presence,
+            coordinator: node.coordinator.clone(),
+        };
+        node.router = node.router.merge(health.router());
 
         let secret = InterceptorLayer::new(move |request| engine.peers.admit(request));
         let mut services = Routes::from(services.into_axum_router().layer(secret));
@@ -169,7 +194,8 @@ impl Node {
                 .add_routes(services)
                 .serve_with_incoming(TcpIncoming::from(grpc).with_nodelay(Some(true))),
         );
-        node.io.spawn(protocol::serve(http, node.router.clone()));
+        let serving = protocol::serve(http, node.router.clone(), node.serving_http.stop.clone());
+        node.serving_http.tasks.spawn_on(serving, node.io.handle());
         tracing::info!(
             node = node_id,
             coordinator = config.coordinator,
@@ -177,7 +203,6 @@ impl Node {
             "listening on {http_uri}"
         );
         node.url = Some(http_uri);
-        node.membership = Some((presence, announcers));
         Ok(node)
     }
 
@@ -210,7 +235,9 @@ impl Node {
                 router: Router::new(),
                 url: None,
                 coordinator: None,
-                membership: None,
+                shutdown_grace: config.shutdown_grace,
+                announcing: Background::default(),
+                serving_http: Background::default(),
             },
             engine,
         ))
@@ -222,13 +249,20 @@ impl Node {
         this_node: Member,
         engine: Arc<Engine>,
     ) -> Result<Arc<Coordinator>> {
+        let peers = Arc::clone(&engine.peers);
+        let store = (self.io).block_on(tributary_coordinator::open_store(
+            &setup.config,
+            &this_node,
+            peers,
+        ))?;
         let _on_io = self.io.enter();
         let coordinator = Coordinator::new(
             setup.config,
             this_node,
             engine,
+            store.clone(),
             setup.catalogs,
-            &setup.connectors,
+            connectors::with_store(setup.connectors, store),
         )?;
         self.router = protocol::router(Arc::clone(&coordinator));
         self.coordinator = Some(Arc::clone(&coordinator));
@@ -251,33 +285,39 @@ impl Node {
         self.io.block_on(future)
     }
 
-    /// A coordinator fails its running queries. A worker first lets those that use it finish.
-    pub fn shutdown(self) {
-        let Self {
-            io,
-            cpu,
-            router,
-            coordinator,
-            membership,
-            ..
-        } = self;
-        if let Some(coordinator) = coordinator {
-            coordinator.shut_down();
-        }
-        if let Some((presence, announcers)) = membership {
-            presence.leaving.cancel();
-            if io
-                .block_on(async {
-                    tokio::time::timeout(DRAIN_TIMEOUT, announcers.join_all()).await
-                })
-                .is_err()
-            {
-                tracing::warn!("stopping although queries still use this worker");
+    /// Takes no new work, and waits for the queries that this node runs or works on.
+    pub async fn drain(&self) {
+        let drained = async {
+            // Its queued queries may yet need its own worker.
+            if let Some(coordinator) = &self.coordinator {
+                coordinator.drain().await;
             }
+            self.announcing.finish().await;
+            // It may have taken over a query meanwhile.
+            if let Some(coordinator) = &self.coordinator {
+                coordinator.drain().await;
+            }
+        };
+        if timeout(self.shutdown_grace, drained).await.is_err() {
+            tracing::warn!("stopping although queries still use this node");
         }
-        drop(router);
-        io.shutdown_timeout(Duration::from_secs(1));
-        cpu.shutdown_timeout(Duration::from_secs(1));
+    }
+
+    /// Fails whatever still runs here.
+    pub fn shutdown(self) {
+        self.io.block_on(async {
+            if let Some(coordinator) = &self.coordinator {
+                coordinator.fail_queries();
+            }
+            let _ = timeout(LAST_WORDS, self.announcing.finish()).await;
+            let _ = timeout(LAST_WORDS, self.serving_http.finish()).await;
+            if let Some(coordinator) = &self.coordinator {
+                coordinator.close_store().await;
+            }
+        });
+        drop((self.router, self.coordinator));
+        self.io.shutdown_timeout(LAST_WORDS);
+        self.cpu.shutdown_timeout(LAST_WORDS);
     }
 }
 
@@ -291,6 +331,8 @@ fn member(
         node_id,
         http_uri,
         grpc_uri,
+        incarnation: uuid::Uuid::new_v4().simple().to_string(),
+        coordinates: config.coordinator,
         works: config.worker,
         threads: config.threads,
         leaving: false,

@@ -188,7 +188,8 @@ impl WorkerChannel for Channel {
         let partitions = self
             .inner
             .execute_task(headers, request, metrics, context)
-            .await?;
+            .await
+            .map_err(|error| blame(&worker, error))?;
         Ok(partitions
             .into_iter()
             .map(|pages| {

@@ -143,10 +143,16 @@ impl Planner<'_> {
         }
         let path = RelationPlanner(self.context).table_path(parts)?;
         let table = self.tables.get(&path).cloned();
-        self.scan(table.ok_or_else(|| Error::internal(format!("{path} was not looked up")))?)
+        let table = table.ok_or_else(|| Error::internal(format!("{path} was not looked up")))?;
+        match table.view()? {
+            Some(view) => self.view(path, &view),
+            None => self.scan(table),
+        }
     }
 
-    pub fn scan(&mut self, ResolvedTable { catalog, table }: ResolvedTable) -> Result<Relation> {
+    pub fn scan(&mut self, source: ResolvedTable) -> Result<Relation> {
+        refuse_clauses(&[(source.view()?.is_some(), "This statement on a view")])?;
+        let ResolvedTable { catalog, table } = source;
         let reference = TableReference::bare(table.name.table.as_str());
         let qualifier = [&catalog.name, &table.name.schema, &table.name.table]
             .map(String::clone)

@@ -31,6 +31,7 @@ mod summary;
 mod tables;
 mod unnest;
 mod values;
+mod views;
 mod wildcard;
 mod window;
 
@@ -44,6 +45,7 @@ pub(crate) use parameters::Binding;
 pub(crate) use plumbing::plumbing_functions;
 pub(crate) use scope::{Field, Relation};
 pub(crate) use tables::{RelationPlanner, ResolvedTable, TablePath, schema_not_found};
+pub(crate) use views::recursive;
 
 use crate::analysis::{Context, QueryPlan};
 use crate::limits::{self, Budget};
@@ -54,6 +56,8 @@ pub(crate) struct Planner<'a> {
     context: Context<'a>,
     positions: &'a Positions,
     tables: tables::Tables,
+    /// The views whose queries are being planned, outermost first.
+    open_views: Vec<TablePath>,
     parameters: parameters::Parameters,
     /// How often each stem has been used for a symbol, and every symbol made.
     symbols: HashMap<String, usize>,
@@ -69,6 +73,7 @@ impl<'a> Planner<'a> {
             context,
             positions,
             tables,
+            open_views: Vec::new(),
             parameters: parameters::Parameters::default(),
             symbols: HashMap::from([(decorrelate::MARK.to_owned(), 1)]),
             depth: 0,

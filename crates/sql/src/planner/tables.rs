@@ -7,8 +7,11 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, TableFactor, Visit, Visitor};
 use futures::future::try_join_all;
-use tributary_spi::{Catalog, Error, ErrorCode, Location, PATH_CATALOG, Result, Table, TableName};
+use tributary_spi::{
+    Catalog, Error, ErrorCode, Location, PATH_CATALOG, Result, Table, TableName, View,
+};
 
+use super::views::{Definition, blame};
 use crate::analysis::Context;
 use crate::limits;
 use crate::syntax::{fold, fold_name, location};
@@ -35,6 +38,12 @@ impl fmt::Display for TablePath {
 pub(crate) struct ResolvedTable {
     pub catalog: Catalog,
     pub table: Arc<Table>,
+}
+
+impl ResolvedTable {
+    pub fn view(&self) -> Result<Option<View>> {
+        self.catalog.connector.view_of(&self.table)
+    }
 }
 
 pub(crate) type Tables = HashMap<TablePath, ResolvedTable>;
@@ -172,10 +181,29 @@ impl RelationPlanner<'_> {
         ))
     }
 
-    /// Looks up every table that a query reads.
+    /// Looks up every table that a query reads, also through views.
     pub async fn tables_of(self, query: &Query) -> Result<Tables> {
-        let references = self.references(query)?;
         let mut tables = Tables::new();
+        let mut views = self.look_up(self.references(query)?, &mut tables).await?;
+        while let Some((path, view)) = views.pop() {
+            let below = async {
+                let references = self.references_of(&view)?;
+                self.look_up(references, &mut tables).await
+            };
+            views.extend(below.await.map_err(|error| blame(&path, error))?);
+            limits::RELATIONS.check(tables.len())?;
+        }
+        Ok(tables)
+    }
+
+    /// Adds those that `tables` lacks, and returns the views among them.
+    async fn look_up(
+        self,
+        mut references: Vec<(TablePath, Option<Location>)>,
+        tables: &mut Tables,
+    ) -> Result<Vec<(TablePath, View)>> {
+        references.retain(|(path, _)| !tables.contains_key(path));
+        let mut views = Vec::new();
         for references in references.chunks(CONCURRENT_LOOKUPS) {
             let mut lookups = Vec::new();
             for (path, at) in references {
@@ -184,9 +212,18 @@ impl RelationPlanner<'_> {
                     Ok::<_, Error>((path.clone(), table))
                 });
             }
-            tables.extend(try_join_all(lookups).await?);
+            for (path, table) in try_join_all(lookups).await? {
+                views.extend(table.view()?.map(|view| (path.clone(), view)));
+                tables.insert(path, table);
+            }
         }
-        Ok(tables)
+        Ok(views)
+    }
+
+    fn references_of(self, view: &View) -> Result<Vec<(TablePath, Option<Location>)>> {
+        let definition = Definition::new(view, self.0.session)?;
+        let session = &definition.session;
+        RelationPlanner(Context { session, ..self.0 }).references(definition.query()?)
     }
 
     fn references(self, query: &Query) -> Result<Vec<(TablePath, Option<Location>)>> {

@@ -35,7 +35,7 @@ impl Analyzer<'_> {
         Ok(Analysis::KillQuery { query_id, message })
     }
 
-    fn text_argument(self, expr: &Expr) -> Result<Option<String>> {
+    pub(super) fn text_argument(self, expr: &Expr) -> Result<Option<String>> {
         let Parameter { value, ty } = self.evaluate(expr)?;
         if !matches!(ty, SqlType::Varchar(_) | SqlType::Unknown) {
             let error = Error::new(

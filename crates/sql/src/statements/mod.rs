@@ -1,6 +1,7 @@
 //! Resolves what each kind of statement names, and says what is to be done.
 
 mod call;
+mod catalogs;
 mod constant;
 mod describe;
 mod prepared;
@@ -9,6 +10,7 @@ mod show;
 mod show_create;
 mod statistics;
 mod transaction;
+mod views;
 mod write;
 
 use std::collections::HashMap;
@@ -158,6 +160,13 @@ impl<'a> Analyzer<'a> {
             Kind::SetTimeZone(zone) => self.set_time_zone(zone.as_deref()),
             Kind::SetSession { name, value } => self.set_session(name, value),
             Kind::ResetSession(name) => self.reset_session(name),
+            Kind::CreateCatalog {
+                name,
+                if_not_exists,
+                connector,
+                properties,
+            } => self.create_catalog(name, *if_not_exists, connector, properties),
+            Kind::DropCatalog { name, if_exists } => Ok(catalogs::drop_catalog(name, *if_exists)),
             Kind::CreateSchema {
                 name,
                 if_not_exists,
@@ -168,7 +177,9 @@ impl<'a> Analyzer<'a> {
                 if_not_exists,
                 contents,
             } => self.create_table(name, *if_not_exists, contents).await,
-            Kind::DropTable { name, if_exists } => self.drop_table(name, *if_exists).await,
+            Kind::DropTable { name, if_exists } => self.drop(name, *if_exists, false).await,
+            Kind::CreateView(definition) => self.create_view(definition).await,
+            Kind::DropView { name, if_exists } => self.drop(name, *if_exists, true).await,
             Kind::Insert {
                 name,
                 columns,
@@ -240,18 +251,25 @@ impl<'a> Analyzer<'a> {
         }
     }
 
-    async fn drop_table(self, name: &[Ident], if_exists: bool) -> Result<Analysis> {
+    async fn drop(self, name: &[Ident], if_exists: bool, view: bool) -> Result<Analysis> {
         let path = self.names.table_path(name)?;
         let table = match (if_exists, self.context.catalogs.get(&path.catalog)) {
             (false, _) => Some(self.names.table(&path).await?),
             (true, Some(_)) => self.names.find_table(&path).await?,
             (true, None) => None,
         };
-        Ok(match table {
-            Some(ResolvedTable { catalog, table }) => Analysis::DropTable { catalog, table },
-            None => Analysis::Skipped {
-                update_type: "DROP TABLE",
-            },
-        })
+        let Some(found) = table else {
+            let update_type = if view { "DROP VIEW" } else { "DROP TABLE" };
+            return Ok(Analysis::Skipped { update_type });
+        };
+        let is_view = found.view()?.is_some();
+        let ResolvedTable { catalog, table } = found;
+        let message = match (view, is_view) {
+            (true, true) => return Ok(Analysis::DropView { catalog, table }),
+            (false, false) => return Ok(Analysis::DropTable { catalog, table }),
+            (true, false) => format!("'{path}' is a table. Did you mean DROP TABLE?"),
+            (false, true) => format!("'{path}' is a view. Did you mean DROP VIEW?"),
+        };
+        Err(Error::new(ErrorCode::GenericUserError, message))
     }
 }

@@ -13,6 +13,7 @@ impl Analyzer<'_> {
     pub(super) async fn show_create(self, object: Object, name: &[Ident]) -> Result<Analysis> {
         let (label, definition) = match object {
             Object::Schema => ("Create Schema", self.schema_definition(name).await?),
+            Object::View => ("Create View", self.table_definition(object, name).await?),
             _ => ("Create Table", self.table_definition(object, name).await?),
         };
         self.listing(
@@ -34,7 +35,7 @@ impl Analyzer<'_> {
         Ok(format!("CREATE SCHEMA {}", dotted(&[&catalog, &schema])))
     }
 
-    /// No catalog has views, so asking for one always fails.
+    /// No catalog has materialized views, so asking for one always fails.
     async fn table_definition(self, object: Object, name: &[Ident]) -> Result<String> {
         let path = self.names.table_path(name)?;
         let found = match self.context.catalogs.get(&path.catalog) {
@@ -52,16 +53,26 @@ impl Analyzer<'_> {
                 format!("{noun} '{path}' does not exist"),
             )
         })?;
-        if object != Object::Table {
-            let noun = noun.to_lowercase();
-            return Err(Error::not_supported(format!(
-                "Relation '{path}' is a table, not a {noun}"
-            )));
+        let name = dotted(&[&path.catalog, &path.name.schema, &path.name.table]);
+        match (object, found.view()?) {
+            (Object::Table, None) => {}
+            (Object::View, Some(view)) => {
+                let comment = view
+                    .comment
+                    .as_deref()
+                    .map(comment_clause)
+                    .unwrap_or_default();
+                return Ok(format!("CREATE VIEW {name}{comment} AS\n{}", view.sql));
+            }
+            (_, view) => {
+                let (kind, noun) = (view.map_or("table", |_| "view"), noun.to_lowercase());
+                let message = format!("Relation '{path}' is a {kind}, not a {noun}");
+                return Err(Error::not_supported(message));
+            }
         }
         let columns = found.table.columns.iter().filter(|column| !column.hidden);
         Ok(format!(
-            "CREATE TABLE {} (\n   {}\n)",
-            dotted(&[&path.catalog, &path.name.schema, &path.name.table]),
+            "CREATE TABLE {name} (\n   {}\n)",
             columns.map(column_definition).join(",\n   ")
         ))
     }
@@ -80,10 +91,12 @@ fn column_definition(column: &Column) -> String {
     if !column.nullable {
         text.push_str(" NOT NULL");
     }
-    if let Some(comment) = &column.comment {
-        text.push_str(&format!(" COMMENT '{}'", comment.replace('\'', "''")));
-    }
+    text.extend(column.comment.as_deref().map(comment_clause));
     text
+}
+
+fn comment_clause(comment: &str) -> String {
+    format!(" COMMENT '{}'", comment.replace('\'', "''"))
 }
 
 fn type_definition(ty: &SqlType) -> String {

@@ -41,9 +41,8 @@ impl Analyzer<'_> {
             (Some(_), Some(catalog)) => Err(Error::new(
                 ErrorCode::AutocommitWriteConflict,
                 format!(
-                    "Catalog only supports writes using autocommit: {}. \
-                     This write could not be rolled back, so run it outside a transaction",
-                    catalog.name
+                    "Catalog only supports writes using autocommit: {catalog}. \
+                     This write could not be rolled back, so run it outside a transaction"
                 ),
             )),
             _ => Ok(()),

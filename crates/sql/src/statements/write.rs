@@ -37,7 +37,7 @@ impl Analyzer<'_> {
             .require_schema(&catalog, &path.name.schema)
             .await
             .map_err(plain_not_found)?;
-        let (columns, rows) = match contents {
+        let (columns, rows): (Vec<_>, _) = match contents {
             TableContents::Columns(definitions) => {
                 (definitions.iter().map(defined_column).try_collect()?, None)
             }
@@ -54,16 +54,7 @@ impl Analyzer<'_> {
                 )
             }
         };
-        limits::SELECT_COLUMNS.check(columns.len())?;
-        if let Some(name) = columns
-            .iter()
-            .map(|column: &Column| &column.name)
-            .duplicates()
-            .next()
-        {
-            let message = format!("Column name '{name}' specified more than once");
-            return Err(Error::new(ErrorCode::DuplicateColumnName, message));
-        }
+        require_distinct_names(&columns)?;
         Ok(Analysis::Write {
             catalog,
             target: WriteTarget::NewTable {
@@ -162,7 +153,21 @@ fn defined_column(ColumnDefinition { name, ty, comment }: &ColumnDefinition) -> 
     })
 }
 
-fn query_columns(fields: &[Field], aliases: Option<&[Ident]>) -> Result<Vec<Column>> {
+pub(super) fn require_distinct_names(columns: &[Column]) -> Result<()> {
+    limits::SELECT_COLUMNS.check(columns.len())?;
+    if let Some(name) = columns
+        .iter()
+        .map(|column| &column.name)
+        .duplicates()
+        .next()
+    {
+        let message = format!("Column name '{name}' specified more than once");
+        return Err(Error::new(ErrorCode::DuplicateColumnName, message));
+    }
+    Ok(())
+}
+
+pub(super) fn query_columns(fields: &[Field], aliases: Option<&[Ident]>) -> Result<Vec<Column>> {
     let names: Vec<_> = match aliases {
         Some(aliases) if aliases.len() != fields.len() => {
             let (given, needed) = (aliases.len(), fields.len());

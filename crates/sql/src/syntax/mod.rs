@@ -10,6 +10,7 @@ mod keywords;
 mod placeholders;
 mod positions;
 mod primary;
+mod purpose;
 mod size;
 mod statements;
 mod subqueries;
@@ -22,6 +23,7 @@ use tributary_spi::{Error, ErrorCode, Location, Result, Transaction};
 
 pub(crate) use placeholders::parameter_index;
 pub(crate) use positions::{Positions, location, query_start};
+pub use purpose::{QueryType, without_secrets};
 pub(crate) use types::resolve_type;
 
 use crate::limits;
@@ -34,6 +36,7 @@ pub struct Statement {
     pub(crate) positions: Positions,
     text: String,
     placeholders: usize,
+    has_table_keyword: bool,
 }
 
 impl Statement {
@@ -107,6 +110,21 @@ pub(crate) enum Kind {
         value: Box<Expr>,
     },
     ResetSession(Name),
+    CreateCatalog {
+        name: Ident,
+        if_not_exists: bool,
+        connector: Ident,
+        properties: Vec<(Ident, Expr)>,
+    },
+    DropCatalog {
+        name: Ident,
+        if_exists: bool,
+    },
+    CreateView(ViewDefinition),
+    DropView {
+        name: Name,
+        if_exists: bool,
+    },
     CreateSchema {
         name: Name,
         if_not_exists: bool,
@@ -189,6 +207,16 @@ pub(crate) enum TableContents {
 }
 
 #[derive(Debug, Clone)]
+pub(crate) struct ViewDefinition {
+    pub name: Name,
+    pub replace: bool,
+    pub comment: Option<String>,
+    /// Where the query begins.
+    pub start: Option<Location>,
+    pub query: Box<Query>,
+}
+
+#[derive(Debug, Clone)]
 pub(crate) struct ColumnDefinition {
     pub name: Ident,
     pub ty: DataType,
@@ -228,6 +256,7 @@ fn read(sql: &str, allows_numbered: bool) -> Result<Statement> {
         positions: dialect.into_positions(),
         text: sql.to_owned(),
         placeholders,
+        has_table_keyword: tokens.iter().any(purpose::may_precede_table),
     })
 }
 

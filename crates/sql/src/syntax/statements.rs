@@ -1,10 +1,12 @@
 //! The grammar of statements. Whatever follows the clauses read here is a syntax error, so no
 //! clause can be dropped.
 
+mod catalogs;
 mod session;
 mod statistics;
+mod views;
 
-use datafusion::sql::sqlparser::ast::{Ident, Query};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -22,8 +24,8 @@ use super::{
 #[rustfmt::skip]
 const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("alter", &["table", "schema", "view", "materialized view"]),
-    ("create", &["or replace", "view", "materialized view", "catalog", "role", "function"]),
-    ("drop", &["view", "materialized view", "catalog", "role", "function"]),
+    ("create", &["or replace", "materialized view", "role", "function"]),
+    ("drop", &["materialized view", "role", "function"]),
     ("set", &["role", "path", "session authorization"]),
     ("reset", &["session authorization"]),
     ("show", &["create function", "grants", "roles", "role grants", "current roles"]),
@@ -87,6 +89,19 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
+    fn properties(&mut self) -> Parsed<Vec<(Ident, Expr)>> {
+        if !self.words("with") {
+            return Ok(Vec::new());
+        }
+        parenthesized(self.parser, |parser| {
+            parser.parse_comma_separated(|parser| {
+                let property = identifier(parser)?;
+                parser.expect_token(&Token::Eq)?;
+                Ok((property, parser.parse_expr()?))
+            })
+        })
+    }
+
     /// No catalog has any, so the first of them is unknown.
     fn refuse_properties(&mut self, owner: &str, code: ErrorCode) -> Read<()> {
         if !self.words("with") {
@@ -148,6 +163,9 @@ impl Reader<'_, '_> {
         if self.at_query() {
             return Ok(Kind::Query(self.query()?));
         }
+        if self.words("create or replace view") {
+            return self.create_view(true);
+        }
         self.refuse_other_statements()?;
         Ok(if let Some(kind) = self.session_statement()? {
             kind
@@ -168,6 +186,14 @@ impl Reader<'_, '_> {
             }
         } else if self.words("analyze") {
             self.analyze()?
+        } else if self.words("create catalog") {
+            self.create_catalog()?
+        } else if self.words("drop catalog") {
+            self.drop_catalog()?
+        } else if self.words("create view") {
+            self.create_view(false)?
+        } else if self.words("drop view") {
+            self.drop_view()?
         } else if self.words("create") {
             self.create()?
         } else if self.words("drop") {
@@ -307,7 +333,7 @@ impl Reader<'_, '_> {
         if is_schema || self.words("table") {
             return Ok(is_schema);
         }
-        expected(self.parser, "SCHEMA or TABLE")
+        expected(self.parser, "CATALOG, SCHEMA, TABLE or VIEW")
     }
 
     fn table_contents(&mut self) -> Read<TableContents> {

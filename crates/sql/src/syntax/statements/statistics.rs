@@ -5,21 +5,11 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::Reader;
 use crate::syntax::Kind;
 use crate::syntax::dialect::Parsed;
-use crate::syntax::primary::{identifier, parenthesized};
 
 impl Reader<'_, '_> {
     pub(super) fn analyze(&mut self) -> Parsed<Kind> {
         let name = self.name()?;
-        let mut properties = Vec::new();
-        if self.words("with") {
-            properties = parenthesized(self.parser, |parser| {
-                parser.parse_comma_separated(|parser| {
-                    let property = identifier(parser)?;
-                    parser.expect_token(&Token::Eq)?;
-                    Ok((property, parser.parse_expr()?))
-                })
-            })?;
-        }
+        let properties = self.properties()?;
         Ok(Kind::Analyze { name, properties })
     }
 

@@ -1,0 +1,41 @@
+//! A mart's schemas and views as the store holds them.
+
+use serde::{Deserialize, Serialize};
+use tributary_spi::View;
+use tributary_state::Record;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredSchema {
+    pub catalog: String,
+    pub schema: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredView {
+    pub catalog: String,
+    pub schema: String,
+    pub name: String,
+    pub view: View,
+}
+
+/// Each name in quotes and with a dot after it, so that a key begins those of what it holds.
+pub(crate) fn key(names: &[&str]) -> String {
+    let quoted = |name: &&str| format!("\"{}\".", name.replace('"', "\"\""));
+    names.iter().map(quoted).collect()
+}
+
+impl Record for StoredSchema {
+    const KIND: &'static str = "mart-schema";
+
+    fn key(&self) -> String {
+        key(&[&self.catalog, &self.schema])
+    }
+}
+
+impl Record for StoredView {
+    const KIND: &'static str = "view";
+
+    fn key(&self) -> String {
+        key(&[&self.catalog, &self.schema, &self.name])
+    }
+}

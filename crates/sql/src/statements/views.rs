@@ -1,0 +1,53 @@
+//! `CREATE VIEW`.
+
+use tributary_spi::{Error, ErrorCode, Result, View};
+
+use super::write::{query_columns, require_distinct_names};
+use super::{Analyzer, plain_not_found};
+use crate::analysis::Analysis;
+use crate::planner::recursive;
+use crate::syntax::ViewDefinition;
+
+impl Analyzer<'_> {
+    pub(super) async fn create_view(self, written: &ViewDefinition) -> Result<Analysis> {
+        if self.statement.parameter_count() > 0 {
+            return Err(Error::not_supported("A view cannot have parameters"));
+        }
+        let path = self.names.table_path(&written.name)?;
+        if let Some(existing) = self.names.find_table(&path).await?
+            && !(written.replace && existing.view()?.is_some())
+        {
+            let message = format!("Table or view '{path}' already exists");
+            return Err(Error::new(ErrorCode::TableAlreadyExists, message));
+        }
+        let catalog = self.names.catalog(&path.catalog)?;
+        let schema = self.names.require_schema(&catalog, &path.name.schema);
+        schema.await.map_err(plain_not_found)?;
+
+        let tables = self.names.tables_of(&written.query).await?;
+        if tables.contains_key(&path) {
+            return Err(recursive(&path));
+        }
+        let relation = self.planner(tables).plan(&written.query)?;
+        let mut columns = query_columns(&relation.fields, None)?;
+        require_distinct_names(&columns)?;
+        for column in &mut columns {
+            column.ty = column.ty.without_zones();
+        }
+        let sql = written.start.and_then(|at| self.statement.text_from(at));
+        let sql = sql.ok_or_else(|| Error::internal("The view's query has no position"))?;
+        let view = View {
+            sql: sql.trim_end_matches(';').trim_end().to_owned(),
+            catalog: self.context.session.catalog.clone(),
+            schema: self.context.session.schema.clone(),
+            columns,
+            comment: written.comment.clone(),
+        };
+        Ok(Analysis::CreateView {
+            catalog,
+            name: path.name,
+            view,
+            replace: written.replace,
+        })
+    }
+}

@@ -172,7 +172,7 @@ impl Coordinator {
 }
 
 pub(crate) async fn keep_saving_query_states(coordinator: Weak<Coordinator>) {
-    let mut saved = Vec::new();
+    let mut saved: Vec<(String, QueryState)> = Vec::new();
     loop {
         tokio::time::sleep(SAVE_INTERVAL).await;
         let Some(coordinator) = coordinator.upgrade() else {
@@ -184,6 +184,10 @@ pub(crate) async fn keep_saving_query_states(coordinator: Weak<Coordinator>) {
         // Those that still run come last, and so are kept first.
         let queries = coordinator.all_queries();
         let latest = queries.iter().rev().take(QUERIES_SAVED);
+        let as_saved = saved.iter().map(|(id, state)| (id.as_str(), *state));
+        if as_saved.eq(latest.clone().map(|query| (query.id(), query.state()))) {
+            continue;
+        }
         let queries: Vec<_> = latest
             .map(|query| Summary::of(query, coordinator.node_id()).shortened())
             .collect();
@@ -193,7 +197,7 @@ pub(crate) async fn keep_saving_query_states(coordinator: Weak<Coordinator>) {
             saved: Utc::now().timestamp_millis(),
             queries,
         };
-        if states != saved && coordinator.store.put(&record).await.is_ok() {
+        if coordinator.store.put(&record).await.is_ok() {
             saved = states;
         }
     }

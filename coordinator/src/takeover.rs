@@ -6,6 +6,7 @@
 //! A write commits only after it has made sure that no other coordinator will: it seals the one
 //! copy, or failing that, claims the query's id in the state store.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
@@ -222,18 +223,21 @@ impl Coordinator {
         if let Some(taken) = self.taken_over((query_id, slug), &handover) {
             return Ok(taken);
         }
-        let is_it = |kept: &&Kept| kept.copy.slug == slug && kept.copy.owner == handover.owner;
-        if copies
-            .get(query_id)
-            .filter(is_it)
-            .is_some_and(|it| it.sealed)
-        {
+        let lost = owner_lost(&handover.owner);
+        let Entry::Occupied(held) = copies.entry(query_id.to_owned()) else {
+            return Err(lost);
+        };
+        let Kept { copy, sealed, .. } = held.get();
+        if copy.slug != slug || copy.owner != handover.owner {
+            return Err(lost);
+        }
+        if *sealed {
             return Err(may_have_committed());
         }
-        let is_held = copies.get(query_id).filter(is_it).is_some();
-        let runs_here = self.query(query_id).is_some_and(|it| !it.state().is_done());
-        let kept = (is_held && !runs_here).then(|| copies.remove(query_id));
-        let Kept { copy, .. } = kept.flatten().ok_or_else(|| owner_lost(&handover.owner))?;
+        if self.query(query_id).is_some_and(|it| !it.state().is_done()) {
+            return Err(lost);
+        }
+        let Kept { copy, .. } = held.remove();
         tracing::warn!(
             query = query_id,
             from = handover.owner,
@@ -243,7 +247,6 @@ impl Coordinator {
             parameters: None,
             prepared_statements: copy.prepared_statements,
         };
-        let lost = owner_lost(&handover.owner);
         let mut query = Query::new(copy.sql, inputs, copy.session, Arc::downgrade(self));
         query.slug = copy.slug;
         query.cover.handover = Some(handover);

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from bench.cluster import write_etc
+from group_sql import UNREAD
 from raw_http import Http
 
-UNREAD = "SELECT a.id, b.note FROM shop.s.sales a, shop.s.sales b"
 BUSY = (
     "SELECT count(*) FROM shop.s.sales a JOIN shop.s.sales b ON a.id % 2 = b.id % 2 AND a.id < -b.k"
 )

@@ -10,16 +10,9 @@ from trino.transaction import IsolationLevel
 
 from bench import services
 from bench.cluster import COORDINATOR, Cluster, write_etc
+from group_sql import create_catalog
 
 USER = {"X-Presto-User": "test"}
-
-
-def create(name, properties):
-    rest = {key: value for key, value in properties.items() if key != "connector.name"}
-    listed = ", ".join(f"\"{key}\" = '{value}'" for key, value in rest.items())
-    return f"CREATE CATALOG {name} USING {properties['connector.name']}" + (
-        f" WITH ({listed})" if rest else ""
-    )
 
 
 def rest(server, method, name=None, information=None, headers=USER, **files):
@@ -40,7 +33,7 @@ def test_a_catalog_takes_effect_on_every_node_and_outlives_them_all(start_group,
     group = start_group(workers=2)
     count = "SELECT count(*) FROM again.s.sales"
     spread = {"session_properties": {"force_distributed": "true"}}
-    group.query("c1", create("again", shop.catalogs["shop"]))
+    group.query("c1", create_catalog("again", shop.catalogs["shop"]))
     for name in group.coordinators:
         assert group.query(name, count, **spread) == [(400_000,)]
 
@@ -61,7 +54,7 @@ def test_other_catalogs_and_running_queries_are_not_disturbed(start_cluster, sho
     cluster = start_cluster({}, workers=2)
     cluster.query("CREATE CATALOG notes USING memory")
     cluster.query("CREATE TABLE notes.default.t AS SELECT 7 AS n")
-    cluster.query(create("shop", shop.catalogs["shop"]))
+    cluster.query(create_catalog("shop", shop.catalogs["shop"]))
     caller = call(cluster.coordinator)
     running = caller.advance(caller.submit(shop.sql("rows"), force_distributed="true"))
     while not running.rows:
@@ -90,7 +83,10 @@ def test_what_cannot_be_done_is_refused_with_its_cause(start_cluster):
         ("CREATE CATALOG a USING tpch WITH (a = 1)", "must be a string"),
         ("CREATE CATALOG a USING tpch WITH (a = '1', a = '2')", "is set twice"),
         ('CREATE CATALOG "a/b" USING tpch', "letters, digits"),
-        (create("a", {"connector.name": "files", "files.root": "/" + "x" * 600_000}), "bytes"),
+        (
+            create_catalog("a", {"connector.name": "files", "files.root": "/" + "x" * 600_000}),
+            "bytes",
+        ),
         ("DROP CATALOG mines", "CATALOG_NOT_FOUND.*Did you mean 'mine'"),
         ("DROP CATALOG fixed", "properties file"),
         ("DROP CATALOG system", "built in"),
@@ -119,12 +115,12 @@ def test_a_password_is_shown_nowhere(start_cluster, monkeypatch):
     monkeypatch.setenv("OTHER_SECRET", "hunter2")
     cluster = start_cluster({}, workers=1)
     with_password = lambda text: {**services.POSTGRESQL_CATALOG, "connection-password": text}  # noqa: E731
-    cluster.query(create("good", with_password("${ENV:SHOP_PASSWORD}")))
+    cluster.query(create_catalog("good", with_password("${ENV:SHOP_PASSWORD}")))
     assert ("public",) in cluster.query("SHOW SCHEMAS FROM good")
 
-    cluster.query(create("bad", with_password("hunter2")))
+    cluster.query(create_catalog("bad", with_password("hunter2")))
     memory = {"connector.name": "memory", "memory.max-data-per-node": "${ENV:OTHER_SECRET}"}
-    for sql in ["SHOW SCHEMAS FROM bad", create("other", memory)]:
+    for sql in ["SHOW SCHEMAS FROM bad", create_catalog("other", memory)]:
         with pytest.raises(TrinoQueryError) as failure:
             cluster.query(sql)
         assert "hunter2" not in str(failure.value)

@@ -8,10 +8,8 @@ import pytest
 from trino.exceptions import TrinoQueryError
 
 from bench import client, rows
+from group_sql import UNREAD
 from raw_http import Http
-
-# Its client reads nothing, so it runs until it is stopped.
-UNREAD = "SELECT a.id, b.note FROM shop.s.sales a, shop.s.sales b"
 
 
 def operate(binary, group, *words, via="c1"):

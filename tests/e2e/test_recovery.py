@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import pytest
 
 from bench import client, home, services
+from group_sql import UNREAD, create_catalog
 from raw_http import Http
 
 SPREAD = {"force_distributed": "true"}
 ONE_AT_A_TIME = {"query.max-concurrent-queries": 1}
-UNREAD = "SELECT a.id, b.note FROM shop.s.sales a, shop.s.sales b"
 ROWS = 400_000
 
 
@@ -40,10 +40,7 @@ def gate(postgresql):
 
 
 def add_postgresql(group):
-    properties = dict(services.POSTGRESQL_CATALOG)
-    del properties["connector.name"]
-    listed = ", ".join(f"\"{key}\" = '{value}'" for key, value in properties.items())
-    group.query("c1", f"CREATE CATALOG pg USING postgresql WITH ({listed})")
+    group.query("c1", create_catalog("pg", services.POSTGRESQL_CATALOG))
 
 
 def advance_until(caller, statement, condition):

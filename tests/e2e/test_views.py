@@ -130,7 +130,8 @@ def test_the_stored_form_of_a_view_is_that_of_format_1(node):
     node.query("CREATE VIEW mart.s.v AS SELECT ARRAY['a'] AS n")
     node.stop()
     snapshot = json.loads((node.coordinator.log.parent / "var/raft/snapshot.json").read_text())
-    [stored] = (text for kind, _, text in snapshot["body"]["records"] if kind == "view")
+    [(_, key, stored)] = (each for each in snapshot["body"]["records"] if each[0] == "view")
+    assert key == '"mart"."s"."v".'
     column = {"name": "n", "ty": {"Array": {"Varchar": 1}}, "nullable": True, "hidden": False}
     assert json.loads(stored) == {
         "catalog": "mart",

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tributary_spi::View;
-use tributary_state::Record;
+use tributary_state::{Record, key_of_names};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredSchema {
@@ -18,10 +18,9 @@ pub(crate) struct StoredView {
     pub view: View,
 }
 
-/// Each name in quotes and with a dot after it, so that a key begins those of what it holds.
+/// Ends in a dot, so that a key begins those of what it holds.
 pub(crate) fn key(names: &[&str]) -> String {
-    let quoted = |name: &&str| format!("\"{}\".", name.replace('"', "\"\""));
-    names.iter().map(quoted).collect()
+    key_of_names(names) + "."
 }
 
 impl Record for StoredSchema {

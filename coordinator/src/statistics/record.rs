@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tributary_spi::{ColumnEstimate, Estimate, Scan, TableName, Value, Version};
-use tributary_state::Record;
+use tributary_state::{Record, key_of_names};
 
 /// Where fewer values than this share a distinct one, new rows are taken to bring new ones.
 const MAX_REPEATS_OF_A_KEY: u64 = 10;
@@ -34,11 +34,8 @@ pub(crate) struct ColumnStatistics {
     pub bytes: Option<u64>,
 }
 
-/// Quoted, since each part may hold a dot.
 pub(super) fn key(catalog: &str, table: &TableName) -> String {
-    [catalog, table.schema.as_str(), table.table.as_str()]
-        .map(|part| format!("\"{}\"", part.replace('"', "\"\"")))
-        .join(".")
+    key_of_names(&[catalog, &table.schema, &table.table])
 }
 
 impl Record for TableStatistics {

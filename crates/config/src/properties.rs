@@ -88,13 +88,7 @@ impl Properties {
     }
 
     pub fn flag(&mut self, key: &str) -> Result<Option<bool>> {
-        self.text(key)
-            .map(|text| {
-                text.to_lowercase()
-                    .parse()
-                    .map_err(|_| self.invalid(key, format!("must be true or false, not '{text}'")))
-            })
-            .transpose()
+        self.choice(key, [("true", true), ("false", false)])
     }
 
     /// The meaning of the word that the key is set to, in any letter case.

@@ -168,7 +168,7 @@ impl Analysis {
     }
 
     /// The name of the catalog that running this would change.
-    pub fn changed_catalog(&self) -> Option<&str> {
+    pub(crate) fn changed_catalog(&self) -> Option<&str> {
         match self {
             Self::Write { catalog, .. }
             | Self::Analyze(Survey { catalog, .. })

@@ -20,6 +20,12 @@ pub trait Record: Serialize + DeserializeOwned {
     fn key(&self) -> String;
 }
 
+/// Joins names with dots, each in quotes since it may hold one. Stored keys are made so.
+pub fn key_of_names(names: &[&str]) -> String {
+    let quoted = |name: &&str| format!("\"{}\"", name.replace('"', "\"\""));
+    names.iter().map(quoted).collect::<Vec<_>>().join(".")
+}
+
 /// Clones share one state. Once begun, a write may end even if its future is dropped.
 #[derive(Clone)]
 pub struct Store {
@@ -161,7 +167,7 @@ fn decode<R: Record>(json: &str) -> Result<R> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use std::fs;
 
     use serde::Deserialize;
@@ -185,7 +191,7 @@ mod tests {
     }
 
     #[derive(Serialize, Deserialize)]
-    struct Tag(String);
+    pub(crate) struct Tag(pub String);
 
     impl Record for Tag {
         const KIND: &'static str = "tag";
@@ -228,6 +234,11 @@ mod tests {
         store.remove::<Tag>("a").await.unwrap();
         assert!(store.get::<Tag>("a").unwrap().is_none());
         assert_eq!(text(&store, "a").as_deref(), Some("one"));
+    }
+
+    #[test]
+    fn a_key_quotes_each_name() {
+        assert_eq!(key_of_names(&["a.b", "c\"d"]), r#""a.b"."c""d""#);
     }
 
     #[tokio::test]

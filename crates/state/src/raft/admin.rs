@@ -8,7 +8,7 @@ use futures::future::join_all;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::joining::another_group;
+use super::joining::refuse_another_group;
 use super::membership::{CHANGE_TIMEOUT, Change};
 use super::network::{Call, Recipient, Request, status_at};
 use super::{Member, Status, Transport};
@@ -58,9 +58,7 @@ impl Admin {
     /// Returns the name of the coordinator at that HTTP address, once it votes.
     pub async fn add(&self, http: &Url, replacing: Option<String>) -> Result<String> {
         let newcomer = status_at(&*self.transport, http, STATUS_TIMEOUT).await?;
-        if newcomer.group.is_some() && newcomer.group != self.status.group {
-            return Err(another_group(&newcomer));
-        }
+        refuse_another_group(&newcomer, self.status.group)?;
         let name = newcomer.member.name.clone();
         let change = Change::Add {
             id: newcomer.id,

@@ -18,11 +18,7 @@ const SURVEY_TIMEOUT: Duration = Duration::from_secs(1);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Replica {
-    pub(super) async fn stay_joined(self: Arc<Self>, mut listed: Vec<Url>) {
-        // A lone entry may be the default, or a name of this node that it cannot resolve.
-        if listed.len() < 2 {
-            listed.clear();
-        }
+    pub(super) async fn stay_joined(self: Arc<Self>, listed: Vec<Url>) {
         // Until then openraft's metrics show no members, whatever the log holds.
         let _ = self.raft.is_initialized().await;
         let (mut last_problem, mut surveyed) = (None, None::<Instant>);
@@ -107,8 +103,8 @@ impl Replica {
                     found: peer.member.grpc_uri,
                 };
                 self.network.sightings.lock().insert(peer.id, sighting);
-            } else if peer.group.is_some() && peer.group != self.group() {
-                outcome = Err(another_group(&peer));
+            } else if let Err(refusal) = refuse_another_group(&peer, self.group()) {
+                outcome = Err(refusal);
             }
         }
         outcome
@@ -124,10 +120,13 @@ impl Replica {
     }
 }
 
-pub(super) fn another_group(peer: &Status) -> Error {
-    Error::Refused(format!(
+pub(super) fn refuse_another_group(peer: &Status, own: Option<u64>) -> Result<()> {
+    if peer.group.is_none() || peer.group == own {
+        return Ok(());
+    }
+    Err(Error::Refused(format!(
         "The coordinator '{}' is in another group. For it to join this one, stop it, move away the \
          folder 'raft' in its node.data-dir, and start it with all coordinators in discovery.uri",
         peer.member.name
-    ))
+    )))
 }

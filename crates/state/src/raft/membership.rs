@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::elections::is_majority;
-use super::joining::another_group;
+use super::joining::refuse_another_group;
 use super::network::Call;
 use super::{LOYALTY, Member, Replica, Status};
 use crate::{Error, Result};
@@ -84,9 +84,7 @@ impl Replica {
     ) -> Result<()> {
         let name = member.name.clone();
         let newcomer: Status = (self.network.ask((id, &member), Call::Status, LOYALTY)).await?;
-        if newcomer.group.is_some() && newcomer.group != own.group {
-            return Err(another_group(&newcomer));
-        }
+        refuse_another_group(&newcomer, own.group)?;
         let mut leaving = named(own, &name).unwrap_or_default();
         leaving.remove(&id);
         if !self.reachable(&leaving).await.is_empty() {

@@ -66,7 +66,6 @@ pub struct Status {
     pub has_leader: bool,
     pub(crate) last_log: Option<LogId<u64>>,
     pub applied: Option<u64>,
-    pub snapshot: Option<u64>,
     /// The last entry that compaction has removed from the log.
     pub purged: Option<u64>,
     pub members: BTreeMap<u64, Member>,

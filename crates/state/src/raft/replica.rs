@@ -85,8 +85,10 @@ impl Replica {
             log,
             tasks: Mutex::default(),
         });
+        // A lone entry may be the default, or a name of this node that it cannot resolve.
         let is_alone = setup.listed.len() < 2;
-        replica.spawn(Arc::clone(&replica).stay_joined(setup.listed));
+        let listed = if is_alone { Vec::new() } else { setup.listed };
+        replica.spawn(Arc::clone(&replica).stay_joined(listed));
         replica.spawn(Arc::clone(&replica).keep_a_leader());
         replica.spawn(Arc::clone(&replica).keep_snapshot_fresh());
         if let Some(mut inbox) = inbox {
@@ -125,7 +127,6 @@ impl Replica {
             has_leader: self.timers.lock().heard_within(LOYALTY),
             last_log: self.raft.data_metrics().borrow().last_log,
             applied: metrics.last_applied.map(|id| id.index),
-            snapshot: metrics.snapshot.map(|id| id.index),
             purged: metrics.purged.map(|id| id.index),
             members: members.map(|(id, member)| (*id, member.clone())).collect(),
             voters: membership.voter_ids().collect(),

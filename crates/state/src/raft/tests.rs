@@ -10,13 +10,13 @@ use async_trait::async_trait;
 use openraft::storage::RaftLogStorage;
 use openraft::testing::{StoreBuilder, Suite};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tempfile::{TempDir, tempdir};
 use url::Url;
 
 use super::log::Log;
 use super::machine::Machine;
 use super::{Admin, Member, Replica, Setup, StorageResult, Transport, Types};
+use crate::store::tests::Tag;
 use crate::{Error, Record, Result, Store};
 
 struct OnDisk;
@@ -49,17 +49,6 @@ async fn the_log_is_purged_only_as_far_as_the_saved_snapshot() {
         log.get_log_state().await.unwrap().last_purged_log_id,
         Some(last)
     );
-}
-
-#[derive(Serialize, Deserialize)]
-struct Tag(String);
-
-impl Record for Tag {
-    const KIND: &'static str = "tag";
-
-    fn key(&self) -> String {
-        self.0.clone()
-    }
 }
 
 fn tag(name: impl ToString) -> Tag {

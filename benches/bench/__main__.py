@@ -15,6 +15,7 @@ from bench import (
     filtering,
     growth,
     json_functions,
+    long_query,
     node,
     orders,
     queries,
@@ -67,6 +68,8 @@ def main() -> bool:
             return harness.run(tributary(), checker, args.faults, args.seed, args.failover_limit)
         case "soak":
             return soak.run(tributary(), args.clients, args.minutes)
+        case "long":
+            return long_query.run(tributary(), args.minutes)
         case "drain":
             if args.rows < 100:
                 parser.error("--rows must be at least 100")
@@ -202,6 +205,8 @@ def _parser() -> argparse.ArgumentParser:
     soaked = commands.add_parser("soak", parents=[built], help="many clients for a long time")
     soaked.add_argument("--clients", type=int, default=200, help="default: %(default)s")
     soaked.add_argument("--minutes", type=float, default=10, help="default: %(default)s")
+    slow = commands.add_parser("long", parents=[built], help="one join whose build side is slow")
+    slow.add_argument("--minutes", type=float, default=16, help="default: %(default)s")
 
     drained = commands.add_parser(
         "drain", parents=[built], help="fetch a large result over HTTP and Flight SQL"

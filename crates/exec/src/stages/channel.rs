@@ -43,6 +43,8 @@ pub struct TaskTicket {
     pub stage: u32,
     pub index: u32,
     pub(super) partitions: usize,
+    /// What datafusion-distributed calls the query.
+    pub(super) plan_id: u128,
 }
 
 impl TaskTicket {
@@ -81,6 +83,7 @@ impl Launch {
             stage: 0,
             index: 0,
             partitions,
+            plan_id: 0,
         };
         Self {
             ticket,
@@ -158,6 +161,7 @@ impl WorkerChannel for Channel {
         TaskTicket {
             stage: key.stage_id as u32,
             index: key.task_number as u32,
+            plan_id: key.query_id.as_u128(),
             ..launch.ticket.clone()
         }
         .write(&mut headers)?;

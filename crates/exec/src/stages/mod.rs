@@ -5,6 +5,7 @@ mod codec;
 mod guards;
 mod nesting;
 mod placement;
+mod plan_keeper;
 mod service;
 
 use std::sync::Arc;

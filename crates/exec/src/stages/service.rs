@@ -27,6 +27,7 @@ use tributary_spi::Error;
 use uuid::Uuid;
 
 use super::codec::OperatorCodec;
+use super::plan_keeper::{self, PlanKeeper};
 use super::{TaskTicket, connect};
 use crate::operators::{BorrowedExec, TaskRootExec};
 use crate::{Engine, Task, session_state, to_status};
@@ -48,10 +49,13 @@ pub fn task_service(
 + Send
 + Sync {
     let cpu = engine.cpu.clone();
+    let (keeper, keeping) = plan_keeper::new();
     let worker = Worker::from_session_builder(TaskSessions {
         engine: Arc::clone(&engine),
         host,
+        keeper,
     });
+    cpu.spawn(keeping.run(worker.clone()));
     cpu.spawn(sweep_ended_tasks(worker.clone(), engine));
     OnRuntime {
         inner: worker.into_worker_server(),
@@ -83,6 +87,7 @@ async fn sweep_ended_tasks(worker: Worker, engine: Arc<Engine>) {
 struct TaskSessions {
     engine: Arc<Engine>,
     host: Arc<dyn TaskHost>,
+    keeper: PlanKeeper,
 }
 
 #[async_trait]
@@ -90,6 +95,7 @@ impl WorkerSessionBuilder for TaskSessions {
     async fn build_session_state(&self, mut context: WorkerQueryContext) -> Result<SessionState> {
         let ticket = TaskTicket::read(&context.headers)?;
         let task = Arc::new(self.host.open_task(&ticket).await?);
+        self.keeper.keep(&ticket, task.query.closed.clone());
         let mut config = context
             .builder
             .config()

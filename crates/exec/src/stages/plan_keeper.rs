@@ -1,7 +1,7 @@
 //! Keeps datafusion-distributed from forgetting the plan of a task that waits long for its turn.
 //!
 //! The crate drops a plan that nobody has asked for in ten minutes, as is the case for a probe side
-//! behind so long a build. `benches/run long` fails without this.
+//! behind so long a build. `benches/run long` runs such a query.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-"""Hash joins past the memory limit: their answers, and what they leave on disk."""
+"""Joins and sorts past the memory limit: their answers, and what they leave on disk."""
 
 import signal
 import subprocess
@@ -128,6 +128,24 @@ def test_a_window_above_a_spilled_join_sees_whole_partitions(places, where):
             SELECT b.id, row_number() OVER (PARTITION BY a.key ORDER BY a.id, b.id) AS r
             FROM smaller a JOIN larger b ON a.key = b.key)"""
     check_spills(places[where], sql)
+
+
+@pytest.mark.parametrize(
+    ("rows", "where"),
+    rotated(
+        [
+            "larger WHERE id % 3 = 0",
+            "(SELECT key, min(id) AS id FROM larger WHERE id % 2 = 0 GROUP BY key)",
+            "(SELECT a.key, b.id FROM smaller a JOIN larger b ON a.key = b.key WHERE a.id % 2 = 0)",
+        ],
+        [NODE, PARTITIONED],
+    ),
+    ids=["filter", "aggregation", "join"],
+)
+def test_a_sort_spills_strings_that_lie_in_buffers_as_large_as_its_share(places, rows, where):
+    ranked = f"SELECT id, row_number() OVER (ORDER BY key NULLS LAST, id) AS r FROM {rows}"
+    sql = f"SELECT count(*), sum(r * id) FROM ({ranked})"
+    assert places[where].check(sql, query_max_memory_per_node="3MB")["spilledBytes"] > 0
 
 
 def test_a_join_that_fits_does_not_spill(place):

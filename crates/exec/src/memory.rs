@@ -102,6 +102,7 @@ struct Usage {
 }
 
 const SORT: &str = "ExternalSorter";
+const MERGE_OF_SORTS: &str = "SortPreservingMergeExec";
 /// A few large batches.
 const MAX_BYTES_TO_GO_ON: usize = 32 << 20;
 
@@ -175,7 +176,10 @@ impl QueryMemory {
             true if consumer.name().starts_with(SORT) => {
                 held / 2 <= additional.max(self.small_sort_bytes())
             }
-            true => held == 0,
+            // An aggregation that has just spilled still holds its empty table.
+            true => held <= self.small_sort_bytes(),
+            // The sorts below it give up their memory only as it takes their rows.
+            false if consumer.name().starts_with(MERGE_OF_SORTS) => true,
             false => wanted <= limit / 16,
         };
         let pinned = usage.total - usage.spillable - usage.merging;

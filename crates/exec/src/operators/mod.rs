@@ -1,6 +1,7 @@
 //! Our own operators.
 
 mod borrowed;
+mod compact;
 mod group_top;
 mod join;
 mod opaque;
@@ -19,6 +20,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use tributary_spi::Error;
 
 pub(crate) use borrowed::BorrowedExec;
+pub(crate) use compact::CompactExec;
 pub(crate) use group_top::GroupTopExec;
 pub(crate) use join::{JoinExec, column_sources, true_rows};
 pub(crate) use opaque::{Hidden, OpaqueExec};

@@ -18,6 +18,8 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
+use super::CompactExec;
+
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// A batch of this share of the usual size is not worth copying into a larger one.
@@ -61,7 +63,7 @@ pub(super) fn sorted(
 ) -> Result<SendableRecordBatchStream> {
     let only = Arc::new(Once(Arc::clone(&schema), Mutex::new(Some(batches))));
     let input = StreamingTableExec::try_new(schema, vec![only], None, [], false, None)?;
-    SortExec::new(ordering, Arc::new(input)).execute(0, context)
+    SortExec::new(ordering, CompactExec::above(Arc::new(input))).execute(0, context)
 }
 
 struct Once(SchemaRef, Mutex<Option<Batches>>);

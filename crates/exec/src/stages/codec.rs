@@ -17,14 +17,16 @@ use datafusion_proto::protobuf::PhysicalExprNode;
 use prost::Message;
 use tributary_proto::operator::Kind;
 use tributary_proto::{
-    GroupTopOperator, JoinOperator, OpaqueOperator, Operator, ScanOperator, SortKey, WriterOperator,
+    CompactOperator, GroupTopOperator, JoinOperator, OpaqueOperator, Operator, ScanOperator,
+    SortKey, WriterOperator,
 };
 use tributary_spi::{Error, Scan};
 
 use super::nesting;
 use crate::FilterUse;
 use crate::operators::{
-    BorrowedExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec, WriterExec, only_child,
+    BorrowedExec, CompactExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec, WriterExec,
+    only_child,
 };
 
 #[derive(Debug)]
@@ -99,6 +101,8 @@ impl PhysicalExtensionCodec for OperatorCodec {
             Kind::Opaque(OpaqueOperator {
                 hides_all: opaque.hides == Hidden::All,
             })
+        } else if node.is::<CompactExec>() {
+            Kind::Compact(CompactOperator {})
         } else {
             return Err(
                 Error::internal(format!("{} cannot be sent to a worker", node.name())).into(),
@@ -193,6 +197,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
                 };
                 OpaqueExec::above(only_child(inputs)?, hides)
             }
+            Some(Kind::Compact(_)) => CompactExec::above(only_child(inputs)?),
             None => {
                 return Err(
                     Error::internal("A plan has an operator that this node does not know").into(),

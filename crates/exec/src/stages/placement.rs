@@ -26,7 +26,7 @@ use uuid::Uuid;
 use super::codec::OperatorCodec;
 use super::{Launch, guards, top_stage};
 use crate::dynamic_filters::wire_joins;
-use crate::operators::{ScanExec, SharingExec, TaskRootExec, WriterExec};
+use crate::operators::{CompactExec, ScanExec, SharingExec, TaskRootExec, WriterExec};
 use crate::{QueryContext, WorkerSet};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -46,7 +46,8 @@ pub(crate) async fn place(
     query: &QueryContext,
     workers: &WorkerSet,
 ) -> Result<Staged> {
-    let filtering = query.settings.dynamic_filtering;
+    let finish =
+        |plan| CompactExec::below_sorts(wire_joins(plan, query.settings.dynamic_filtering)?);
     let forced = query.settings.force_distributed;
     let wanted_tasks = ScanExec::all_in(&plan)
         .into_iter()
@@ -58,7 +59,7 @@ pub(crate) async fn place(
         && (spreads || !workers.coordinator_works);
     let Some(coordinator) = workers.coordinator.clone().filter(|_| needs_workers) else {
         return Ok(Staged {
-            root: TaskRootExec::above(wire_joins(plan, filtering)?),
+            root: TaskRootExec::above(finish(plan)?),
             state,
             launch: None,
         });
@@ -101,7 +102,7 @@ pub(crate) async fn place(
     if !workers.coordinator_works {
         top = off_the_coordinator(top)?;
     }
-    let top = wire_joins(top, filtering)?;
+    let top = finish(top)?;
     let launch = Launch::new(coordinator, query, state.config().target_partitions());
     Ok(Staged {
         root: Arc::new(DistributedExec::new(TaskRootExec::above(top))),

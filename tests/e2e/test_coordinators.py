@@ -1,8 +1,10 @@
 """Several coordinators as one: any of them serves any request, and operators change the group."""
 
 import json
+import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from trino.exceptions import TrinoQueryError
@@ -215,3 +217,14 @@ def test_nodes_tell_their_health_and_figures_and_log_json(start_group):
     events = [json.loads(line) for line in group.nodes["c1"].log.read_text().splitlines()]
     [failed] = [event for event in events if event["message"] == "query failed"]
     assert (failed["user"], failed["error"]) == ("test", "DIVISION_BY_ZERO")
+
+
+def test_the_threads_that_answer_peers_go_before_those_of_clients_and_queries(start_group):
+    [node] = start_group(coordinators=1).nodes.values()
+    niceness = {}
+    for name in Path(f"/proc/{node.process.pid}/task").glob("*/comm"):
+        value = os.getpriority(os.PRIO_PROCESS, int(name.parent.name))
+        niceness.setdefault(name.read_text().strip(), []).append(value)
+    # The kernel keeps 15 characters of a name.
+    assert min(niceness["tributary-query"] + niceness["tributary-clien"]) >= 10
+    assert os.getpriority(os.PRIO_PROCESS, 0) in niceness["tributary-io"]

@@ -98,6 +98,10 @@ impl Peers {
         (self.0.lock().get(node_id)).is_none_or(|peer| peer.heard.elapsed() > SILENCE)
     }
 
+    pub fn answers(&self, node_id: &str) -> bool {
+        self.0.lock().get(node_id).is_some_and(|peer| peer.answers)
+    }
+
     pub fn note_deserted(&self, owner: &str, (query_id, slug): (&str, &str)) {
         self.update(owner, |peer| {
             if peer.deserted.len() < MAX_LIVE_QUERIES {
@@ -150,7 +154,7 @@ impl Coordinator {
                 heard: Instant::now(),
                 answers: false,
                 deserted: Vec::new(),
-                _exchanges: AbortOnDropHandle::new(tokio::spawn(exchanges)),
+                _exchanges: AbortOnDropHandle::new(self.engine.peers.io.spawn(exchanges)),
             };
             peers.insert(node_id, peer);
         }

@@ -200,7 +200,8 @@ pub async fn route(
     Ok(reply.map_or(Route::Lost, |it| Route::Answered(it.into_response())))
 }
 
-/// A page can be asked for twice, so a patient caller tries until the peer is lost.
+/// A page can be asked for twice. A patient caller tries until the peer is lost, and any other for
+/// as long as the peer answers other calls, since it is then only busy.
 async fn get(
     coordinator: &Coordinator,
     target: (&Member, Role),
@@ -209,7 +210,8 @@ async fn get(
 ) -> Option<Reply> {
     for _ in 0..MOST_TRIES {
         let reply = send(coordinator, target, request, Bytes::new()).await;
-        if reply.is_some() || !is_patient || coordinator.peers.is_lost(&target.0.node_id) {
+        let (peers, node_id) = (&coordinator.peers, &target.0.node_id);
+        if reply.is_some() || peers.is_lost(node_id) || !(is_patient || peers.answers(node_id)) {
             return reply;
         }
         sleep(CHECK_INTERVAL).await;

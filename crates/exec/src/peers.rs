@@ -33,7 +33,8 @@ const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
 pub struct Peers {
-    io: Handle,
+    /// The runtime on which nodes keep in touch.
+    pub io: Handle,
     token: HeaderValue,
     http: reqwest::Client,
     channels: Mutex<HashMap<(Url, Traffic), (Channel, Instant)>>,

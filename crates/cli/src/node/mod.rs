@@ -3,6 +3,7 @@
 mod connectors;
 mod health;
 mod in_process;
+mod runtimes;
 mod setup;
 
 use std::net::SocketAddr;
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use tokio::net::TcpListener;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -26,15 +27,16 @@ use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, PATH_CATALOG, Re
 use tributary_worker::{Discovery, Presence, Worker};
 use url::Url;
 
+use runtimes::Priority;
 pub use setup::Setup;
 
-/// Planning recurses as deep as the SQL nests. Only the pages that a thread touches cost memory.
-const QUERY_STACK: usize = 64 << 20;
 /// For each step of a stop, once nothing more is waited for.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub struct Node {
-    /// Connections, announcements and cancels. It stops before `cpu`: a task dropped while its
+    /// A coordinator's HTTP and PostgreSQL clients. However many wait here, its peers hear from it.
+    clients: Option<Runtime>,
+    /// Connections between nodes, and upkeep. It stops before `cpu`: a task dropped while its
     /// connection stays open would look to its consumer like one that ended.
     io: Runtime,
     cpu: Runtime,
@@ -77,7 +79,7 @@ impl Node {
                 PATH_CATALOG => Ok(tributary_files::path_connector()),
                 _ => connectors(definition),
             });
-        let (mut node, engine) = Self::start(&config)?;
+        let (mut node, engine) = Self::start(&config, Priority::Usual)?;
         let this_node = member(
             &config,
             config
@@ -102,10 +104,13 @@ impl Node {
     /// Returns once the ports are open. A worker joins its cluster in the background.
     pub fn serve(setup: Setup) -> Result<Self> {
         let config = setup.config.clone();
-        let (mut node, engine) = Self::start(&config)?;
+        let (mut node, engine) = Self::start(&config, Priority::Low)?;
+        if config.coordinator {
+            node.clients = Some(runtimes::for_clients(config.threads)?);
+        }
+        let clients = node.clients.as_ref().unwrap_or(&node.io).handle().clone();
         let (http, http_uri) =
-            node.io
-                .block_on(listen(&config, "http-server.http.port", config.http_port))?;
+            clients.block_on(listen(&config, "http-server.http.port", config.http_port))?;
         let (grpc, grpc_uri) = node
             .io
             .block_on(listen(&config, "grpc.port", config.grpc_port))?;
@@ -140,15 +145,14 @@ impl Node {
             .map(Discovery::Http)
             .collect();
         if config.coordinator {
-            let listen = |port| node.io.block_on(listen(&config, "postgres.port", port));
+            let listen = |port| clients.block_on(listen(&config, "postgres.port", port));
             let postgres = config.postgres_port.map(listen).transpose()?;
             let coordinator = node.coordinate(setup, this_node, Arc::clone(&engine))?;
             if let Some((listener, _)) = postgres {
                 if let Ok(address) = listener.local_addr() {
                     tracing::info!("serving PostgreSQL's protocol on {address}");
                 }
-                node.io
-                    .spawn(postgres::serve(Arc::clone(&coordinator), listener));
+                clients.spawn(postgres::serve(Arc::clone(&coordinator), listener));
             }
             services = services
                 .add_service(tributary_coordinator::peer_service(Arc::clone(
@@ -195,7 +199,7 @@ impl Node {
                 .serve_with_incoming(TcpIncoming::from(grpc).with_nodelay(Some(true))),
         );
         let serving = protocol::serve(http, node.router.clone(), node.serving_http.stop.clone());
-        node.serving_http.tasks.spawn_on(serving, node.io.handle());
+        node.serving_http.tasks.spawn_on(serving, &clients);
         tracing::info!(
             node = node_id,
             coordinator = config.coordinator,
@@ -206,19 +210,9 @@ impl Node {
         Ok(node)
     }
 
-    fn start(config: &NodeConfig) -> Result<(Self, Arc<Engine>)> {
-        let runtime = |name, threads, stack| {
-            Builder::new_multi_thread()
-                .thread_name(name)
-                .worker_threads(threads)
-                .thread_stack_size(stack)
-                .enable_all()
-                .build()
-        };
-        let io = runtime("tributary-io", config.threads.div_ceil(4), 8 << 20)
-            .map_err(Error::internal)?;
-        let cpu =
-            runtime("tributary-query", config.threads, QUERY_STACK).map_err(Error::internal)?;
+    fn start(config: &NodeConfig, priority: Priority) -> Result<(Self, Arc<Engine>)> {
+        let io = runtimes::for_peers(config.threads)?;
+        let cpu = runtimes::for_queries(config.threads, priority)?;
         let limits = Limits {
             threads: config.threads,
             node_memory: config.node_memory,
@@ -230,6 +224,7 @@ impl Node {
         let engine = Arc::new(Engine::new(limits, cpu.handle().clone(), peers)?);
         Ok((
             Self {
+                clients: None,
                 io,
                 cpu,
                 router: Router::new(),
@@ -316,8 +311,9 @@ impl Node {
             }
         });
         drop((self.router, self.coordinator));
-        self.io.shutdown_timeout(LAST_WORDS);
-        self.cpu.shutdown_timeout(LAST_WORDS);
+        for runtime in self.clients.into_iter().chain([self.io, self.cpu]) {
+            runtime.shutdown_timeout(LAST_WORDS);
+        }
     }
 }
 

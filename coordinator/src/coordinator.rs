@@ -113,6 +113,7 @@ impl Coordinator {
             id_suffix: id_suffix(),
             draining: AtomicBool::new(false),
         });
+        coordinator.follow_group();
         let this = Arc::downgrade(&coordinator);
         tokio::spawn(keep_up(Weak::clone(&this)));
         match store.replica().cloned() {

@@ -73,6 +73,8 @@ impl Replica {
             path: (setup.dir.unwrap_or_default()).join(crate::snapshot::RAFT_FOLDER),
             cause: cause.to_string(),
         })?;
+        // Until its first report, openraft names no members, as if this node were in no group.
+        let _ = raft.metrics().changed().await;
         let replica = Arc::new(Self {
             id: identity.id,
             member: setup.member,

@@ -335,6 +335,14 @@ async fn members_find_each_other_after_all_have_moved() {
 }
 
 #[tokio::test]
+async fn a_member_knows_its_peers_as_soon_as_it_has_restarted() {
+    let group = Group::of(&THREE).await;
+    group.stop("b").await;
+    group.start("b").await;
+    assert_eq!(group.replica("b").peers().len(), 2);
+}
+
+#[tokio::test]
 async fn members_are_added_removed_and_replaced() {
     let group = Group::of(&THREE).await;
     group.store("a").put(&tag("x")).await.unwrap();

@@ -1,6 +1,7 @@
 """Where generated files live: outside the checkout, and kept between runs."""
 
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -18,3 +19,9 @@ def fresh_run_folder(name: str) -> Path:
     """A folder for one run's config and logs, which stay there to be read afterwards."""
     RUN.mkdir(parents=True, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=RUN))
+
+
+def run_with_env(command: str) -> None:
+    """Runs a command that uses the functions of `benches/env.sh`."""
+    script = f'set -e; source "$0"; {command}'
+    subprocess.run(["bash", "-c", script, REPO / "benches" / "env.sh"], check=True)

@@ -1,7 +1,6 @@
 """Trino 434 from conda-forge, as one node on loopback."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,8 @@ from bench.process import HOST, Server, free_ports, write_properties
 
 _PREFIX = home.TOOLS / "trino"
 _DISTRIBUTION = _PREFIX / "opt" / "trino-server"
+JAVA = _PREFIX / "bin" / "java"
+PLUGINS = _DISTRIBUTION / "plugin"
 _METASTORE = home.HOME / "trino-metastore"
 
 _CATALOGS: Catalogs = {
@@ -34,18 +35,21 @@ _CATALOGS: Catalogs = {
 }
 
 
+def install() -> None:
+    home.run_with_env("install_tool trino trino-server=434")
+
+
 @contextmanager
-def running(port: int | None = None) -> Iterator[Server]:
+def running(port: int | None = None, more_catalogs: Catalogs | None = None) -> Iterator[Server]:
     """The heap is `TRIBUTARY_TRINO_HEAP_MB`, or 60% of the machine's memory."""
-    install = 'set -e; source "$0"; install_tool trino trino-server=434'
-    subprocess.run(["bash", "-c", install, home.REPO / "benches" / "env.sh"], check=True)
+    install()
     port = port or free_ports(1)[0]
     with tempfile.TemporaryDirectory(prefix="trino-", dir=home.HOME) as scratch:
         folder = Path(scratch)
         heap_mb = int(
             os.environ.get("TRIBUTARY_TRINO_HEAP_MB", psutil.virtual_memory().total * 0.6 / 2**20)
         )
-        _configure(folder, port, heap_mb)
+        _configure(folder, port, heap_mb, {**_CATALOGS, **(more_catalogs or {})})
         server = Server(_command(heap_mb), folder, port)
         try:
             server.wait_until(server.is_ready, "Trino was ready", timeout=600)
@@ -79,7 +83,7 @@ def register(server: Server, dataset: Dataset) -> None:
     done.touch()
 
 
-def _configure(folder: Path, port: int, heap_mb: int) -> None:
+def _configure(folder: Path, port: int, heap_mb: int, catalogs: Catalogs) -> None:
     config = {
         "coordinator": True,
         "http-server.http.port": port,
@@ -88,18 +92,17 @@ def _configure(folder: Path, port: int, heap_mb: int) -> None:
         "query.max-memory-per-node": f"{int(heap_mb * 0.65)}MB",
     }
     write_properties(folder / "etc" / "config.properties", config)
-    write_catalogs(folder / "etc", _CATALOGS)
+    write_catalogs(folder / "etc", catalogs)
     _METASTORE.mkdir(exist_ok=True)
     # Loading only the plugins in use keeps the start short.
     (folder / "plugin").mkdir()
-    for catalog in _CATALOGS.values():
-        plugin = str(catalog["connector.name"])
-        (folder / "plugin" / plugin).symlink_to(_DISTRIBUTION / "plugin" / plugin)
+    for plugin in {str(catalog["connector.name"]) for catalog in catalogs.values()}:
+        (folder / "plugin" / plugin).symlink_to(PLUGINS / plugin)
 
 
 def _command(heap_mb: int) -> list[str | Path]:
     return [
-        _PREFIX / "bin" / "java",
+        JAVA,
         f"-Xmx{heap_mb}m",
         # The collector and compiler settings that Trino's deployment guide gives.
         "-XX:+UseG1GC",

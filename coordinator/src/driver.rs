@@ -3,16 +3,18 @@
 mod analyze_table;
 mod attempts;
 mod change_catalog;
+mod session_properties;
 mod show_stats;
+mod write;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::human_readable_size;
 use futures::{StreamExt, TryStreamExt};
-use tributary_exec::{PROPERTIES, Plan, PlanRequest, Property, QueryContext, WrittenRows};
+use tributary_exec::{Plan, PlanRequest, PlannedWrite, QueryContext};
 use tributary_spi::{
-    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, WriteTarget,
+    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, WriteLayout,
 };
 use tributary_sql::{Analysis, QueryPlan, Statement};
 
@@ -35,6 +37,7 @@ struct Driver<'a> {
 impl Driver<'_> {
     async fn run(&self, statement: Statement) -> Result<()> {
         let session = &*self.context.session;
+        self.check_catalog_properties()?;
         let (kind, session_changes) = match self.analyze(statement).await? {
             Analysis::Query(rows) => return self.select(rows).await,
             Analysis::Explain { analyze, statement } => {
@@ -51,19 +54,37 @@ impl Driver<'_> {
                 catalog,
                 target,
                 rows: Some(rows),
-            } => return self.insert(&catalog, target, rows).await,
+            } => return self.write_rows(catalog, target, rows).await,
             Analysis::Write {
                 catalog,
                 target,
                 rows: None,
             } => {
-                let write = self.begin_write(&catalog, target).await?;
+                let write = self.begin_write(catalog, target).await?;
+                self.commit_write(write, Vec::new()).await?;
+                ("CREATE TABLE", Vec::new())
+            }
+            Analysis::AlterTable {
+                catalog,
+                table,
+                change,
+            } => {
+                let kind = change.update_type();
                 self.commit(
                     &catalog,
-                    catalog.connector.commit_write(session, &write, Vec::new()),
+                    catalog.connector.alter_table(session, &table, change),
                 )
                 .await?;
-                ("CREATE TABLE", Vec::new())
+                (kind, Vec::new())
+            }
+            Analysis::Call {
+                catalog,
+                name,
+                arguments,
+            } => {
+                self.commit(&catalog, catalog.connector.call(session, &name, arguments))
+                    .await?;
+                ("CALL", Vec::new())
             }
             Analysis::DropTable { catalog, table } => {
                 self.commit(&catalog, catalog.connector.drop_table(session, &table))
@@ -87,9 +108,18 @@ impl Driver<'_> {
                     .await?;
                 ("DROP VIEW", Vec::new())
             }
-            Analysis::CreateSchema { catalog, schema } => {
-                self.commit(&catalog, catalog.connector.create_schema(session, &schema))
-                    .await?;
+            Analysis::CreateSchema {
+                catalog,
+                schema,
+                properties,
+            } => {
+                self.commit(
+                    &catalog,
+                    catalog
+                        .connector
+                        .create_schema(session, &schema, properties),
+                )
+                .await?;
                 ("CREATE SCHEMA", Vec::new())
             }
             Analysis::DropSchema { catalog, schema } => {
@@ -108,14 +138,14 @@ impl Driver<'_> {
                 ("CALL", Vec::new())
             }
             Analysis::SetSession { name, value } => {
-                self.context.settings.clone().set(&name, &value)?;
+                self.check_property(&name, Some(&value))?;
                 (
                     "SET SESSION",
                     vec![SessionChange::SetProperty { name, value }],
                 )
             }
             Analysis::ResetSession { name } => {
-                Property::named(&name)?;
+                self.check_property(&name, None)?;
                 ("RESET SESSION", vec![SessionChange::ClearProperty(name)])
             }
         };
@@ -184,46 +214,31 @@ impl Driver<'_> {
         Ok(())
     }
 
-    async fn insert(&self, catalog: &Catalog, target: WriteTarget, rows: QueryPlan) -> Result<()> {
-        let kind = if matches!(target, WriteTarget::NewTable { .. }) {
-            "CREATE TABLE"
-        } else {
-            "INSERT"
-        };
-        let write = self.begin_write(catalog, target).await?;
-        let plan = self
-            .plan(rows.plan, Some((catalog.name.clone(), write.clone())))
-            .await?;
-        let count = self
-            .finish_write(catalog, &write, self.execute(plan)?.1)
-            .await?;
-        let update = Update {
-            kind,
-            count: Some(count),
-            session_changes: Vec::new(),
-        };
-        self.answer(
-            vec![Analysis::row_count_column()],
-            vec![vec![count.into()]],
-            Some(update),
-        )
-        .await
-    }
-
     async fn explain(&self, analyze: bool, statement: Analysis) -> Result<()> {
-        let (rows, write) = match statement {
-            Analysis::Query(rows) => (rows, None),
+        let (plan, write) = match statement {
+            Analysis::Query(rows) => (self.plan(rows.plan, None).await?, None),
             Analysis::Write {
                 catalog,
                 target,
                 rows: Some(rows),
+            } if analyze => {
+                let write = self.begin_write(catalog, target).await?;
+                (
+                    self.plan(rows.plan, Some(write.planned()?)).await?,
+                    Some(write),
+                )
+            }
+            Analysis::Write {
+                catalog,
+                rows: Some(rows),
+                ..
             } => {
-                let write = if analyze {
-                    self.begin_write(&catalog, target).await?
-                } else {
-                    Handle::default()
+                let not_begun = PlannedWrite {
+                    catalog: catalog.name,
+                    handle: Handle::default(),
+                    layout: WriteLayout::default(),
                 };
-                (rows, Some((catalog, write)))
+                (self.plan(rows.plan, Some(not_begun)).await?, None)
             }
             _ => {
                 return Err(Error::not_supported(
@@ -231,19 +246,11 @@ impl Driver<'_> {
                 ));
             }
         };
-        let plan = self
-            .plan(
-                rows.plan,
-                write
-                    .as_ref()
-                    .map(|(catalog, write)| (catalog.name.clone(), write.clone())),
-            )
-            .await?;
         let mut reports = Vec::new();
         if analyze {
             let (execution, batches) = self.execute(Arc::clone(&plan))?;
-            match &write {
-                Some((catalog, write)) => drop(self.finish_write(catalog, write, batches).await?),
+            match write {
+                Some(write) => drop(self.finish_write(write, &plan, batches).await?),
                 None => batches.try_for_each(async |_| Ok(())).await?,
             }
             execution.end(true).await;
@@ -265,31 +272,6 @@ impl Driver<'_> {
             .await
     }
 
-    async fn show_session(&self, shown: impl Fn(&str) -> bool) -> Result<()> {
-        let rows = PROPERTIES
-            .iter()
-            .filter(|property| shown(property.name))
-            .map(|property| {
-                let value = self
-                    .context
-                    .session
-                    .properties
-                    .get(property.name)
-                    .map_or(property.default, String::as_str);
-                [
-                    property.name,
-                    value,
-                    property.default,
-                    property.sql_type,
-                    property.description,
-                ]
-                .map(Cell::from)
-                .to_vec()
-            });
-        let rows = rows.collect();
-        self.answer(Analysis::session_columns(), rows, None).await
-    }
-
     async fn answer(
         &self,
         columns: Vec<Column>,
@@ -305,7 +287,7 @@ impl Driver<'_> {
     async fn plan(
         &self,
         logical: datafusion::logical_expr::LogicalPlan,
-        write: Option<(String, Handle)>,
+        write: Option<PlannedWrite>,
     ) -> Result<Arc<Plan>> {
         let request = PlanRequest {
             logical,
@@ -327,42 +309,6 @@ impl Driver<'_> {
         self.query.set_running(Arc::clone(&execution));
         let batches = execution.start()?;
         Ok((execution, batches))
-    }
-
-    async fn begin_write(&self, catalog: &Catalog, target: WriteTarget) -> Result<Handle> {
-        // An earlier table of that name may have ended without a DROP TABLE.
-        if let WriteTarget::NewTable { name, .. } = &target {
-            self.coordinator
-                .statistics
-                .forget(&catalog.name, name)
-                .await;
-        }
-        catalog
-            .connector
-            .begin_write(&self.context.session, target)
-            .await
-            .map_err(|error| catalog.blame(error))
-    }
-
-    /// Commits only after the clean end of every writer's report.
-    async fn finish_write(
-        &self,
-        catalog: &Catalog,
-        write: &Handle,
-        mut reports: BatchStream,
-    ) -> Result<u64> {
-        let mut written = WrittenRows::default();
-        while let Some(report) = reports.try_next().await? {
-            written.add(&report)?;
-        }
-        self.commit(
-            catalog,
-            catalog
-                .connector
-                .commit_write(&self.context.session, write, written.fragments),
-        )
-        .await?;
-        Ok(written.count)
     }
 
     async fn commit(

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use tributary_spi::{
-    BatchStream, Catalog, Connector, Domain, Error, Estimate, Handle, LiveConstraint, ReadRequest,
-    Result, Scan, Session, Split, SplitStream, SqlType, Table, TableName, View, WriteTarget,
+    AsOf, BatchStream, Catalog, Connector, Domain, Error, Estimate, Grouping, Handle,
+    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Split,
+    SplitStream, SqlType, Table, TableChange, TableDetails, TableName, View, WriteLayout,
+    WriteTarget,
 };
 
 use crate::rows::{self, Cell};
@@ -214,6 +216,35 @@ impl Connector for WithInformationSchema {
         self.inner().table(session, name).await
     }
 
+    async fn table_as_of(
+        &self,
+        session: &Session,
+        name: &TableName,
+        as_of: AsOf,
+    ) -> Result<Option<Table>> {
+        self.inner().table_as_of(session, name, as_of).await
+    }
+
+    fn table_function_parameters(&self, name: &TableName) -> Option<&'static [&'static str]> {
+        self.inner().table_function_parameters(name)
+    }
+
+    async fn table_function(
+        &self,
+        session: &Session,
+        name: &TableName,
+        arguments: PropertyList,
+    ) -> Result<Table> {
+        self.inner().table_function(session, name, arguments).await
+    }
+
+    async fn details(&self, session: &Session, table: &Table) -> Result<TableDetails> {
+        if is_ours(table) {
+            return Ok(TableDetails::default());
+        }
+        self.inner().details(session, table).await
+    }
+
     fn view_of(&self, table: &Table) -> Result<Option<View>> {
         if is_ours(table) {
             return Ok(None);
@@ -273,9 +304,16 @@ impl Connector for WithInformationSchema {
         )
     }
 
-    async fn create_schema(&self, session: &Session, schema: &str) -> Result<()> {
+    async fn create_schema(
+        &self,
+        session: &Session,
+        schema: &str,
+        properties: PropertyList,
+    ) -> Result<()> {
         refuse_changes(schema)?;
-        self.inner().create_schema(session, schema).await
+        self.inner()
+            .create_schema(session, schema, properties)
+            .await
     }
 
     async fn drop_schema(&self, session: &Session, schema: &str) -> Result<()> {
@@ -300,11 +338,16 @@ impl Connector for WithInformationSchema {
     }
 
     async fn begin_write(&self, session: &Session, target: WriteTarget) -> Result<Handle> {
-        refuse_changes(match &target {
-            WriteTarget::NewTable { name, .. } => &name.schema,
-            WriteTarget::Existing(table) => &table.name.schema,
-        })?;
+        refuse_changes(&target.name().schema)?;
         self.inner().begin_write(session, target).await
+    }
+
+    fn write_layout(&self, write: &Handle) -> Result<WriteLayout> {
+        self.inner().write_layout(write)
+    }
+
+    fn write_groups(&self, write: &Handle) -> Result<Grouping> {
+        self.inner().write_groups(write)
     }
 
     async fn write(
@@ -321,7 +364,71 @@ impl Connector for WithInformationSchema {
         session: &Session,
         write: &Handle,
         fragments: Vec<Bytes>,
+        reads: Vec<Arc<Scan>>,
     ) -> Result<()> {
-        self.inner().commit_write(session, write, fragments).await
+        self.inner()
+            .commit_write(session, write, fragments, reads)
+            .await
+    }
+
+    async fn abort_write(&self, write: &Handle, fragments: Vec<Bytes>) {
+        self.inner().abort_write(write, fragments).await;
+    }
+
+    async fn alter_table(
+        &self,
+        session: &Session,
+        table: &Table,
+        change: TableChange,
+    ) -> Result<()> {
+        refuse_changes(&table.name.schema)?;
+        self.inner().alter_table(session, table, change).await
+    }
+
+    fn procedure_parameters(&self, name: &TableName) -> Option<&'static [&'static str]> {
+        self.inner().procedure_parameters(name)
+    }
+
+    async fn call(
+        &self,
+        session: &Session,
+        name: &TableName,
+        arguments: PropertyList,
+    ) -> Result<()> {
+        self.inner().call(session, name, arguments).await
+    }
+
+    fn table_procedure_parameters(&self, name: &str) -> Option<&'static [&'static str]> {
+        self.inner().table_procedure_parameters(name)
+    }
+
+    async fn rows_to_rewrite(
+        &self,
+        session: &Session,
+        table: &Table,
+        procedure: &str,
+        arguments: PropertyList,
+    ) -> Result<Option<Table>> {
+        refuse_changes(&table.name.schema)?;
+        self.inner()
+            .rows_to_rewrite(session, table, procedure, arguments)
+            .await
+    }
+
+    fn row_identity(&self, table: &Table) -> Result<Vec<usize>> {
+        refuse_changes(&table.name.schema)?;
+        self.inner().row_identity(table)
+    }
+
+    fn keeps_statistics(&self) -> bool {
+        self.inner().keeps_statistics()
+    }
+
+    fn stored_type(&self, ty: &SqlType) -> SqlType {
+        self.inner().stored_type(ty)
+    }
+
+    fn session_properties(&self) -> Vec<SessionProperty> {
+        self.inner().session_properties()
     }
 }

@@ -82,14 +82,8 @@ impl SplitQueues {
 
     async fn read(&self, queue: &ScanQueue, split: Split) -> Result<Work> {
         let read = ReadRequest {
-            session: Arc::clone(&self.session),
-            scan: Arc::clone(&queue.planned.scan),
-            predicate: None,
-            sieves: Vec::new(),
-            selective: false,
             batch_size: self.batch_size,
-            physical_bytes: Counter::default(),
-            metrics: Default::default(),
+            ..ReadRequest::new(Arc::clone(&self.session), Arc::clone(&queue.planned.scan))
         };
         let rows = queue
             .catalog

@@ -26,7 +26,7 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
         let mut properties = Properties::new(&definition.file, definition.properties.clone());
         let root = Location::parse(&properties.required(ROOT)?, &definition.base_dir)
             .map_err(|problem| properties.invalid(ROOT, problem))?;
-        let lake = Lake::new(&mut properties)?;
+        let lake = Lake::inferring(&mut properties, &definition.base_dir)?;
         properties.finish().map(|()| Files::new(lake, Some(root)))
     };
     Ok(Arc::new(configure().map_err(Error::configuration)?))

@@ -3,7 +3,6 @@
 //! A query lists a table once. What follows from that listing is kept under the table's version,
 //! where the query's estimates and splits find it, as do later queries while no file has changed.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -168,11 +167,7 @@ fn data_files(entries: Vec<FileEntry>) -> Result<Vec<DataFile>> {
                 first.format.family()
             )));
         }
-        files.push(DataFile {
-            entry,
-            format,
-            constants: BTreeMap::new(),
-        });
+        files.push(DataFile::new(entry, format));
     }
     Ok(files)
 }

@@ -18,8 +18,8 @@ use parking_lot::RwLock;
 use tributary_config::{DataSize, Properties};
 use tributary_spi::{
     BatchStream, CatalogDefinition, ColumnEstimate, Connector, Error, Estimate, Handle,
-    LiveConstraint, ReadRequest, Result, Scan, Session, Split, SplitStream, Table, TableName,
-    WriteTarget, ipc,
+    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, Split, SplitStream, Table,
+    TableName, WriteTarget, ipc, refuse,
 };
 
 use crate::batches::compact;
@@ -125,7 +125,13 @@ impl Connector for MemoryConnector {
             .boxed()
     }
 
-    async fn create_schema(&self, _: &Session, schema: &str) -> Result<()> {
+    async fn create_schema(
+        &self,
+        _: &Session,
+        schema: &str,
+        properties: PropertyList,
+    ) -> Result<()> {
+        properties.finish()?;
         self.store.write().create_schema(schema)
     }
 
@@ -140,7 +146,16 @@ impl Connector for MemoryConnector {
     async fn begin_write(&self, session: &Session, target: WriteTarget) -> Result<Handle> {
         let store = self.store.read();
         let (name, mut columns, existing) = match target {
-            WriteTarget::NewTable { name, columns } => {
+            WriteTarget::NewTable {
+                comment: Some(_), ..
+            } => return Err(refuse("table comments")),
+            WriteTarget::NewTable {
+                name,
+                columns,
+                properties,
+                ..
+            } => {
+                properties.finish()?;
                 store.check_vacant(&name)?;
                 if let Some(column) = columns.iter().find(|column| !column.nullable) {
                     return Err(Error::not_supported(format!(
@@ -155,6 +170,7 @@ impl Connector for MemoryConnector {
                 table.columns.clone(),
                 Some(table.handle.decode()?),
             ),
+            other => return Err(refuse(other.ability())),
         };
         for column in &mut columns {
             column.ty = column.ty.settle_zones(session);
@@ -171,7 +187,13 @@ impl Connector for MemoryConnector {
         write.decode::<Write>()?.fragments(rows).await
     }
 
-    async fn commit_write(&self, _: &Session, write: &Handle, fragments: Vec<Bytes>) -> Result<()> {
+    async fn commit_write(
+        &self,
+        _: &Session,
+        write: &Handle,
+        fragments: Vec<Bytes>,
+        _: Vec<Arc<Scan>>,
+    ) -> Result<()> {
         let Write {
             name,
             columns,

@@ -13,7 +13,6 @@ mod transport;
 mod types;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tributary_config::Properties;
 use tributary_remote_sql::{RemoteConnector, SourceConfig, UrlSyntax};
@@ -21,18 +20,6 @@ use tributary_spi::{CatalogDefinition, Connector, Error, Result};
 
 use crate::dialect::MySql;
 use crate::transport::MySqlTransport;
-
-const URL: UrlSyntax = UrlSyntax {
-    schemes: &["mysql", "mariadb"],
-    default_port: 3306,
-    plaintext: &[
-        ("sslMode", &["disabled", "disable", "preferred"]),
-        ("useSSL", &["false", "no"]),
-        ("requireSSL", &["false", "no"]),
-        ("verifyServerCertificate", &["false", "no"]),
-    ],
-    timeout_unit: Duration::from_millis(1),
-};
 
 /// Reads the catalog's keys. It connects to nothing until a query needs it.
 pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
@@ -42,7 +29,7 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
         "mysql.jdbc.use-information-schema",
         "mysql.max-reconnects",
     ]);
-    let config = SourceConfig::read(properties, &URL).map_err(Error::configuration)?;
+    let config = SourceConfig::read(properties, &UrlSyntax::MYSQL).map_err(Error::configuration)?;
     let transport = Box::new(MySqlTransport::new(config.login.clone()));
     Ok(Arc::new(RemoteConnector::new(MySql, transport, config)?))
 }

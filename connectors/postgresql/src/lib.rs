@@ -13,7 +13,6 @@ mod transport;
 mod types;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tributary_config::Properties;
 use tributary_remote_sql::{RemoteConnector, SourceConfig, UrlSyntax, choice};
@@ -22,19 +21,6 @@ use tributary_spi::{CatalogDefinition, Connector, Error, Result};
 use crate::dialect::PostgreSql;
 use crate::transport::PostgreSqlTransport;
 use crate::types::ArrayMapping;
-
-const URL: UrlSyntax = UrlSyntax {
-    schemes: &["postgresql"],
-    default_port: 5432,
-    plaintext: &[
-        ("ssl", &["false"]),
-        ("sslmode", &["disable", "allow", "prefer"]),
-        ("sslNegotiation", &["postgres"]),
-        ("gssEncMode", &["disable", "allow", "prefer"]),
-        ("channelBinding", &["disable", "prefer"]),
-    ],
-    timeout_unit: Duration::from_secs(1),
-};
 
 /// Reads the catalog's keys. It connects to nothing until a query needs it.
 pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
@@ -45,7 +31,8 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
         "postgresql.fetch-size",
         "postgresql.include-system-tables",
     ]);
-    let config = SourceConfig::read(properties, &URL).map_err(Error::configuration)?;
+    let config =
+        SourceConfig::read(properties, &UrlSyntax::POSTGRESQL).map_err(Error::configuration)?;
     let transport = Box::new(PostgreSqlTransport::new(config.login.clone()));
     Ok(Arc::new(RemoteConnector::new(
         PostgreSql { arrays },

@@ -13,7 +13,8 @@ use futures::{StreamExt, stream};
 use tributary_config::Properties;
 use tributary_spi::{
     BatchStream, CatalogDefinition, Connector, Error, ErrorCode, Estimate, Handle, LiveConstraint,
-    Placement, ReadRequest, Result, Scan, Session, Split, SplitStream, Table, TableName, View,
+    Placement, PropertyList, ReadRequest, Result, Scan, Session, Split, SplitStream, Table,
+    TableName, View,
 };
 use tributary_state::Store;
 
@@ -113,7 +114,13 @@ impl Connector for Mart {
         stream::iter([Err(no_data())]).boxed()
     }
 
-    async fn create_schema(&self, _: &Session, schema: &str) -> Result<()> {
+    async fn create_schema(
+        &self,
+        _: &Session,
+        schema: &str,
+        properties: PropertyList,
+    ) -> Result<()> {
+        properties.finish()?;
         let record = StoredSchema {
             catalog: self.catalog.clone(),
             schema: schema.to_owned(),

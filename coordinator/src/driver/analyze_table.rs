@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
-use tributary_spi::{Catalog, Constraint, Error, Result, Scan, Table, Value};
+use tributary_spi::{Catalog, Error, Result, Scan, Table, Value};
 use tributary_sql::{Analysis, Measure, Survey};
 
 use super::Driver;
@@ -51,13 +51,7 @@ impl Driver<'_> {
     }
 
     async fn guess_rows(&self, catalog: &Catalog, table: &Arc<Table>) -> Result<Option<u64>> {
-        let whole = Scan {
-            table: Arc::clone(table),
-            columns: Vec::new(),
-            enforced: Vec::new(),
-            constraint: Constraint::all(),
-            limit: None,
-        };
+        let whole = Scan::new(Arc::clone(table), Vec::new());
         let estimate = catalog.connector.estimate(&self.context.session, &whole);
         Ok(estimate.await.map_err(|error| catalog.blame(error))?.rows)
     }

@@ -38,7 +38,7 @@ pub use held_rows::hold_until_complete;
 pub use memory::{QueryMemory, decoded_size};
 pub use operators::{PlannedScan, WrittenRows};
 pub use peers::{PeerChannel, Peers, from_status, to_status};
-pub use plan::{Plan, PlanRequest, WorkerSet};
+pub use plan::{Plan, PlanRequest, PlannedWrite, WorkerSet};
 pub use settings::{PROPERTIES, Property, Settings};
 pub use stages::{TaskHost, TaskTicket, task_service};
 pub use table_source::table_source;

@@ -11,12 +11,12 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 use tributary_optimizer::{Machines, Optimizer};
-use tributary_spi::{Estimate, Handle, Result};
+use tributary_spi::{Estimate, Handle, Result, WriteLayout};
 use url::Url;
 
 use crate::estimates::{self, PlanTables};
 use crate::hints::HintPlanner;
-use crate::operators::{ScanExec, SharingExec, WriterExec};
+use crate::operators::{ScanExec, SharingExec, WriterExec, lay_out};
 use crate::shared_results::SHARED_CATALOG;
 use crate::stages::{self, Launch};
 use crate::{Engine, PlannedScan, QueryContext, StoredStatistics, interrupt, session_state};
@@ -33,10 +33,16 @@ pub struct WorkerSet {
     pub threads: usize,
 }
 
+pub struct PlannedWrite {
+    pub catalog: String,
+    pub handle: Handle,
+    pub layout: WriteLayout,
+}
+
 pub struct PlanRequest<'a> {
     pub logical: LogicalPlan,
-    /// The catalog and the write that take the rows, if the client does not.
-    pub write: Option<(String, Handle)>,
+    /// What takes the rows, if the client does not.
+    pub write: Option<PlannedWrite>,
     pub query: &'a QueryContext,
     pub statistics: Arc<dyn StoredStatistics>,
     pub workers: WorkerSet,
@@ -115,8 +121,14 @@ impl Engine {
             ));
         }
         let mut root = planner.create_physical_plan(&plans.main, &state).await?;
-        if let Some((catalog, write)) = write {
-            root = Arc::new(WriterExec::new(root, catalog, write));
+        if let Some(PlannedWrite {
+            catalog,
+            handle,
+            layout,
+        }) = write
+        {
+            root = lay_out(root, &catalog, &handle, &layout, partitions)?;
+            root = Arc::new(WriterExec::new(root, catalog, handle));
         }
         let root =
             interrupt::add_to_join_filters(SharingExec::above(gathered(root), shared), &state)?;

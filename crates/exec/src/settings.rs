@@ -288,7 +288,8 @@ impl Settings {
         {
             settings.set(property.name, property.default)?;
         }
-        for (name, value) in properties {
+        // A name with a dot is that of a catalog's property, which its connector reads.
+        for (name, value) in properties.iter().filter(|(name, _)| !name.contains('.')) {
             settings.set(name, value)?;
         }
         Ok(settings)

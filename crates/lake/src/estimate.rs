@@ -6,7 +6,7 @@ use tributary_spi::{ColumnEstimate, Estimate, Scan};
 
 use crate::data_file::spread;
 use crate::format::Compression;
-use crate::parquet::{Chunk, Footer, RowGroup, decoded_width, row_groups};
+use crate::row_groups::{Chunk, RowGroup, decoded_width, row_groups, statistics};
 use crate::schema::readable;
 use crate::{DataFile, Format, Lake};
 
@@ -23,33 +23,31 @@ impl Lake {
     ) -> Estimate {
         match text_row_bytes {
             Some(row_bytes) => estimate_text(scan, files, row_bytes),
-            None => self.estimate_parquet(scan, files).await.unwrap_or_default(),
+            None => self
+                .estimate_from_footers(scan, files)
+                .await
+                .unwrap_or_default(),
         }
     }
 
-    async fn estimate_parquet(&self, scan: &Scan, files: &[&DataFile]) -> Option<Estimate> {
+    async fn estimate_from_footers(&self, scan: &Scan, files: &[&DataFile]) -> Option<Estimate> {
         let mut reads = Vec::new();
         for &file in spread(files, MAX_FOOTERS) {
             reads.push(async move {
-                Ok((
-                    file,
-                    Footer::for_planning(&self.storage, &file.entry).await?,
-                ))
+                let footer = statistics(&self.storage, file).await?;
+                let groups = footer.map(|footer| row_groups(&*footer, file, scan));
+                Ok(groups.transpose()?.map(|groups| (file, groups)))
             });
         }
-        let sample = readable(reads).await.ok()?;
+        let sample: Vec<_> = readable(reads).await.ok()?.into_iter().flatten().collect();
         let weights = weights(
             files,
             sample.iter().map(|(file, _)| file.entry.size).collect(),
         );
         let groups = sample
-            .iter()
+            .into_iter()
             .zip(weights)
-            .flat_map(|((file, footer), weight)| {
-                row_groups(footer, file, scan)
-                    .into_iter()
-                    .map(move |group| (group, weight))
-            });
+            .flat_map(|((_, groups), weight)| groups.into_iter().map(move |group| (group, weight)));
         let groups: Vec<_> = groups
             .filter(|(group, _)| scan.constraint.may_match(&group.known))
             .collect();
@@ -61,7 +59,13 @@ impl Lake {
         };
         let rows = total(&|group| Some(group.rows))?;
         let column = |(position, index): (usize, &usize)| {
-            if let Some(constants) = of_constants(files, *index, rows) {
+            if let Some(constants) = of_constants(files, *index, rows)
+                && scan
+                    .table
+                    .columns
+                    .get(*index)
+                    .is_some_and(|it| !it.ty.is_float())
+            {
                 return constants;
             }
             let chunks: Vec<_> = groups
@@ -155,7 +159,7 @@ fn draw_on_same_values(chunks: &[&Chunk]) -> bool {
 
 fn estimate_text(scan: &Scan, files: &[&DataFile], row_bytes: u64) -> Estimate {
     let text_bytes = |file: &&DataFile| match file.format {
-        Format::Text(_, Compression::None) => file.entry.size,
+        Format::Text(_, Compression::None) | Format::Lines(_, Compression::None) => file.entry.size,
         _ => file.entry.size.saturating_mul(USUAL_COMPRESSION_RATIO),
     };
     let rows = files

@@ -1,17 +1,24 @@
 //! File formats, as their names tell them.
 
-use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
+
+use crate::LineFormat;
 
 /// Writers name the codec used inside a Parquet file before or after `.parquet`.
 const PARQUET_CODECS: [&str; 8] = [
     "snappy", "gz", "gzip", "zst", "zstd", "lz4", "lz4raw", "brotli",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
     Parquet,
+    Orc,
+    /// Text whose layout is found from the file.
     Text(Syntax, Compression),
+    /// Text whose layout the table declares.
+    Lines(Arc<LineFormat>, Compression),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +36,11 @@ pub enum Compression {
     Gzip,
     Zstd,
     Bzip2,
+    /// With zlib's header.
+    Deflate,
+    /// This and LZ4 come in Hadoop's blocks.
+    Snappy,
+    Lz4,
 }
 
 impl Format {
@@ -66,9 +78,11 @@ impl Format {
     }
 
     /// The same for files that can be parts of one table.
-    pub fn family(self) -> &'static str {
+    pub fn family(&self) -> &'static str {
         match self {
             Self::Parquet => "Parquet",
+            Self::Orc => "ORC",
+            Self::Lines(..) => "text",
             Self::Text(Syntax::Csv { .. }, _) => "CSV",
             Self::Text(Syntax::JsonLines, _) => "JSON lines",
         }
@@ -76,13 +90,29 @@ impl Format {
 }
 
 impl Compression {
-    pub fn codec(self) -> FileCompressionType {
-        match self {
-            Self::None => FileCompressionType::UNCOMPRESSED,
-            Self::Gzip => FileCompressionType::GZIP,
-            Self::Zstd => FileCompressionType::ZSTD,
-            Self::Bzip2 => FileCompressionType::BZIP2,
+    const EXTENSIONS: [(&str, Self); 6] = [
+        ("gz", Self::Gzip),
+        ("zst", Self::Zstd),
+        ("bz2", Self::Bzip2),
+        ("deflate", Self::Deflate),
+        ("snappy", Self::Snappy),
+        ("lz4", Self::Lz4),
+    ];
+
+    /// As Hadoop tells it from a file's name. The error names one that cannot be read.
+    pub fn of_name(name: &str) -> Result<Self, &'static str> {
+        if without(name, &["lzo", "lzo_deflate"]).is_some() {
+            return Err("LZO");
         }
+        let mut known = Self::EXTENSIONS.into_iter();
+        let found = known.find(|(extension, _)| without(name, &[extension]).is_some());
+        Ok(found.map_or(Self::None, |(_, compression)| compression))
+    }
+
+    /// With its dot.
+    pub(crate) fn extension(self) -> String {
+        let found = Self::EXTENSIONS.iter().find(|(_, it)| *it == self);
+        found.map_or_else(String::new, |(extension, _)| format!(".{extension}"))
     }
 }
 

@@ -1,32 +1,52 @@
-//! The one scan of Parquet, CSV and JSON lines, on local disk and S3.
+//! The one scan and the one writer of Parquet, ORC and text files, on local disk, S3 and HDFS.
 //!
 //! Start at [`Lake`]. A connector finds a table's files with its [`Storage`] and describes each as
-//! a [`DataFile`]; the lake estimates them, cuts them into splits and reads those.
+//! a [`DataFile`]; the lake estimates them, cuts them into splits and reads those. A
+//! [`FileWriter`] makes new ones.
 //!
-//! A file is read only in the version that was listed. Its columns are matched to the table's by
-//! name, in any letter case. Statistics only ever skip data: no value is taken from them. Every
-//! failure names the file. This crate knows nothing of how tables are found.
+//! A file is read only in the version that was listed. Its columns are matched to the table's as
+//! its [`Matching`] says. Statistics only ever skip data: no value is taken from them. Every
+//! failure names the file. This crate knows nothing of how tables are found, or writes committed.
 
 mod cache;
+mod coerce;
+mod conform;
 mod data_file;
 mod estimate;
 mod format;
+mod lines;
+mod matching;
 mod options;
+mod orc;
 mod parquet;
 mod read;
+mod row_groups;
 mod schema;
 mod splits;
 mod storage;
 mod text;
+mod warehouse;
+mod write;
+
+use std::path::Path;
 
 use tributary_config::{ConfigError, Properties};
 
 pub use cache::Cache;
-pub use data_file::DataFile;
-pub use format::Format;
+pub use data_file::{DataFile, spread};
+pub use format::{Compression, Format};
+pub use lines::{LineFormat, LineSyntax, parse_value, render_value};
+pub use matching::{FieldId, Matching};
+pub use read::constant;
+pub use row_groups::decoded_width;
 pub use schema::InferredSchema;
-pub use storage::{Entry, FileEntry, Location, Storage};
+pub use splits::{Piece, SplitLimits};
+pub use storage::{CONCURRENT_REQUESTS, Entry, FileEntry, Location, Storage};
 pub use text::parse_date;
+pub use warehouse::Warehouse;
+pub use write::{
+    Codec, Encoding, FileSettings, FileWriter, OPTIMIZE_PARAMETERS, WrittenFile, merge_threshold,
+};
 
 use crate::options::Options;
 
@@ -35,14 +55,28 @@ use crate::options::Options;
 pub struct Lake {
     storage: Storage,
     options: Options,
+    split_limits: SplitLimits,
 }
 
 impl Lake {
-    /// Takes the keys for storage and formats out of a catalog's properties.
-    pub fn new(properties: &mut Properties) -> Result<Self, ConfigError> {
+    /// For tables that declare their columns. Takes the keys for storage out of a catalog's properties.
+    pub fn new(
+        properties: &mut Properties,
+        base_dir: &Path,
+        split_limits: SplitLimits,
+    ) -> Result<Self, ConfigError> {
         Ok(Self {
-            storage: Storage::new(properties)?,
+            storage: Storage::new(properties, base_dir)?,
+            options: Options::default(),
+            split_limits,
+        })
+    }
+
+    /// For tables that only their files describe. Takes the keys for formats too.
+    pub fn inferring(properties: &mut Properties, base_dir: &Path) -> Result<Self, ConfigError> {
+        Ok(Self {
             options: Options::new(properties)?,
+            ..Self::new(properties, base_dir, SplitLimits::default())?
         })
     }
 

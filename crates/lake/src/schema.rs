@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use futures::{StreamExt, stream};
 use tributary_spi::{Column, ErrorCode, Result, SqlType};
 
+use crate::conform::widen;
 use crate::data_file::spread;
-use crate::parquet::{Footer, widen};
+use crate::parquet::Footer;
 use crate::storage::CONCURRENT_REQUESTS;
 use crate::text::{self, Sample};
 use crate::{DataFile, Format, Lake};
@@ -27,6 +28,12 @@ impl Lake {
                 Format::Parquet => footers.push(Footer::for_planning(&self.storage, &file.entry)),
                 Format::Text(syntax, compression) => {
                     samples.push(text::sample(self, &file.entry, syntax, compression))
+                }
+                Format::Orc | Format::Lines(..) => {
+                    return Err(file.entry.error(
+                        ErrorCode::HiveUnsupportedFormat,
+                        "only a metastore can tell its columns",
+                    ));
                 }
             }
         }

@@ -1,33 +1,78 @@
 //! Cuts files into splits, on the coordinator.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_stream::try_stream;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use tributary_spi::{Conjunction, Handle, LiveConstraint, Result, Scan, Split, SplitStream};
+use tributary_spi::{
+    BatchStream, Conjunction, Handle, LiveConstraint, Result, Scan, Split, SplitStream, Version,
+};
 
-use crate::parquet::{Footer, RowGroup, row_groups};
+use crate::format::Compression;
+use crate::row_groups::{RowGroup, Statistics, cached_statistics, row_groups, statistics};
 use crate::storage::CONCURRENT_REQUESTS;
 use crate::{DataFile, Format, Lake};
 
-const MAX_SPLIT_BYTES: u64 = 64 << 20;
 const MIN_SPLITS_PER_READER: u64 = 4;
 /// A smaller file is not worth a request for its footer just to cut it.
 const MIN_BYTES_TO_CUT: u64 = 1 << 20;
 
-/// What a split's handle holds.
+#[derive(Debug, Clone, Copy)]
+pub struct SplitLimits {
+    pub bytes: u64,
+    /// How many small files of one folder a split may have.
+    pub files: usize,
+}
+
+impl Default for SplitLimits {
+    fn default() -> Self {
+        Self {
+            bytes: 64 << 20,
+            files: 1,
+        }
+    }
+}
+
+/// A split's handle holds one or more.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct FileSplit {
+pub struct Piece {
     pub file: DataFile,
-    /// `None` for the whole file.
-    pub row_groups: Option<Vec<usize>>,
+    pub(crate) part: Part,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Part {
+    Whole,
+    RowGroups(Vec<usize>),
+    /// The lines that begin after the first of these bytes, or just after the last.
+    Bytes(Range<u64>),
+}
+
+impl Piece {
+    pub fn whole(file: DataFile) -> Self {
+        let part = Part::Whole;
+        Self { file, part }
+    }
+
+    /// Reads the pieces of a split, one after another.
+    pub fn read_all(
+        split: &Split,
+        read: impl FnMut(Self) -> BatchStream + Send + 'static,
+    ) -> BatchStream {
+        match split.handle.decode::<Vec<Self>>() {
+            Ok(pieces) => stream::iter(pieces).flat_map(read).boxed(),
+            Err(error) => stream::iter([Err(error)]).boxed(),
+        }
+    }
 }
 
 impl Lake {
     /// The splits of `files`, which hold about `total_bytes`, less those that the constraint rules
-    /// out by the time their turn comes. A text file is one split.
+    /// out by the time their turn comes.
     pub fn splits(
         self: Arc<Self>,
         scan: Arc<Scan>,
@@ -36,45 +81,65 @@ impl Lake {
         constraint: LiveConstraint,
         readers: usize,
     ) -> SplitStream {
+        let limits = self.split_limits;
         let mut sizes = SplitSizes {
             bytes_left: total_bytes,
             readers: readers.max(1) as u64,
+            most: limits.bytes,
         };
-        let min_bytes_to_cut = sizes.next().max(MIN_BYTES_TO_CUT);
-        let early_constraint = constraint.clone();
+        let min_bytes_to_cut = sizes.next().max(MIN_BYTES_TO_CUT).min(limits.bytes).max(1);
+        let (early_constraint, early_scan) = (constraint.clone(), Arc::clone(&scan));
         let mut files = files
             .try_filter(move |file| future::ready(early_constraint.admits(&file.known())))
-            .map_ok(move |file| Arc::clone(&self).with_footer(file, min_bytes_to_cut))
+            .map_ok(move |file| {
+                Arc::clone(&self).with_statistics(file, Arc::clone(&early_scan), min_bytes_to_cut)
+            })
             .try_buffered(CONCURRENT_REQUESTS);
         let splits = try_stream! {
-            while let Some((file, footer)) = files.try_next().await? {
-                let Some(footer) = footer else {
-                    sizes.pass(file.entry.size);
-                    yield split(&file, None, file.known())?;
-                    continue;
-                };
-                let mut groups = row_groups(&footer, &file, &scan).into_iter();
-                while let Some((run, known)) = next_run(&mut groups, &mut sizes, &constraint) {
-                    yield split(&file, Some(run), known)?;
+            let mut small = Bundle::default();
+            while let Some((file, statistics)) = files.try_next().await? {
+                let size = file.entry.size;
+                if limits.files > 1 && size <= min_bytes_to_cut {
+                    if !small.takes(&file, limits.files, min_bytes_to_cut) {
+                        yield std::mem::take(&mut small).into_split()?;
+                    }
+                    sizes.pass(size);
+                    let known = file.known();
+                    small.add(Piece::whole(file), known);
+                } else if let Some(statistics) = statistics {
+                    let mut groups = row_groups(&*statistics, &file, &scan)?.into_iter();
+                    while let Some((run, known)) = next_run(&mut groups, &mut sizes, &constraint) {
+                        yield split(&file, Part::RowGroups(run), known)?;
+                    }
+                } else if matches!(&file.format, Format::Lines(format, Compression::None) if format.can_be_cut()) {
+                    sizes.pass(size);
+                    for start in (0..size).step_by(min_bytes_to_cut as usize) {
+                        yield split(&file, Part::Bytes(start..size.min(start + min_bytes_to_cut)), file.known())?;
+                    }
+                } else {
+                    sizes.pass(size);
+                    yield split(&file, Part::Whole, file.known())?;
                 }
+            }
+            if !small.pieces.is_empty() {
+                yield small.into_split()?;
             }
         };
         splits.boxed()
     }
 
-    async fn with_footer(
+    async fn with_statistics(
         self: Arc<Self>,
         file: DataFile,
+        scan: Arc<Scan>,
         min_bytes_to_cut: u64,
-    ) -> Result<(DataFile, Option<Arc<Footer>>)> {
-        let footer = match file.format {
-            Format::Parquet if file.entry.size > min_bytes_to_cut => {
-                Some(Footer::for_planning(&self.storage, &file.entry).await?)
-            }
-            Format::Parquet => Footer::cached(&file.entry),
-            Format::Text(..) => None,
+    ) -> Result<(DataFile, Option<Arc<dyn Statistics>>)> {
+        let statistics = match file.rows_in_place_of_content(&scan) {
+            Some(_) => None,
+            None if file.entry.size > min_bytes_to_cut => statistics(&self.storage, &file).await?,
+            None => cached_statistics(&file),
         };
-        Ok((file, footer))
+        Ok((file, statistics))
     }
 }
 
@@ -82,15 +147,61 @@ impl Lake {
 struct SplitSizes {
     bytes_left: u64,
     readers: u64,
+    most: u64,
 }
 
 impl SplitSizes {
     fn next(&self) -> u64 {
-        (self.bytes_left / self.readers / MIN_SPLITS_PER_READER).min(MAX_SPLIT_BYTES)
+        (self.bytes_left / self.readers / MIN_SPLITS_PER_READER).min(self.most)
     }
 
     fn pass(&mut self, bytes: u64) {
         self.bytes_left = self.bytes_left.saturating_sub(bytes);
+    }
+}
+
+/// The pieces of one split, and what is known of all their rows.
+#[derive(Default)]
+struct Bundle {
+    pieces: Vec<Piece>,
+    known: Conjunction,
+    bytes: u64,
+}
+
+impl Bundle {
+    /// Files of other folders are of other partitions, which a join may yet rule out.
+    fn takes(&self, file: &DataFile, max_files: usize, max_bytes: u64) -> bool {
+        let folder = |file: &DataFile| {
+            file.entry
+                .location
+                .to_string()
+                .rsplit_once('/')
+                .map(|(it, _)| it.to_owned())
+        };
+        self.pieces.first().is_none_or(|first| {
+            self.pieces.len() < max_files
+                && self.bytes + file.entry.size <= max_bytes
+                && folder(&first.file) == folder(file)
+        })
+    }
+
+    fn add(&mut self, piece: Piece, known: Conjunction) {
+        self.known = if self.pieces.is_empty() {
+            known
+        } else {
+            span(known, &self.known)
+        };
+        self.bytes += piece.file.entry.size;
+        self.pieces.push(piece);
+    }
+
+    fn into_split(self) -> Result<Split> {
+        let mut versions = self.pieces.iter().map(|it| it.file.entry.version().0);
+        Ok(Split {
+            handle: Handle::new(&self.pieces)?,
+            version: Some(Version(versions.join(","))),
+            known: self.known,
+        })
     }
 }
 
@@ -126,14 +237,8 @@ fn span(left: Conjunction, right: &Conjunction) -> Conjunction {
         .collect()
 }
 
-fn split(file: &DataFile, row_groups: Option<Vec<usize>>, known: Conjunction) -> Result<Split> {
-    let handle = Handle::new(&FileSplit {
-        file: file.clone(),
-        row_groups,
-    })?;
-    Ok(Split {
-        handle,
-        version: Some(file.entry.version()),
-        known,
-    })
+fn split(file: &DataFile, part: Part, known: Conjunction) -> Result<Split> {
+    let (mut bundle, file) = (Bundle::default(), file.clone());
+    bundle.add(Piece { file, part }, known);
+    bundle.into_split()
 }

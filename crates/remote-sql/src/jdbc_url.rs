@@ -34,12 +34,37 @@ pub struct JdbcUrl {
 }
 
 impl UrlSyntax {
+    pub const MYSQL: Self = Self {
+        schemes: &["mysql", "mariadb"],
+        default_port: 3306,
+        plaintext: &[
+            ("sslMode", &["disabled", "disable", "preferred"]),
+            ("useSSL", &["false", "no"]),
+            ("requireSSL", &["false", "no"]),
+            ("verifyServerCertificate", &["false", "no"]),
+        ],
+        timeout_unit: Duration::from_millis(1),
+    };
+
+    pub const POSTGRESQL: Self = Self {
+        schemes: &["postgresql"],
+        default_port: 5432,
+        plaintext: &[
+            ("ssl", &["false"]),
+            ("sslmode", &["disable", "allow", "prefer"]),
+            ("sslNegotiation", &["postgres"]),
+            ("gssEncMode", &["disable", "allow", "prefer"]),
+            ("channelBinding", &["disable", "prefer"]),
+        ],
+        timeout_unit: Duration::from_secs(1),
+    };
+
     pub(crate) fn name(&self) -> &'static str {
         self.schemes.first().copied().unwrap_or_default()
     }
 
     /// An error completes a sentence that starts with the key.
-    pub(crate) fn parse(&self, text: &str) -> Result<JdbcUrl, String> {
+    pub fn parse(&self, text: &str) -> Result<JdbcUrl, String> {
         let malformed = || {
             let name = self.name();
             format!("must be jdbc:{name}://HOST[:PORT][/DATABASE][?PARAMETERS], with one host")

@@ -24,6 +24,6 @@ pub use batch::{BadValue, BatchBuilder, Cell, ColumnBuilder};
 pub use config::{DecimalFit, SourceConfig, TypeRules, choice};
 pub use connector::RemoteConnector;
 pub use dialect::{Condition, Dialect, Mapping, PlanSize, Pushdown, Shape};
-pub use jdbc_url::{Login, UrlSyntax};
+pub use jdbc_url::{JdbcUrl, Login, UrlSyntax};
 pub use statistics::ColumnStatistics;
 pub use transport::{Connection, Progress, Record, Transport, source_error};

@@ -4,29 +4,21 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
 use crate::{
-    Column, Domain, Error, Estimate, Handle, LiveConstraint, ReadRequest, Result, Scan, Session,
-    Split, Table, TableName, View,
+    AsOf, Domain, Error, Estimate, Handle, LiveConstraint, PropertyList, ReadRequest, Result, Scan,
+    Session, SessionProperty, Split, SqlType, Table, TableChange, TableDetails, TableName, View,
+    WriteLayout, WriteTarget,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 pub type SplitStream = BoxStream<'static, Result<Split>>;
-
-/// Where the rows of a write go.
-#[derive(Debug, Clone)]
-pub enum WriteTarget {
-    /// The table appears only when the write commits.
-    NewTable {
-        name: TableName,
-        columns: Vec<Column>,
-    },
-    Existing(Arc<Table>),
-}
+/// Gives values for each written row, such as its partition and bucket.
+pub type Grouping = Box<dyn Fn(&RecordBatch) -> Result<Vec<ArrayRef>> + Send + Sync>;
 
 /// One catalog's data source. Every node has its own instance, and making one does no I/O.
 ///
@@ -40,6 +32,42 @@ pub trait Connector: Debug + Send + Sync {
     async fn tables(&self, session: &Session, schema: &str) -> Result<Vec<String>>;
 
     async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>>;
+
+    async fn table_as_of(
+        &self,
+        _session: &Session,
+        _name: &TableName,
+        _as_of: AsOf,
+    ) -> Result<Option<Table>> {
+        Err(refuse("versioned tables"))
+    }
+
+    /// The names of a table function's parameters in order, if it has that function.
+    fn table_function_parameters(&self, _name: &TableName) -> Option<&'static [&'static str]> {
+        None
+    }
+
+    async fn table_function(
+        &self,
+        _session: &Session,
+        _name: &TableName,
+        _arguments: PropertyList,
+    ) -> Result<Table> {
+        Err(refuse("table functions"))
+    }
+
+    async fn details(&self, _session: &Session, _table: &Table) -> Result<TableDetails> {
+        Ok(TableDetails::default())
+    }
+
+    fn session_properties(&self) -> Vec<SessionProperty> {
+        Vec::new()
+    }
+
+    /// The type of a new column that is to hold values of `ty`.
+    fn stored_type(&self, ty: &SqlType) -> SqlType {
+        ty.clone()
+    }
 
     /// The definition, if one of its tables is a view for the engine to expand.
     fn view_of(&self, _table: &Table) -> Result<Option<View>> {
@@ -80,7 +108,12 @@ pub trait Connector: Debug + Send + Sync {
 
     fn read(&self, request: &ReadRequest, split: Split) -> BatchStream;
 
-    async fn create_schema(&self, _session: &Session, _schema: &str) -> Result<()> {
+    async fn create_schema(
+        &self,
+        _session: &Session,
+        _schema: &str,
+        _properties: PropertyList,
+    ) -> Result<()> {
         Err(refuse("creating schemas"))
     }
 
@@ -103,16 +136,72 @@ pub trait Connector: Debug + Send + Sync {
         Err(refuse("dropping tables"))
     }
 
-    /// Starts a write, on the coordinator. `CREATE TABLE` is a write with no rows.
-    async fn begin_write(&self, _session: &Session, target: WriteTarget) -> Result<Handle> {
-        Err(refuse(match target {
-            WriteTarget::NewTable { .. } => "creating tables",
-            WriteTarget::Existing(_) => "modifying table rows",
-        }))
+    async fn alter_table(
+        &self,
+        _session: &Session,
+        _table: &Table,
+        _change: TableChange,
+    ) -> Result<()> {
+        Err(refuse("altering tables"))
     }
 
-    /// Writes some of the rows, on a worker, where no reader sees them yet. The batches have all
-    /// of the table's columns. Returns fragments that tell the commit what was written.
+    /// The names of a procedure's parameters in order, if it has that procedure.
+    fn procedure_parameters(&self, _name: &TableName) -> Option<&'static [&'static str]> {
+        None
+    }
+
+    async fn call(
+        &self,
+        _session: &Session,
+        _name: &TableName,
+        _arguments: PropertyList,
+    ) -> Result<()> {
+        Err(refuse("procedures"))
+    }
+
+    /// The same for a procedure of `ALTER TABLE … EXECUTE`.
+    fn table_procedure_parameters(&self, _name: &str) -> Option<&'static [&'static str]> {
+        None
+    }
+
+    /// For an `ALTER TABLE … EXECUTE` that writes rows anew: the table narrowed to those rows.
+    /// Changes nothing. `None` leaves the procedure to [`Connector::alter_table`].
+    async fn rows_to_rewrite(
+        &self,
+        _session: &Session,
+        _table: &Table,
+        _procedure: &str,
+        _arguments: PropertyList,
+    ) -> Result<Option<Table>> {
+        Ok(None)
+    }
+
+    /// The hidden columns that together tell a row from all others, none of them ever NULL.
+    fn row_identity(&self, _table: &Table) -> Result<Vec<usize>> {
+        Err(refuse("modifying table rows"))
+    }
+
+    /// Whether `ANALYZE` is a write to [`WriteTarget::Statistics`]. If not, the engine keeps them.
+    fn keeps_statistics(&self) -> bool {
+        false
+    }
+
+    /// Starts a write, on the coordinator. `CREATE TABLE` is a write with no rows.
+    async fn begin_write(&self, _session: &Session, target: WriteTarget) -> Result<Handle> {
+        Err(refuse(target.ability()))
+    }
+
+    fn write_layout(&self, _write: &Handle) -> Result<WriteLayout> {
+        Ok(WriteLayout::default())
+    }
+
+    /// For a grouped layout, on a worker.
+    fn write_groups(&self, _write: &Handle) -> Result<Grouping> {
+        Err(refuse("grouping written rows"))
+    }
+
+    /// Writes some of the rows, on a worker, where no reader sees them yet. The columns of the
+    /// batches have no meaningful names. Returns fragments that tell the commit what was written.
     async fn write(
         &self,
         _session: &Session,
@@ -123,16 +212,23 @@ pub trait Connector: Debug + Send + Sync {
     }
 
     /// Makes every fragment visible at once, on the coordinator, after all writers ended cleanly.
+    /// `reads` are the statement's scans in this catalog, which tell whether what others have
+    /// committed meanwhile would have changed its outcome.
     async fn commit_write(
         &self,
         _session: &Session,
         _write: &Handle,
         _fragments: Vec<Bytes>,
+        _reads: Vec<Arc<Scan>>,
     ) -> Result<()> {
         Err(refuse("modifying table rows"))
     }
+
+    /// Clears away what it can of a write whose commit was never tried, on the coordinator.
+    async fn abort_write(&self, _write: &Handle, _fragments: Vec<Bytes>) {}
 }
 
-fn refuse(ability: &str) -> Error {
+/// The error for an ability that a connector lacks.
+pub fn refuse(ability: &str) -> Error {
     Error::not_supported(format!("This connector does not support {ability}"))
 }

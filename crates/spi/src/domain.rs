@@ -105,6 +105,11 @@ impl Domain {
         Self::new(values.into_iter().map(Range::point), false)
     }
 
+    /// `None` stands for NULL.
+    pub fn of_one(value: Option<Value>) -> Self {
+        value.map_or_else(Self::only_null, |value| Self::of_values([value]))
+    }
+
     pub fn ranges(&self) -> &[Range] {
         &self.ranges
     }

@@ -7,6 +7,7 @@
 //! This crate knows no SQL text and no connector.
 
 mod catalog;
+mod change;
 mod connector;
 mod constraint;
 mod domain;
@@ -17,6 +18,7 @@ pub mod ipc;
 mod key_filter;
 mod key_set;
 mod live_constraint;
+mod properties;
 mod scan;
 mod session;
 mod sieve;
@@ -27,7 +29,8 @@ mod view;
 mod zone;
 
 pub use catalog::{Catalog, CatalogDefinition, Catalogs, ConnectorFactory, PATH_CATALOG};
-pub use connector::{BatchStream, Connector, SplitStream, WriteTarget};
+pub use change::{AsOf, ChangeKind, SortKey, TableChange, TableDetails, WriteLayout, WriteTarget};
+pub use connector::{BatchStream, Connector, Grouping, SplitStream, refuse};
 pub use constraint::{Conjunction, Constraint};
 pub use domain::{Domain, Range};
 pub use error::{Error, Location, Result, nearest_name};
@@ -36,8 +39,9 @@ pub use handle::{Handle, Version};
 pub use key_filter::KeyFilter;
 pub use key_set::KeySet;
 pub use live_constraint::LiveConstraint;
+pub use properties::{PropertyList, PropertyOwner, PropertyValue};
 pub use scan::{Counter, ReadRequest, Scan, Split};
-pub use session::{Identity, Isolation, Session, SessionChange, Transaction};
+pub use session::{Identity, Isolation, Session, SessionChange, SessionProperty, Transaction};
 pub use sieve::{RowTest, Sieve};
 pub use table::{Column, ColumnEstimate, Estimate, Placement, Table, TableName};
 pub use types::{RowField, SqlType};

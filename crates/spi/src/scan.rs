@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Column, Conjunction, Constraint, Domain, Handle, Session, Sieve, Table, Version};
 
+const PLAIN_BATCH_SIZE: usize = 8192;
+
 /// What a query wants of one table. Columns are named by their position in the table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scan {
@@ -25,6 +27,25 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Of every row.
+    pub fn new(table: Arc<Table>, columns: Vec<usize>) -> Self {
+        Self {
+            table,
+            columns,
+            enforced: Vec::new(),
+            constraint: Constraint::all(),
+            limit: None,
+        }
+    }
+
+    /// All its filters, enforced or not.
+    pub fn whole_constraint(&self) -> Constraint {
+        let enforced = self.enforced.iter();
+        enforced.fold(self.constraint.clone(), |all, (column, domain)| {
+            all.and(&Constraint::on_column(*column, domain.clone()))
+        })
+    }
+
     /// The schema of the batches that a read returns.
     pub fn schema(&self) -> SchemaRef {
         Column::schema(
@@ -72,6 +93,22 @@ pub struct ReadRequest {
     pub physical_bytes: Counter,
     /// For the reader's own figures in `EXPLAIN ANALYZE`.
     pub metrics: ExecutionPlanMetricsSet,
+}
+
+impl ReadRequest {
+    /// A plain read, which counts toward no query's figures.
+    pub fn new(session: Arc<Session>, scan: Arc<Scan>) -> Self {
+        Self {
+            session,
+            scan,
+            predicate: None,
+            sieves: Vec::new(),
+            selective: false,
+            batch_size: PLAIN_BATCH_SIZE,
+            physical_bytes: Counter::default(),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default)]

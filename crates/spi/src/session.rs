@@ -45,6 +45,36 @@ impl Session {
     }
 }
 
+/// A choice that a connector leaves to the session.
+#[derive(Debug, Clone)]
+pub struct SessionProperty {
+    /// As `catalog.name`.
+    pub name: String,
+    pub description: &'static str,
+    /// A session may write them in any letter case.
+    pub choices: &'static [&'static str],
+    pub default: &'static str,
+}
+
+impl SessionProperty {
+    pub const FLAG: &[&str] = &["true", "false"];
+
+    pub fn choice(&self, text: &str) -> Option<&'static str> {
+        let mut choices = self.choices.iter().copied();
+        choices.find(|choice| choice.eq_ignore_ascii_case(text))
+    }
+
+    pub fn value(&self, session: &Session) -> &'static str {
+        let text = session.properties.get(&self.name);
+        text.and_then(|text| self.choice(text))
+            .unwrap_or(self.default)
+    }
+
+    pub fn is_on(&self, session: &Session) -> bool {
+        self.value(session) == "true"
+    }
+}
+
 /// A transaction only reads, so its modes are all that there is to it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transaction {

@@ -39,6 +39,7 @@ pub struct Column {
     /// The `Extra` column of `DESCRIBE`, such as "partition key".
     pub extra: Option<String>,
     /// It can be selected by name, and is left out of `*` and of every list of columns.
+    /// Such columns come after all others of their table.
     pub hidden: bool,
 }
 
@@ -51,6 +52,13 @@ impl Column {
             comment: None,
             extra: None,
             hidden: false,
+        }
+    }
+
+    pub fn hidden(name: &str, ty: SqlType) -> Self {
+        Self {
+            hidden: true,
+            ..Self::new(name, ty)
         }
     }
 
@@ -83,6 +91,12 @@ pub struct Table {
     pub handle: Handle,
     pub version: Option<Version>,
     pub placement: Placement,
+}
+
+impl Table {
+    pub fn visible_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !column.hidden)
+    }
 }
 
 /// A guess at the size of a scan. It shapes the plan and never the answer.

@@ -124,6 +124,23 @@ impl SqlType {
         }
     }
 
+    /// This type with another in place of each that is no array, map or row, at any depth.
+    pub fn with_leaves(&self, replace: &dyn Fn(&Self) -> Self) -> Self {
+        let inner = |ty: &Self| Box::new(ty.with_leaves(replace));
+        match self {
+            Self::Array(element) => Self::Array(inner(element)),
+            Self::Map(key, value) => Self::Map(inner(key), inner(value)),
+            Self::Row(fields) => {
+                let field = |field: &RowField| RowField {
+                    name: field.name.clone(),
+                    ty: field.ty.with_leaves(replace),
+                };
+                Self::Row(fields.iter().map(field).collect())
+            }
+            leaf => replace(leaf),
+        }
+    }
+
     /// This type as it is declared: with no zone at any depth.
     pub fn without_zones(&self) -> Self {
         self.with_zones(self, &|_, _| Zone::UNSET)

@@ -7,7 +7,8 @@ use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{
-    Catalog, Catalogs, Column, Session, SessionChange, SqlType, Table, TableName, View, WriteTarget,
+    Catalog, Catalogs, Column, PropertyList, Session, SessionChange, SqlType, Table, TableChange,
+    TableName, View, WriteTarget,
 };
 
 /// Makes the leaf of a plan. The schema has one field for each of the table's columns, in order,
@@ -99,8 +100,7 @@ pub enum Analysis {
         analyze: bool,
         statement: Box<Analysis>,
     },
-    /// `CREATE TABLE`, with or without `AS`, and `INSERT`. The rows have every column of the
-    /// target, in its order and types.
+    /// The rows are as the target describes them, in its types. Only `CREATE TABLE` may have none.
     Write {
         catalog: Catalog,
         target: WriteTarget,
@@ -112,6 +112,16 @@ pub enum Analysis {
     DropTable {
         catalog: Catalog,
         table: Arc<Table>,
+    },
+    AlterTable {
+        catalog: Catalog,
+        table: Arc<Table>,
+        change: TableChange,
+    },
+    Call {
+        catalog: Catalog,
+        name: TableName,
+        arguments: PropertyList,
     },
     CreateView {
         catalog: Catalog,
@@ -126,6 +136,7 @@ pub enum Analysis {
     CreateSchema {
         catalog: Catalog,
         schema: String,
+        properties: PropertyList,
     },
     DropSchema {
         catalog: Catalog,
@@ -173,6 +184,8 @@ impl Analysis {
             Self::Write { catalog, .. }
             | Self::Analyze(Survey { catalog, .. })
             | Self::DropTable { catalog, .. }
+            | Self::AlterTable { catalog, .. }
+            | Self::Call { catalog, .. }
             | Self::CreateView { catalog, .. }
             | Self::DropView { catalog, .. }
             | Self::CreateSchema { catalog, .. }

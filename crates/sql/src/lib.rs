@@ -21,5 +21,5 @@ pub use analysis::{
     TableSourceFactory,
 };
 pub use semantics::{aggregate_functions, scalar_functions, text, window_functions};
-pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe};
-pub use syntax::{QueryType, Statement, parse, parse_numbered, without_secrets};
+pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, spell_type};
+pub use syntax::{QueryType, Statement, parse, parse_numbered, parse_sql_type, without_secrets};

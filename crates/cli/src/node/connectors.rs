@@ -9,6 +9,9 @@ type Constructor = fn(&CatalogDefinition) -> Result<Arc<dyn Connector>>;
 
 const CONNECTORS: &[(&str, Constructor)] = &[
     ("files", tributary_files::connector),
+    ("hive", tributary_hive::connector),
+    ("hive-hadoop2", tributary_hive::connector),
+    ("iceberg", tributary_iceberg::connector),
     ("memory", tributary_memory::connector),
     ("mysql", tributary_mysql::connector),
     ("postgresql", tributary_postgresql::connector),

@@ -11,6 +11,7 @@ mod sharing;
 mod split_supply;
 mod streams;
 mod task_root;
+mod write_groups;
 mod writer;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use scan::PlannedScan;
 pub(crate) use scan::ScanExec;
 pub(crate) use sharing::SharingExec;
 pub(crate) use task_root::{TaskRootExec, stopped};
+pub(crate) use write_groups::{WriteGroupsExec, lay_out};
 pub(crate) use writer::WriterExec;
 pub use writer::WrittenRows;
 

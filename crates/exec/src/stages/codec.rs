@@ -25,8 +25,8 @@ use tributary_spi::{Error, Scan};
 use super::nesting;
 use crate::FilterUse;
 use crate::operators::{
-    BorrowedExec, CompactExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec, WriterExec,
-    only_child,
+    BorrowedExec, CompactExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec,
+    WriteGroupsExec, WriterExec, only_child,
 };
 
 #[derive(Debug)]
@@ -96,6 +96,11 @@ impl PhysicalExtensionCodec for OperatorCodec {
             Kind::Writer(WriterOperator {
                 catalog: writer.catalog.clone(),
                 write,
+            })
+        } else if let Some(groups) = node.downcast_ref::<WriteGroupsExec>() {
+            Kind::WriteGroups(WriterOperator {
+                catalog: groups.catalog.clone(),
+                write: serde_json::to_vec(&groups.write).map_err(Error::internal)?,
             })
         } else if let Some(opaque) = node.downcast_ref::<OpaqueExec>() {
             Kind::Opaque(OpaqueOperator {
@@ -184,6 +189,14 @@ impl PhysicalExtensionCodec for OperatorCodec {
             Some(Kind::Writer(operator)) => {
                 let write = serde_json::from_slice(&operator.write).map_err(Error::internal)?;
                 Arc::new(WriterExec::new(
+                    only_child(inputs)?,
+                    operator.catalog,
+                    write,
+                ))
+            }
+            Some(Kind::WriteGroups(operator)) => {
+                let write = serde_json::from_slice(&operator.write).map_err(Error::internal)?;
+                Arc::new(WriteGroupsExec::new(
                     only_child(inputs)?,
                     operator.catalog,
                     write,

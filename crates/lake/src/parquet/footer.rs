@@ -35,7 +35,7 @@ impl Footer {
     pub async fn for_planning(storage: &Storage, entry: &FileEntry) -> Result<Arc<Self>> {
         match Self::cached(entry) {
             Some(footer) => Ok(footer),
-            None => Self::of(&storage.open(entry, Counter::default())?).await,
+            None => Self::of(&storage.open(entry, Counter::default()).await?).await,
         }
     }
 
@@ -46,7 +46,7 @@ impl Footer {
         }
         let load = async {
             let prefetch =
-                matches!(entry.location, Location::S3 { .. }).then_some(REMOTE_PREFETCH_BYTES);
+                (!matches!(entry.location, Location::Local(_))).then_some(REMOTE_PREFETCH_BYTES);
             let metadata = ParquetMetaDataReader::new()
                 .with_prefetch_hint(prefetch)
                 .load_and_finish(file, entry.size)

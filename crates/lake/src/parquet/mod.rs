@@ -3,17 +3,15 @@
 //! That reader is given the file's own schema and no file statistics. Matching columns to the
 //! table's is done here, as is the choice of which filters its statistics may be trusted with.
 
-mod conform;
+mod bloom;
 mod footer;
 mod pruning;
 mod reader;
-mod row_groups;
 mod schema;
 mod selective;
 mod skipping;
 mod source;
+mod statistics;
 
-pub use conform::widen;
 pub use footer::Footer;
 pub(crate) use reader::read;
-pub use row_groups::{Chunk, RowGroup, decoded_width, row_groups};

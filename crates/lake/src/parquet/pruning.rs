@@ -18,8 +18,9 @@ use datafusion::physical_expr::expressions::{
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{Domain, SqlType, Value};
 
-use super::conform::holds;
 use super::schema::{FileSchema, StoredColumn};
+use crate::conform::holds;
+use crate::matching::Wanted;
 use crate::read::FileRead;
 
 type Expr = Arc<dyn PhysicalExpr>;
@@ -57,7 +58,8 @@ impl Pruning<'_> {
         let column = self
             .read
             .stored_column(position)
-            .filter(|_| !domain.null_passes())?;
+            .filter(|_| !domain.null_passes())?
+            .column;
         let stored = self.column(&(Arc::new(Column::new(&column.name, position)) as Expr))?;
         let compare = |op, value: &Value| self.compare(stored, op, &value.to_scalar(&column.ty)?);
         let end = |op, bound: &Bound<Value>| match bound {
@@ -147,14 +149,15 @@ impl Pruning<'_> {
             ),
             None => (expr, None),
         };
-        let column = self
+        let wanted = self
             .read
             .stored_column(inner.downcast_ref::<Column>()?.index())?;
-        let stored = self.schema.column(&column.name)?;
+        let stored = self.schema.find(wanted)?;
         let stored_type = stored.ty.as_ref().ok()?;
         let keeps_values =
             |ty: &SqlType| ty == stored_type || (!ty.is_float() && holds(ty, stored_type));
-        (keeps_values(&column.ty) && cast_type.as_ref().is_none_or(keeps_values)).then_some(stored)
+        (wanted.keeps_values(stored_type) && cast_type.as_ref().is_none_or(keeps_values))
+            .then_some(stored)
     }
 
     fn compare(&self, column: &StoredColumn, op: Operator, value: &ScalarValue) -> Option<Expr> {
@@ -224,12 +227,16 @@ impl Pruning<'_> {
 
     /// Arrow orders NaN beyond all numbers, on the side of its sign, and a file's bounds leave it out.
     fn drops_nan(&self, column: &StoredColumn) -> bool {
+        let is_it = |wanted: &Wanted<'_>| wanted.find(&self.schema.index) == Some(column.index);
+        let Some(wanted) = self.read.stored_columns().find(is_it) else {
+            return false;
+        };
         [1.0, -1.0].into_iter().all(|sign: f32| {
             let nan: ArrayRef = match column.field.data_type() {
                 DataType::Float32 => Arc::new(Float32Array::from(vec![f32::NAN.copysign(sign)])),
                 _ => Arc::new(Float64Array::from(vec![f64::NAN.copysign(sign.into())])),
             };
-            self.read.drops_all_rows_with(Some((&column.name, nan)))
+            self.read.drops_all_rows_with(Some((wanted.index, nan)))
         })
     }
 }

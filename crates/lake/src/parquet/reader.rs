@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use async_stream::try_stream;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
@@ -11,21 +11,21 @@ use datafusion::datasource::physical_plan::{
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
-use datafusion::physical_plan::metrics::{
-    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricValue,
-};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricValue};
 use futures::StreamExt;
 use object_store::memory::InMemory;
-use tributary_spi::{Column, ErrorCode, Result};
+use tributary_spi::Result;
 
 use super::Footer;
-use super::conform::{conform, holds};
+use super::bloom::Lookups;
 use super::pruning::Pruning;
 use super::schema::FileSchema;
 use super::selective::SelectiveRead;
 use super::skipping::{access_plan, whole_row_groups};
 use super::source::Source;
+use crate::matching::{Matching, Wanted};
 use crate::read::{Decoded, DecodedStream, FileRead};
+use crate::row_groups::matching_row_groups;
 use crate::storage::OpenFile;
 
 /// DataFusion's names for what it pruned, and ours in `EXPLAIN ANALYZE`.
@@ -43,14 +43,24 @@ const PRUNING_METRICS: [(&str, &str); 3] = [
 
 const SMALL_CHUNK_BYTES: i64 = 256 << 10;
 
-/// With no `row_groups`, reads them all.
+/// With no `row_groups`, reads all that may match.
 pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> DecodedStream {
     let decoded = try_stream! {
         let entry = &read.file.entry;
-        let file = Arc::new(read.lake.storage.open(entry, read.request.physical_bytes.clone())?);
+        let file = Arc::new(read.open().await?);
         let mut footer = Footer::of(&file).await?;
+        read.check_file(&footer.schema.index, footer.metadata.file_metadata().num_rows().unsigned_abs())?;
         let projection = Projection::new(&read, &footer.schema)?;
-        let row_groups = row_groups.unwrap_or_else(|| (0..footer.metadata.num_row_groups()).collect());
+        let row_groups = match row_groups {
+            Some(chosen) => chosen,
+            // `Pruning` finds the same for these, and leaves out only columns that are converted.
+            None if matches!(*read.file.matching, Matching::Inferred) || read.request.scan.constraint.is_all() => (0..footer.metadata.num_row_groups()).collect(),
+            None => matching_row_groups(&*footer, &read.file, &read.request.scan)?,
+        };
+        let lookups = Lookups::new(&read, &footer);
+        let (count, row_groups) = (row_groups.len(), lookups.sift(&file, &footer, row_groups).await?);
+        read.count_skipped(PRUNING_METRICS[1].1, count - row_groups.len());
+        let first_rows = first_rows(&footer);
         let mut left = row_groups.as_slice();
         while !left.is_empty() {
             // While a dynamic filter still tightens, runs start short and double, to profit from it.
@@ -60,43 +70,58 @@ pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> Decod
             left = rest;
 
             let pruning = Pruning { read: &read, schema: &footer.schema };
-            let filter = if is_one_page(&footer) { None } else { pruning.of_request() };
+            let mut filter = if is_one_page(&footer) { None } else { pruning.of_request() };
             if filter.is_some() {
                 footer = footer.with_page_index(&file).await?;
             }
             if read.request.selective
                 && let Some(mut selective) = SelectiveRead::new(&read, &file, &footer, run)
-                && let Some(groups) = filter.as_ref().map_or(Some(run.to_vec()), |filter| whole_row_groups(&footer, run, filter))
+                && let Some(groups) = filter.as_ref().map_or(Some(run.to_vec()), |filter| whole_row_groups(&footer, run, filter, &lookups))
             {
-                if groups.len() < run.len() {
-                    counter(&read.request.metrics, PRUNING_METRICS[0].1).add(run.len() - groups.len());
-                }
+                read.count_skipped(PRUNING_METRICS[0].1, run.len() - groups.len());
                 for group in groups {
-                    for await decoded in selective.row_group(footer.metadata.row_group(group)) {
+                    for await decoded in selective.row_group(footer.metadata.row_group(group), first_rows[group]) {
                         yield decoded?;
                     }
                 }
                 continue;
             }
+            // Positions are counted here, so the reader must skip nothing.
+            filter.take_if(|_| read.wants_positions());
+            let ranges: Vec<_> = run.iter().map(|group| first_rows[*group]..first_rows[*group + 1]).collect();
+            let expected: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+            let mut positions = ranges.into_iter().flatten();
             let started = decode(&file, &footer, run, &projection, filter, read.batch_size());
             let (mut batches, metrics) = started.map_err(|error| entry.bad_data(error))?;
             // All pruning comes before the first batch, and a reader may never ask for the last.
             let mut next = batches.next().await;
-            let pruned = report_pruning(&metrics, &read.request.metrics);
+            let pruned = report_pruning(&metrics, &read);
             let mut rows = 0;
             while let Some(batch) = next {
                 let batch = batch.map_err(|error| entry.bad_data(error.find_root()))?;
                 rows += batch.num_rows() as u64;
-                yield projection.apply(&read, &batch)?;
+                yield Decoded {
+                    arrays: projection.apply(&read, &batch)?,
+                    rows: batch.num_rows(),
+                    positions: read.positions(positions.by_ref().take(batch.num_rows())),
+                };
                 next = batches.next().await;
             }
-            let expected: u64 = run.iter().map(|index| footer.metadata.row_group(*index).num_rows().unsigned_abs()).sum();
             if !pruned && rows != expected {
                 Err(entry.bad_data(format!("its pages hold {rows} rows where its footer counts {expected}")))?;
             }
         }
     };
     decoded.boxed()
+}
+
+/// The position of each row group's first row, and then the number of all rows.
+fn first_rows(footer: &Footer) -> Vec<u64> {
+    let mut rows = vec![0];
+    for (index, group) in footer.metadata.row_groups().iter().enumerate() {
+        rows.push(rows[index] + group.num_rows().unsigned_abs());
+    }
+    rows
 }
 
 /// Such a file is read sooner than its statistics are consulted.
@@ -109,8 +134,8 @@ fn is_one_page(footer: &Footer) -> bool {
 struct Projection {
     /// The file's columns to decode.
     stored: Vec<usize>,
-    /// Each column to return, with its place among those decoded unless the file lacks it.
-    columns: Vec<(Column, Option<usize>)>,
+    /// For each column to return, its place among those decoded unless the file lacks it.
+    places: Vec<Option<usize>>,
 }
 
 impl Projection {
@@ -122,46 +147,38 @@ impl Projection {
             .try_for_each(|stored| read.check_is_in_table(&stored.name))?;
         let mut projection = Self {
             stored: Vec::new(),
-            columns: Vec::new(),
+            places: Vec::new(),
         };
-        for column in read.stored_columns() {
-            let Column { name, ty, .. } = column;
-            let stored = schema.column(name);
-            match stored.map(|stored| &stored.ty) {
-                Some(Err(error)) => {
-                    return Err(entry.error(error.code, format_args!("column '{name}': {error}")));
-                }
-                Some(Ok(stored)) if !holds(ty, stored) => {
-                    let problem =
-                        format!("column '{name}' is {stored} in this file, but {ty} in the table");
-                    return Err(entry.error(ErrorCode::HivePartitionSchemaMismatch, problem));
-                }
-                _ => {}
+        for wanted in read.stored_columns() {
+            let stored = schema.find(wanted);
+            if let Some(stored) = stored {
+                let ty = stored.ty.as_ref().map_err(|error| {
+                    entry.error(
+                        error.code,
+                        format_args!("column '{}': {error}", wanted.column.name),
+                    )
+                })?;
+                wanted.check(entry, ty, stored.field.data_type())?;
             }
             projection
-                .columns
-                .push((column.clone(), stored.map(|_| projection.stored.len())));
+                .places
+                .push(stored.map(|_| projection.stored.len()));
             projection.stored.extend(stored.map(|stored| stored.index));
         }
         Ok(projection)
     }
 
-    fn apply(&self, read: &FileRead, batch: &RecordBatch) -> Result<Decoded> {
-        let rows = batch.num_rows();
-        let array = |(column, place): &(Column, Option<usize>)| match place
+    fn apply(&self, read: &FileRead, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let array = |(wanted, place): (Wanted<'_>, &Option<usize>)| match place
             .and_then(|place| batch.columns().get(place))
         {
-            Some(array) => conform(array, &column.ty).map_err(|error| {
-                read.file
-                    .entry
-                    .bad_data(format_args!("column '{}': {error}", column.name))
-            }),
-            None => Ok(new_null_array(&column.ty.arrow_type(), rows)),
+            Some(array) => wanted.conform(&read.file.entry, array),
+            None => Ok(new_null_array(
+                &wanted.column.ty.arrow_type(),
+                batch.num_rows(),
+            )),
         };
-        Ok(Decoded {
-            arrays: self.columns.iter().map(array).collect::<Result<_>>()?,
-            rows,
-        })
+        read.stored_columns().zip(&self.places).map(array).collect()
     }
 }
 
@@ -209,7 +226,7 @@ fn decode(
 }
 
 /// Adds to the scan's counters, which so do not grow with its splits. Returns whether anything was pruned.
-fn report_pruning(run: &ExecutionPlanMetricsSet, scan: &ExecutionPlanMetricsSet) -> bool {
+fn report_pruning(run: &ExecutionPlanMetricsSet, read: &FileRead) -> bool {
     let mut pruned = false;
     for metric in run.clone_inner().iter() {
         if let MetricValue::PruningMetrics {
@@ -219,20 +236,9 @@ fn report_pruning(run: &ExecutionPlanMetricsSet, scan: &ExecutionPlanMetricsSet)
             && let Some((_, ours)) = PRUNING_METRICS.iter().find(|(theirs, _)| theirs == name)
             && pruning_metrics.pruned() > 0
         {
-            counter(scan, ours).add(pruning_metrics.pruned());
+            read.count_skipped(ours, pruning_metrics.pruned());
             pruned = true;
         }
     }
     pruned
-}
-
-fn counter(metrics: &ExecutionPlanMetricsSet, wanted: &'static str) -> Count {
-    let registered = metrics
-        .clone_inner()
-        .iter()
-        .find_map(|metric| match metric.value() {
-            MetricValue::Count { name, count } if name == wanted => Some(count.clone()),
-            _ => None,
-        });
-    registered.unwrap_or_else(|| MetricBuilder::new(metrics).global_counter(wanted))
 }

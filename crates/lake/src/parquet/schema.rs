@@ -16,11 +16,13 @@ use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 use tributary_spi::{Error, Result, RowField, SqlType};
 
+use crate::matching::{FieldIndex, Wanted};
+
 pub struct FileSchema {
     /// What the decoder is asked for.
     pub decoded: SchemaRef,
     columns: Vec<StoredColumn>,
-    by_name: HashMap<String, usize>,
+    pub(crate) index: FieldIndex,
 }
 
 pub struct StoredColumn {
@@ -88,10 +90,11 @@ impl FileSchema {
             .iter()
             .map(|column| Arc::clone(&column.field))
             .collect();
+        let decoded = Arc::new(Schema::new(fields));
         Ok(Self {
-            decoded: Arc::new(Schema::new(fields)),
+            index: FieldIndex::new(decoded.fields()),
+            decoded,
             columns,
-            by_name,
         })
     }
 
@@ -99,8 +102,8 @@ impl FileSchema {
         &self.columns
     }
 
-    pub fn column(&self, name: &str) -> Option<&StoredColumn> {
-        self.columns.get(*self.by_name.get(name)?)
+    pub(crate) fn find(&self, wanted: Wanted<'_>) -> Option<&StoredColumn> {
+        self.columns.get(wanted.find(&self.index)?)
     }
 
     pub fn memory_size(&self) -> usize {

@@ -12,6 +12,7 @@ use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
 use super::Footer;
+use super::bloom::Lookups;
 
 /// Leaving out pages pays once it spares one row in this many.
 const WORTHWHILE: usize = 5;
@@ -22,6 +23,7 @@ pub(super) fn whole_row_groups(
     footer: &Footer,
     groups: &[usize],
     filter: &Arc<dyn PhysicalExpr>,
+    tested: &Lookups,
 ) -> Option<Vec<usize>> {
     let (metadata, schema) = (&footer.metadata, &footer.schema.decoded);
     let stored = metadata.file_metadata().schema_descr();
@@ -40,6 +42,9 @@ pub(super) fn whole_row_groups(
             .into_iter()
             .find(|column| column.name() == name)?;
         let leaf = footer.schema.columns().get(column.index())?.leaves.start;
+        if tested.covers(leaf) {
+            return None;
+        }
         groups.iter().find_map(|group| {
             metadata
                 .row_group(*group)

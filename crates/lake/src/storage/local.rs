@@ -1,7 +1,7 @@
 //! Local disk. Every function here blocks. Symbolic links are followed.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tributary_spi::{ErrorCode, Result};
+use uuid::Uuid;
 
 use super::{Entry, FileEntry, Location, cannot_list, is_hidden};
 
@@ -28,6 +29,26 @@ pub fn list(folder: &Path) -> Result<Vec<Entry>> {
         .iter()
         .filter_map(|path| examine(path).ok())
         .collect())
+}
+
+/// With hidden names. `None` if there is no such folder.
+pub fn list_all(folder: &Path) -> Result<Option<Vec<Entry>>> {
+    let children = match fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        children => children.map_err(|error| cannot_list(folder.display(), error))?,
+    };
+    let mut entries = Vec::with_capacity(children.len());
+    for path in children.iter().map(fs::DirEntry::path) {
+        match examine(&path) {
+            Ok(entry) => entries.push(entry),
+            // A writer has moved it away since the folder was read. A broken link is still there.
+            Err(_)
+                if fs::symlink_metadata(&path)
+                    .is_err_and(|it| it.kind() == ErrorKind::NotFound) => {}
+            Err(error) => return Err(cannot_list(path.display(), error)),
+        }
+    }
+    Ok(Some(entries))
 }
 
 /// Fails on what cannot be examined, since rows would be missing otherwise.
@@ -92,9 +113,7 @@ pub fn open(path: &Path, entry: &FileEntry) -> Result<LocalFile> {
     let cannot_open = |error| entry.error(ErrorCode::HiveCannotOpenSplit, error);
     let file = File::open(path).map_err(cannot_open)?;
     let metadata = file.metadata().map_err(cannot_open)?;
-    if metadata.len() != entry.size || tag(&metadata) != entry.tag {
-        return Err(entry.changed());
-    }
+    entry.check(metadata.len(), &tag(&metadata))?;
     Ok(LocalFile {
         file: Mutex::new(file),
         modified: (metadata.mtime(), metadata.mtime_nsec()),
@@ -117,5 +136,54 @@ impl LocalFile {
             return Err(entry.changed());
         }
         Ok(bytes.into())
+    }
+}
+
+pub fn create(path: &Path) -> io::Result<File> {
+    make_parent(path)?;
+    File::create_new(path)
+}
+
+/// No reader sees a part of the content.
+pub fn put(path: &Path, content: &[u8], replace: bool) -> io::Result<()> {
+    let draft = path.with_file_name(format!(".{}.draft", Uuid::new_v4()));
+    let mut file = create(&draft)?;
+    let placed = file.write_all(content).and_then(|()| file.sync_all());
+    let placed = placed.and_then(|()| match replace {
+        true => fs::rename(&draft, path),
+        false => fs::hard_link(&draft, path),
+    });
+    // It is gone already if it was renamed.
+    drop(fs::remove_file(&draft));
+    placed.and_then(|()| sync_parent(path))
+}
+
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    make_parent(to)?;
+    fs::rename(from, to)?;
+    sync_parent(to)
+}
+
+/// So that a file's name outlasts a loss of power, as its content does.
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    path.parent()
+        .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+fn make_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// Removes the folders at and below `folder` that hold no file at any depth.
+pub fn prune(folder: &Path) -> io::Result<()> {
+    for child in fs::read_dir(folder)? {
+        let child = child?;
+        if child.file_type()?.is_dir() {
+            prune(&child.path())?;
+        }
+    }
+    match fs::remove_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
+        outcome => outcome,
     }
 }

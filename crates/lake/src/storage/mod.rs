@@ -1,5 +1,7 @@
-//! Lists and reads files on local disk and S3.
+//! Lists and reads files on local disk, S3 and HDFS.
 
+mod changes;
+mod hdfs;
 mod local;
 mod location;
 mod s3;
@@ -7,6 +9,7 @@ mod s3_config;
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::path::Path;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -14,21 +17,34 @@ use tokio::task::spawn_blocking;
 use tributary_config::{ConfigError, Properties};
 use tributary_spi::{Counter, Error, ErrorCode, Result, Version};
 
+pub(crate) use changes::Upload;
 pub use location::Location;
 
 /// How many files are read at once to plan a query.
 pub const CONCURRENT_REQUESTS: usize = 32;
+/// A file may be replaced between finding it and reading it.
+const ATTEMPTS_TO_GET: usize = 5;
 
 /// One version of a file.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileEntry {
     pub location: Location,
     pub size: u64,
-    /// An object's etag, or the times at which a local file was changed.
+    /// An object's etag, or the times at which a file was changed. Empty if only the size is known.
     tag: String,
 }
 
 impl FileEntry {
+    /// A file that a table's metadata names, and that is never written again.
+    pub fn immutable(location: Location, size: u64) -> Self {
+        let tag = String::new();
+        Self {
+            location,
+            size,
+            tag,
+        }
+    }
+
     pub fn version(&self) -> Version {
         Version(format!("{}-{}", self.size, self.tag))
     }
@@ -38,7 +54,7 @@ impl FileEntry {
     }
 
     /// Blames the file's content, unless a decoder is only passing on an error of storage.
-    pub(crate) fn bad_data(&self, problem: impl Display) -> Error {
+    pub fn bad_data(&self, problem: impl Display) -> Error {
         let problem = problem.to_string();
         Error::from_envelope(&problem)
             .unwrap_or_else(|| self.error(ErrorCode::HiveBadData, problem))
@@ -47,6 +63,19 @@ impl FileEntry {
     /// For a panic in a decoder.
     pub(crate) fn undecodable(&self) -> Error {
         self.bad_data("it is damaged in a way that stopped the decoder")
+    }
+
+    /// Fails unless the file, as it was just found, is this version.
+    fn check(&self, size: u64, tag: &str) -> Result<()> {
+        match (self.tag.is_empty(), size == self.size) {
+            (true, true) => Ok(()),
+            (true, false) => Err(self.bad_data(format_args!(
+                "it has {size} bytes, where its table says {}",
+                self.size
+            ))),
+            (false, true) if tag == self.tag => Ok(()),
+            (false, _) => Err(self.changed()),
+        }
     }
 
     fn changed(&self) -> Error {
@@ -70,6 +99,13 @@ impl Entry {
         }
     }
 
+    pub fn into_file(self) -> Option<FileEntry> {
+        match self {
+            Self::Folder(_) => None,
+            Self::File(file) => Some(file),
+        }
+    }
+
     fn is_listed(&self) -> bool {
         match self {
             Self::Folder(location) => !is_hidden(location.name()),
@@ -87,12 +123,14 @@ fn is_hidden(name: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Storage {
     s3: s3::S3,
+    hdfs: hdfs::Hdfs,
 }
 
 impl Storage {
-    pub(crate) fn new(properties: &mut Properties) -> Result<Self, ConfigError> {
+    pub(crate) fn new(properties: &mut Properties, base_dir: &Path) -> Result<Self, ConfigError> {
         Ok(Self {
             s3: s3::S3::new(s3_config::S3Config::new(properties)?),
+            hdfs: hdfs::Hdfs::new(properties, base_dir)?,
         })
     }
 
@@ -101,6 +139,7 @@ impl Storage {
         match location.clone() {
             Location::Local(path) => blocking(move || local::entry(&path)).await,
             Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.entry(&key).await,
+            Location::Hdfs { name_node, key } => self.hdfs.at(&name_node, &key)?.entry().await,
         }
     }
 
@@ -109,9 +148,46 @@ impl Storage {
         let mut entries = match folder.clone() {
             Location::Local(path) => blocking(move || local::list(&path)).await?,
             Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.list(&key).await?,
+            Location::Hdfs { .. } => self
+                .list_all(folder)
+                .await?
+                .ok_or_else(|| no_folder(folder))?,
         };
         entries.retain(Entry::is_listed);
         Ok(entries)
+    }
+
+    /// As `list`, with hidden names and empty files. `None` if there is no such folder; on S3
+    /// there always is.
+    pub async fn list_all(&self, folder: &Location) -> Result<Option<Vec<Entry>>> {
+        match folder.clone() {
+            Location::Local(path) => blocking(move || local::list_all(&path)).await,
+            Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.list(&key).await.map(Some),
+            Location::Hdfs { name_node, key } => self.hdfs.at(&name_node, &key)?.list(false).await,
+        }
+    }
+
+    /// All of a small file, in whichever version it now is. `None` if there is no such file.
+    pub async fn get(&self, location: &Location) -> Result<Option<Bytes>> {
+        let mut attempts_left = ATTEMPTS_TO_GET;
+        loop {
+            let Some(Entry::File(entry)) = self.entry(location).await? else {
+                return Ok(None);
+            };
+            attempts_left -= 1;
+            match self.read_whole(&entry).await {
+                Err(error) if error.code == ErrorCode::HiveCannotOpenSplit && attempts_left > 0 => {
+                }
+                outcome => return outcome.map(Some),
+            }
+        }
+    }
+
+    pub async fn read_whole(&self, entry: &FileEntry) -> Result<Bytes> {
+        self.open(entry, Counter::default())
+            .await?
+            .read(0..entry.size)
+            .await
     }
 
     /// The files at any depth below a folder, in order.
@@ -119,6 +195,11 @@ impl Storage {
         let mut files = match folder.clone() {
             Location::Local(path) => blocking(move || local::walk(path)).await?,
             Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.walk(&key).await?,
+            Location::Hdfs { name_node, key } => {
+                let entries = self.hdfs.at(&name_node, &key)?.list(true).await?;
+                let entries = entries.ok_or_else(|| no_folder(folder))?;
+                entries.into_iter().filter_map(Entry::into_file).collect()
+            }
         };
         files
             .retain(|file| file.size > 0 && !file.location.below(folder).split('/').any(is_hidden));
@@ -127,10 +208,13 @@ impl Storage {
     }
 
     /// Adds every byte that is fetched to `bytes_read`.
-    pub(crate) fn open(&self, entry: &FileEntry, bytes_read: Counter) -> Result<OpenFile> {
+    pub(crate) async fn open(&self, entry: &FileEntry, bytes_read: Counter) -> Result<OpenFile> {
         let source = match &entry.location {
             Location::Local(path) => Source::Local(local::open(path, entry)?),
             Location::S3 { bucket, key } => Source::S3(self.s3.bucket(bucket)?, key.clone()),
+            Location::Hdfs { name_node, key } => {
+                Source::Hdfs(Box::new(self.hdfs.at(name_node, key)?.open(entry).await?))
+            }
         };
         Ok(OpenFile {
             entry: entry.clone(),
@@ -153,18 +237,34 @@ fn cannot_list(location: impl Display, problem: impl Display) -> Error {
     )
 }
 
+fn no_folder(folder: &Location) -> Error {
+    cannot_list(folder, "it does not exist")
+}
+
+fn cannot_write(location: &Location, problem: impl Display) -> Error {
+    Error::new(
+        ErrorCode::HiveFilesystemError,
+        format!("Cannot write {location}: {problem}"),
+    )
+}
+
 /// Reads fail once the file is no longer the version in `entry`.
-#[derive(Debug)]
 pub(crate) struct OpenFile {
     pub entry: FileEntry,
     source: Source,
     bytes_read: Counter,
 }
 
-#[derive(Debug)]
+impl std::fmt::Debug for OpenFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "OpenFile({})", self.entry.location)
+    }
+}
+
 enum Source {
     Local(local::LocalFile),
     S3(s3::Bucket, String),
+    Hdfs(Box<hdfs_native::file::FileReader>),
 }
 
 impl OpenFile {
@@ -174,13 +274,14 @@ impl OpenFile {
             _ if range.is_empty() => Bytes::new(),
             Source::Local(file) => file.read(&self.entry, range)?,
             Source::S3(bucket, key) => bucket.read(key, &self.entry, range).await?,
+            Source::Hdfs(file) => hdfs::read(file, &self.entry, range).await?,
         };
         self.bytes_read.add(bytes.len() as u64);
         Ok(bytes)
     }
 
     pub async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        if let Source::S3(..) = self.source {
+        if !matches!(self.source, Source::Local(_)) {
             ranges.iter().try_for_each(|range| self.check(range))?;
             return object_store::coalesce_ranges(
                 ranges,

@@ -4,25 +4,30 @@ use std::collections::HashMap;
 use std::error::Error as _;
 use std::iter::successors;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use object_store::aws::AmazonS3;
+use object_store::buffered::BufWriter;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tributary_spi::{Error, ErrorCode, Result};
 
 use super::s3_config::S3Config;
-use super::{Entry, FileEntry, Location, cannot_list};
+use super::{Entry, FileEntry, Location, cannot_list, cannot_write};
 
 /// Reading across a gap this small is quicker than a second request.
 pub const MAX_GAP_TO_READ: u64 = 256 << 10;
 /// How long a server may take to begin its answer, retries included.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Of one file, 10 MB each.
+const CONCURRENT_PARTS: usize = 4;
 
 /// Makes a client for each bucket on first use, and keeps it for its connections.
 #[derive(Default)]
@@ -154,6 +159,47 @@ impl Bucket {
             .bytes()
             .await
             .map_err(failed)
+    }
+
+    /// Returns whether it did, which it does not if the key is taken and must not be replaced.
+    pub async fn put(&self, key: &str, content: Bytes, replace: bool) -> Result<bool> {
+        let mode = if replace {
+            PutMode::Overwrite
+        } else {
+            PutMode::Create
+        };
+        match self
+            .client
+            .put_opts(&parse(key)?, content.into(), mode.into())
+            .await
+        {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            outcome => self.changed(key, outcome).map(|_| true),
+        }
+    }
+
+    pub fn create(&self, key: &str) -> Result<BufWriter> {
+        let writer = BufWriter::new(Arc::new(self.client.clone()), parse(key)?);
+        Ok(writer.with_max_concurrency(CONCURRENT_PARTS))
+    }
+
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.changed(to, self.client.rename(&parse(from)?, &parse(to)?).await)
+    }
+
+    pub async fn delete(&self, keys: &[&str]) -> Result<()> {
+        let paths: Vec<_> = keys.iter().map(|key| parse(key)).collect::<Result<_>>()?;
+        let mut outcomes = self
+            .client
+            .delete_stream(stream::iter(paths).map(Ok).boxed());
+        while let Some(outcome) = outcomes.next().await {
+            self.changed(keys.first().unwrap_or(&""), outcome)?;
+        }
+        Ok(())
+    }
+
+    fn changed<T>(&self, key: &str, outcome: object_store::Result<T>) -> Result<T> {
+        outcome.map_err(|error| cannot_write(&self.location(key), describe(&error)))
     }
 
     fn location(&self, key: &str) -> Location {

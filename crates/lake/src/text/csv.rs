@@ -162,7 +162,10 @@ impl CsvReader {
             ))
         };
         Ok(Self {
-            columns: read.stored_columns().map(column).collect::<Result<_>>()?,
+            columns: read
+                .stored_columns()
+                .map(|it| column(it.column))
+                .collect::<Result<_>>()?,
             file,
         })
     }

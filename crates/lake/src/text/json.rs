@@ -94,7 +94,7 @@ impl JsonReader {
     pub fn new(file: JsonFile, read: Arc<FileRead>) -> Result<Self> {
         let columns = ObjectBuilder::new(
             read.stored_columns()
-                .map(|column| (column.name.clone(), column.ty.clone()))
+                .map(|it| (it.column.name.clone(), it.column.ty.clone()))
                 .collect(),
         )?;
         Ok(Self {

@@ -3,7 +3,8 @@
 mod csv;
 mod csv_layout;
 mod csv_records;
-mod input;
+mod hadoop_blocks;
+pub(crate) mod input;
 mod json;
 mod json_columns;
 mod scalar;
@@ -17,22 +18,24 @@ use futures::StreamExt;
 use tokio::task::spawn_blocking;
 use tributary_spi::{Counter, Error, Result};
 
+pub(crate) use hadoop_blocks::write_blocks;
 pub use scalar::parse_date;
 pub use shape::Sample;
 
 use crate::format::{Compression, Syntax};
 use crate::options::{ALL_VARCHAR, SAMPLE_SIZE};
 use crate::read::{Decoded, DecodedStream, FileRead};
+use crate::storage::OpenFile;
 use crate::{FileEntry, Lake};
 
 /// A batch ends early once it holds this much text.
 const MAX_BATCH_BYTES: u64 = 8 << 20;
-const MAX_ROW_BYTES: usize = 32 << 20;
+pub(crate) const MAX_ROW_BYTES: usize = 32 << 20;
 const MAX_CHARACTERS_SHOWN: usize = 60;
-const NOT_UTF8: &str = "the text is not UTF-8. Save the file as UTF-8";
+pub(crate) const NOT_UTF8: &str = "the text is not UTF-8. Save the file as UTF-8";
 
 /// Gathers a file's rows into the columns that a scan reads from it.
-trait RowReader: Send {
+pub(crate) trait RowReader: Send {
     /// Adds one row and returns its length in the file, or `None` at the end.
     fn add_row(&mut self) -> Result<Option<u64>>;
 
@@ -46,7 +49,10 @@ pub(crate) async fn sample(
     syntax: Syntax,
     compression: Compression,
 ) -> Result<Sample> {
-    let (file, options) = (lake.storage.open(entry, Counter::default())?, lake.options);
+    let (file, options) = (
+        lake.storage.open(entry, Counter::default()).await?,
+        lake.options,
+    );
     let owned_entry = entry.clone();
     parse(entry, move || {
         let text = input::open(file, compression)?;
@@ -64,9 +70,20 @@ pub(crate) async fn sample(
 }
 
 pub(crate) fn read(read: Arc<FileRead>, syntax: Syntax, compression: Compression) -> DecodedStream {
+    read_rows(read, move |read, file| {
+        open(read, file, syntax, compression)
+    })
+}
+
+/// `open` may block.
+pub(crate) fn read_rows(
+    read: Arc<FileRead>,
+    open: impl FnOnce(Arc<FileRead>, OpenFile) -> Result<Box<dyn RowReader>> + Send + 'static,
+) -> DecodedStream {
     let decoded = try_stream! {
         let (entry, batch_size) = (read.file.entry.clone(), read.batch_size());
-        let mut reader = parse(&entry, move || open(read, syntax, compression)).await?;
+        let file = read.open().await?;
+        let mut reader = parse(&entry, move || open(read, file)).await?;
         while let Some((batch, rest)) = parse(&entry, move || next_batch(reader, batch_size)).await? {
             reader = rest;
             yield batch;
@@ -77,16 +94,12 @@ pub(crate) fn read(read: Arc<FileRead>, syntax: Syntax, compression: Compression
 
 fn open(
     read: Arc<FileRead>,
+    file: OpenFile,
     syntax: Syntax,
     compression: Compression,
 ) -> Result<Box<dyn RowReader>> {
     let entry = read.file.entry.clone();
-    let text = input::open(
-        read.lake
-            .storage
-            .open(&entry, read.request.physical_bytes.clone())?,
-        compression,
-    )?;
+    let text = input::open(file, compression)?;
     Ok(match syntax {
         Syntax::Csv { usual_delimiter } => Box::new(csv::CsvReader::new(
             csv::CsvFile::open(entry, text, usual_delimiter, &read.lake.options)?,
@@ -118,6 +131,7 @@ fn next_batch(
         Decoded {
             arrays: reader.take_columns()?,
             rows,
+            positions: None,
         },
         reader,
     )))
@@ -136,18 +150,24 @@ async fn parse<T: Send + 'static>(
     })?
 }
 
-/// For a value that does not fit the type that the sample gave its column.
-fn misfit(column: &str, text: &str, ty: &tributary_spi::SqlType) -> String {
+/// The start of a value, for a message.
+pub(crate) fn shown(text: &str) -> String {
     let mut shown: String = text.chars().take(MAX_CHARACTERS_SHOWN).collect();
     if shown.len() < text.len() {
         shown.push('…');
     }
+    shown
+}
+
+/// For a value that does not fit the type that the sample gave its column.
+fn misfit(column: &str, text: &str, ty: &tributary_spi::SqlType) -> String {
+    let shown = shown(text);
     format!(
         "column '{column}' was found to be {ty} from the first rows, but here it holds '{shown}'. \
          In a catalog, set {ALL_VARCHAR}=true to read every column as varchar, or raise {SAMPLE_SIZE}"
     )
 }
 
-fn too_long() -> String {
+pub(crate) fn too_long() -> String {
     format!("a row is longer than {} MB", MAX_ROW_BYTES >> 20)
 }

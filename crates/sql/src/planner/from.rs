@@ -6,16 +6,15 @@ use arrow::datatypes::Schema;
 use datafusion::common::{Column as Symbol, ScalarValue, TableReference};
 use datafusion::functions::expr_fn::random;
 use datafusion::logical_expr::{LogicalPlan, TableScanBuilder, lit};
-use datafusion::sql::sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableSampleKind};
+use datafusion::sql::sqlparser::ast::{self, TableAlias, TableFactor, TableSampleKind};
 use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
 use super::query::Order;
 use super::scope::{Environment, Field, Relation, alias_label};
+use super::table_reference::Written;
 use super::tables::{name_parts, simple_name};
 use super::unnest::is_unnest;
-use super::{
-    Planner, RelationPlanner, ResolvedTable, TablePath, nodes, refuse_clauses, unsupported,
-};
+use super::{Planner, ResolvedTable, TablePath, nodes, refuse_clauses, unsupported};
 use crate::semantics;
 use crate::syntax::{fold_name, location};
 
@@ -41,7 +40,8 @@ impl Planner<'_> {
             } => {
                 let parts = name_parts(name);
                 let at = parts.first().and_then(|part| location(part.span));
-                if args.is_some() && !is_unnest(factor) {
+                let written = Written::of(factor);
+                if written.is_none() && !is_unnest(factor) {
                     return Err(unsupported(format!(
                         "{} in FROM",
                         fold_name(&parts).to_uppercase()
@@ -53,18 +53,24 @@ impl Planner<'_> {
                         !with_hints.is_empty() || !index_hints.is_empty(),
                         "A table hint",
                     ),
-                    (version.is_some(), "A table version"),
                     (
-                        *with_ordinality && args.is_none(),
+                        version.is_some() && args.is_some(),
+                        "A version of a function",
+                    ),
+                    (
+                        *with_ordinality && written.is_some(),
                         "WITH ORDINALITY after a table",
                     ),
                     (!partitions.is_empty(), "PARTITION"),
                     (json_path.is_some(), "A JSON path"),
                 ])
                 .and_then(|()| {
-                    let relation = match args {
-                        Some(args) => self.unnest(&args.args, *with_ordinality, environment)?,
-                        None => self.named_relation(&parts, environment)?,
+                    let relation = match &written {
+                        Some(written) => self.named_relation(written, environment)?,
+                        None => {
+                            let arguments = args.as_ref().map_or(&[][..], |list| &list.args);
+                            self.unnest(arguments, *with_ordinality, environment)?
+                        }
                     };
                     self.sample(relation.aliased(alias.as_ref())?, sample.as_ref())
                 })
@@ -133,16 +139,16 @@ impl Planner<'_> {
 
     fn named_relation(
         &mut self,
-        parts: &[Ident],
+        written: &Written<'_>,
         environment: Environment<'_>,
     ) -> Result<Relation> {
-        if let Some(name) = simple_name(parts)
+        if let Some(name) = simple_name(&written.name).filter(|_| written.is_bare())
             && let Some((query, environment)) = environment.named_query(&name)
         {
             return self.named_query(query, environment);
         }
-        let path = RelationPlanner(self.context).table_path(parts)?;
-        let table = self.tables.get(&path).cloned();
+        let key = self.table_key(written)?;
+        let (table, path) = (self.tables.get(&key).cloned(), key.path);
         let table = table.ok_or_else(|| Error::internal(format!("{path} was not looked up")))?;
         match table.view()? {
             Some(view) => self.view(path, &view),

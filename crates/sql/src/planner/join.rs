@@ -109,7 +109,7 @@ impl Planner<'_> {
         })
     }
 
-    fn join_on(
+    pub(super) fn join_on(
         &mut self,
         left: Relation,
         right: Relation,

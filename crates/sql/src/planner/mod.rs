@@ -6,6 +6,7 @@
 //! `select` then builds the nodes that compute those symbols, in SQL's order.
 
 mod case;
+mod constant;
 mod decorrelate;
 mod deferred;
 mod expression;
@@ -23,11 +24,13 @@ mod plumbing;
 mod pull_up;
 mod query;
 mod recursion;
+mod row_change;
 mod scope;
 mod select;
 mod set_operation;
 mod subquery;
 mod summary;
+mod table_reference;
 mod tables;
 mod unnest;
 mod values;
@@ -41,10 +44,11 @@ use datafusion::common::Column as Symbol;
 use datafusion::sql::sqlparser::ast::Query;
 use tributary_spi::{Column, Result, Session, SqlType};
 
+pub(crate) use constant::{arrange, simplified};
 pub(crate) use parameters::Binding;
 pub(crate) use plumbing::plumbing_functions;
 pub(crate) use scope::{Field, Relation};
-pub(crate) use tables::{RelationPlanner, ResolvedTable, TablePath, schema_not_found};
+pub(crate) use tables::{RelationPlanner, ResolvedTable, TablePath, Tables, schema_not_found};
 pub(crate) use views::recursive;
 
 use crate::analysis::{Context, QueryPlan};

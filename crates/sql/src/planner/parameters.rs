@@ -70,6 +70,12 @@ pub(super) fn arguments(call: &Function) -> Vec<&ast::Expr> {
 }
 
 impl Parameters {
+    /// Whether the statement is only being described.
+    pub fn lack_values(&self) -> bool {
+        let mut bindings = self.bindings.iter();
+        bindings.any(|binding| !matches!(binding, Binding::Value(_)))
+    }
+
     /// A literal or a parameter.
     pub fn value(&self, value: &Value, session: &Session) -> Result<Typed> {
         if !matches!(value, Value::Placeholder(_)) {

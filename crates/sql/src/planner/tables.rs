@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, TableFactor, Visit, Visitor};
 use futures::future::try_join_all;
-use tributary_spi::{
-    Catalog, Error, ErrorCode, Location, PATH_CATALOG, Result, Table, TableName, View,
-};
+use tributary_spi::{Catalog, Error, ErrorCode, PATH_CATALOG, Result, Table, TableName, View};
 
+use super::Planner;
+use super::table_reference::{Reference, TableKey, Wanted, Written};
 use super::views::{Definition, blame};
 use crate::analysis::Context;
 use crate::limits;
-use crate::syntax::{fold, fold_name, location};
+use crate::syntax::{fold, fold_name};
 
 const CONCURRENT_LOOKUPS: usize = 16;
 
@@ -46,7 +46,7 @@ impl ResolvedTable {
     }
 }
 
-pub(crate) type Tables = HashMap<TablePath, ResolvedTable>;
+pub(crate) type Tables = HashMap<TableKey, ResolvedTable>;
 
 /// Resolves every name of a catalog, schema or table.
 #[derive(Clone, Copy)]
@@ -162,10 +162,7 @@ impl RelationPlanner<'_> {
         if let Some(table) = self.find_table(path).await? {
             return Ok(table);
         }
-        let error = Error::new(
-            ErrorCode::TableNotFound,
-            format!("Table '{path}' does not exist"),
-        );
+        let error = table_not_found(path);
         if path.catalog == PATH_CATALOG {
             return Err(error);
         }
@@ -181,10 +178,10 @@ impl RelationPlanner<'_> {
         ))
     }
 
-    /// Looks up every table that a query reads, also through views.
-    pub async fn tables_of(self, query: &Query) -> Result<Tables> {
+    /// Looks up these tables, and those that views among them read.
+    pub async fn tables_of(self, references: References) -> Result<Tables> {
         let mut tables = Tables::new();
-        let mut views = self.look_up(self.references(query)?, &mut tables).await?;
+        let mut views = self.look_up(references, &mut tables).await?;
         while let Some((path, view)) = views.pop() {
             let below = async {
                 let references = self.references_of(&view)?;
@@ -199,47 +196,78 @@ impl RelationPlanner<'_> {
     /// Adds those that `tables` lacks, and returns the views among them.
     async fn look_up(
         self,
-        mut references: Vec<(TablePath, Option<Location>)>,
+        References(mut references): References,
         tables: &mut Tables,
     ) -> Result<Vec<(TablePath, View)>> {
-        references.retain(|(path, _)| !tables.contains_key(path));
+        references.retain(|reference| !tables.contains_key(&reference.key));
         let mut views = Vec::new();
         for references in references.chunks(CONCURRENT_LOOKUPS) {
             let mut lookups = Vec::new();
-            for (path, at) in references {
+            for Reference { key, wanted, at } in references {
                 lookups.push(async move {
-                    let table = self.table(path).await.map_err(|error| error.at(*at))?;
-                    Ok::<_, Error>((path.clone(), table))
+                    let table = self.wanted_table(&key.path, wanted).await;
+                    Ok::<_, Error>((key.clone(), table.map_err(|error| error.at(*at))?))
                 });
             }
-            for (path, table) in try_join_all(lookups).await? {
-                views.extend(table.view()?.map(|view| (path.clone(), view)));
-                tables.insert(path, table);
+            for (key, table) in try_join_all(lookups).await? {
+                views.extend(table.view()?.map(|view| (key.path.clone(), view)));
+                tables.insert(key, table);
             }
         }
         Ok(views)
     }
 
-    fn references_of(self, view: &View) -> Result<Vec<(TablePath, Option<Location>)>> {
-        let definition = Definition::new(view, self.0.session)?;
-        let session = &definition.session;
-        RelationPlanner(Context { session, ..self.0 }).references(definition.query()?)
+    async fn wanted_table(self, path: &TablePath, wanted: &Wanted) -> Result<ResolvedTable> {
+        let (catalog, session) = (self.catalog(&path.catalog)?, self.0.session);
+        let connector = &catalog.connector;
+        let table = match wanted {
+            Wanted::Current => return self.table(path).await,
+            Wanted::AsOf(as_of) => {
+                connector
+                    .table_as_of(session, &path.name, as_of.clone())
+                    .await
+            }
+            Wanted::Function(arguments) => {
+                let table = connector.table_function(session, &path.name, arguments.clone());
+                table.await.map(Some)
+            }
+        };
+        let table = table.map_err(|error| catalog.blame(error))?;
+        let table = Arc::new(table.ok_or_else(|| table_not_found(path))?);
+        Ok(ResolvedTable { catalog, table })
     }
 
-    fn references(self, query: &Query) -> Result<Vec<(TablePath, Option<Location>)>> {
+    fn references_of(self, view: &View) -> Result<References> {
+        let definition = Definition::new(view, self.0.session)?;
+        definition.planner(self.0).references(definition.query()?)
+    }
+}
+
+/// The tables that some syntax reads.
+pub(crate) struct References(Vec<Reference>);
+
+impl Planner<'_> {
+    pub fn references(self, syntax: &impl Visit) -> Result<References> {
         let mut finder = ReferenceFinder {
-            names: self,
+            planner: self,
             visible: Vec::new(),
             marks: Vec::new(),
             definitions: HashMap::new(),
             seen: HashSet::new(),
             references: Vec::new(),
         };
-        match query.visit(&mut finder) {
-            ControlFlow::Continue(()) => Ok(finder.references),
+        match syntax.visit(&mut finder) {
+            ControlFlow::Continue(()) => Ok(References(finder.references)),
             ControlFlow::Break(error) => Err(error),
         }
     }
+}
+
+fn table_not_found(path: &TablePath) -> Error {
+    Error::new(
+        ErrorCode::TableNotFound,
+        format!("Table '{path}' does not exist"),
+    )
 }
 
 pub(crate) fn schema_not_found(schema: &str, schemas: &[String]) -> Error {
@@ -274,25 +302,25 @@ pub(super) fn simple_name(parts: &[Ident]) -> Option<String> {
 
 /// Finds the names in `FROM` clauses that are not those of `WITH` queries.
 struct ReferenceFinder<'a> {
-    names: RelationPlanner<'a>,
+    planner: Planner<'a>,
     visible: Vec<String>,
     /// The length of `visible` on entering each query that is being visited.
     marks: Vec<usize>,
     /// The name that a query defines, which becomes visible after it, and whether inside it too.
     definitions: HashMap<*const Query, (String, bool)>,
-    seen: HashSet<TablePath>,
-    references: Vec<(TablePath, Option<Location>)>,
+    seen: HashSet<TableKey>,
+    references: Vec<Reference>,
 }
 
 impl ReferenceFinder<'_> {
-    fn add(&mut self, parts: &[Ident], at: Option<Location>) -> Result<()> {
-        if simple_name(parts).is_some_and(|name| self.visible.iter().rev().any(|cte| *cte == name))
-        {
+    fn add(&mut self, written: &Written<'_>) -> Result<()> {
+        let name = simple_name(&written.name).filter(|_| written.is_bare());
+        if name.is_some_and(|name| self.visible.iter().rev().any(|cte| *cte == name)) {
             return Ok(());
         }
-        let path = self.names.table_path(parts)?;
-        if self.seen.insert(path.clone()) {
-            self.references.push((path, at));
+        let reference = self.planner.reference(written)?;
+        if self.seen.insert(reference.key.clone()) {
+            self.references.push(reference);
         }
         Ok(())
     }
@@ -327,15 +355,10 @@ impl Visitor for ReferenceFinder<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
-        if let TableFactor::Table {
-            name, args: None, ..
-        } = factor
+        if let Some(written) = Written::of(factor)
+            && let Err(error) = self.add(&written)
         {
-            let parts = name_parts(name);
-            let at = parts.first().and_then(|part| location(part.span));
-            if let Err(error) = self.add(&parts, at) {
-                return ControlFlow::Break(error.at(at));
-            }
+            return ControlFlow::Break(error.at(written.location()));
         }
         ControlFlow::Continue(())
     }

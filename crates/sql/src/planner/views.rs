@@ -18,7 +18,7 @@ const BYTES_PER_EXPRESSION: usize = 64;
 /// A view's query, and the session in which its names are resolved.
 pub(super) struct Definition {
     statement: Statement,
-    pub session: Session,
+    session: Session,
 }
 
 impl Definition {
@@ -30,6 +30,12 @@ impl Definition {
         };
         let statement = parse(&view.sql)?;
         Ok(Self { statement, session })
+    }
+
+    pub fn planner<'a>(&'a self, reader: Context<'a>) -> Planner<'a> {
+        let session = &self.session;
+        let context = Context { session, ..reader };
+        Planner::new(context, &self.statement.positions, Default::default())
     }
 
     pub fn query(&self) -> Result<&Query> {
@@ -120,11 +126,7 @@ impl Planner<'_> {
         self.expressions
             .spend(view.sql.len() / BYTES_PER_EXPRESSION)?;
         let definition = Definition::new(view, self.session())?;
-        let context = Context {
-            session: &definition.session,
-            ..self.context
-        };
-        let mut inner = Planner::new(context, &definition.statement.positions, Default::default());
+        let mut inner = definition.planner(self.context);
         let query = definition.query()?;
         self.exchange_plan_with(&mut inner);
         let relation = inner.query(query, Environment::default(), Order::Ignored);

@@ -1,22 +1,15 @@
 //! The expressions that stand outside any query: arguments, and the values of settings.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
-use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::physical_expr::create_physical_expr;
-use datafusion::scalar::ScalarValue;
-use datafusion::sql::sqlparser::ast;
-use tributary_spi::Result;
+use datafusion::sql::sqlparser::ast::{self, Ident};
+use tributary_spi::{PropertyList, PropertyOwner, Result};
 
 use super::Analyzer;
 use crate::analysis::Parameter;
+use crate::planner::simplified;
+use crate::syntax::fold;
 use crate::typed::Typed;
 
 impl Analyzer<'_> {
@@ -30,25 +23,17 @@ impl Analyzer<'_> {
     }
 
     pub(super) fn evaluate(self, expr: &ast::Expr) -> Result<Parameter> {
-        let Typed { expr, ty } = self.constant(expr)?;
-        let physical = create_physical_expr(
-            &simplified(&expr),
-            &DFSchema::empty(),
-            &ExecutionProps::new(),
-            &Default::default(),
-        )?;
-        let one_row = RecordBatch::try_new_with_options(
-            Arc::new(Schema::empty()),
-            Vec::new(),
-            &RecordBatchOptions::new().with_row_count(Some(1)),
-        )?;
-        let value = ScalarValue::try_from_array(&physical.evaluate(&one_row)?.into_array(1)?, 0)?;
-        Ok(Parameter { value, ty })
+        self.planner(HashMap::new()).evaluate(expr)
     }
-}
 
-fn simplified(expr: &Expr) -> Expr {
-    ExprSimplifier::new(SimplifyContext::default())
-        .simplify(expr.clone())
-        .unwrap_or_else(|_| expr.clone())
+    pub(super) fn property_list(
+        self,
+        owner: PropertyOwner,
+        written: &[(Ident, ast::Expr)],
+    ) -> Result<PropertyList> {
+        let written = written
+            .iter()
+            .map(|(name, value)| (fold(name), Some(value)));
+        self.planner(HashMap::new()).property_list(owner, written)
+    }
 }

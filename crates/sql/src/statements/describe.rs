@@ -13,7 +13,9 @@ use super::Analyzer;
 use crate::analysis::{Analysis, Context, Description};
 use crate::planner::{Binding, TablePath};
 use crate::semantics::{boolean_literal, number_literal, string_literal};
-use crate::syntax::{Explanation, Kind, Statement, TableContents, parameter_index};
+use crate::syntax::{
+    Explanation, Kind, Statement, TableContents, TableDefinition, parameter_index,
+};
 use crate::typed::Typed;
 
 /// `declared` has the types that the client gave to the first parameters, if any.
@@ -164,6 +166,7 @@ impl<'a> Analyzer<'a> {
                     name,
                     columns,
                     query,
+                    ..
                 } => {
                     let (_, targets) = self.insert_targets(name, columns.as_deref()).await?;
                     Shape {
@@ -173,10 +176,15 @@ impl<'a> Analyzer<'a> {
                         ..Shape::default()
                     }
                 }
-                Kind::CreateTable {
+                Kind::ChangeRows(change) => Shape {
+                    inferred: self.change_rows(change).await?.0,
+                    writes_rows: true,
+                    ..Shape::default()
+                },
+                Kind::CreateTable(TableDefinition {
                     contents: TableContents::Query { query, .. },
                     ..
-                } => Shape {
+                }) => Shape {
                     inferred: self.query_shape(query).await?.inferred,
                     writes_rows: true,
                     ..Shape::default()

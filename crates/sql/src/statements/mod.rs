@@ -1,10 +1,12 @@
 //! Resolves what each kind of statement names, and says what is to be done.
 
+mod alter;
 mod call;
 mod catalogs;
 mod constant;
 mod describe;
 mod prepared;
+mod row_change;
 mod session;
 mod show;
 mod show_create;
@@ -16,17 +18,18 @@ mod write;
 use std::collections::HashMap;
 
 use datafusion::logical_expr::Expr;
-use datafusion::sql::sqlparser::ast::{Ident, Query};
+use datafusion::sql::sqlparser::ast::{self, Ident, Query, Visit};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tributary_spi::{Error, ErrorCode, Result, SqlType};
+use tributary_spi::{Error, ErrorCode, PropertyOwner, Result, SqlType};
 
 pub use describe::describe;
 pub use prepared::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
+pub use show_create::spell_type;
 
 use crate::analysis::{Analysis, Context, Parameter};
 use crate::planner::{
-    Binding, Planner, Relation, RelationPlanner, ResolvedTable, TablePath, schema_not_found,
+    Binding, Planner, Relation, RelationPlanner, ResolvedTable, Tables, schema_not_found,
 };
 use crate::semantics::boolean_literal;
 use crate::syntax::{Explanation, Kind, Statement};
@@ -170,13 +173,16 @@ impl<'a> Analyzer<'a> {
             Kind::CreateSchema {
                 name,
                 if_not_exists,
-            } => self.create_schema(name, *if_not_exists).await,
+                properties,
+            } => self.create_schema(name, *if_not_exists, properties).await,
             Kind::DropSchema { name, if_exists } => self.drop_schema(name, *if_exists).await,
-            Kind::CreateTable {
+            Kind::CreateTable(definition) => self.create_table(definition).await,
+            Kind::AlterTable {
                 name,
-                if_not_exists,
-                contents,
-            } => self.create_table(name, *if_not_exists, contents).await,
+                if_exists,
+                alteration,
+            } => self.alter_table(name, *if_exists, alteration).await,
+            Kind::ChangeRows(change) => Ok(self.change_rows(change).await?.1),
             Kind::DropTable { name, if_exists } => self.drop(name, *if_exists, false).await,
             Kind::CreateView(definition) => self.create_view(definition).await,
             Kind::DropView { name, if_exists } => self.drop(name, *if_exists, true).await,
@@ -184,22 +190,31 @@ impl<'a> Analyzer<'a> {
                 name,
                 columns,
                 query,
-            } => self.insert(name, columns.as_deref(), query).await,
+                overwrite,
+            } => {
+                self.insert(name, columns.as_deref(), query, *overwrite)
+                    .await
+            }
         }
     }
 
     /// Returns also the planner, for building on the result.
     async fn query(self, query: &Query) -> Result<(Planner<'a>, Relation)> {
-        let tables = self.names.tables_of(query).await?;
-        tables
-            .values()
-            .try_for_each(|table| self.require_isolation(table))?;
-        let mut planner = self.planner(tables);
+        let mut planner = self.planner(self.tables_of(query).await?);
         let relation = planner.plan(query)?;
         Ok((planner, relation))
     }
 
-    fn planner(self, tables: HashMap<TablePath, ResolvedTable>) -> Planner<'a> {
+    async fn tables_of(self, syntax: &(impl Visit + Sync)) -> Result<Tables> {
+        let references = self.planner(HashMap::new()).references(syntax)?;
+        let tables = self.names.tables_of(references).await?;
+        tables
+            .values()
+            .try_for_each(|table| self.require_isolation(table))?;
+        Ok(tables)
+    }
+
+    fn planner(self, tables: Tables) -> Planner<'a> {
         let mut planner = Planner::new(self.context, &self.statement.positions, tables);
         planner.bind(self.bindings.to_vec());
         planner
@@ -216,14 +231,23 @@ impl<'a> Analyzer<'a> {
         Ok(Analysis::Query(relation.into_query_plan()?))
     }
 
-    async fn create_schema(self, name: &[Ident], if_not_exists: bool) -> Result<Analysis> {
+    async fn create_schema(
+        self,
+        name: &[Ident],
+        if_not_exists: bool,
+        properties: &[(Ident, ast::Expr)],
+    ) -> Result<Analysis> {
         let (catalog, schema) = self.names.schema_path(name)?;
         let catalog = self.names.catalog(&catalog)?;
         match (
             self.names.schemas(&catalog).await?.contains(&schema),
             if_not_exists,
         ) {
-            (false, _) => Ok(Analysis::CreateSchema { catalog, schema }),
+            (false, _) => Ok(Analysis::CreateSchema {
+                catalog,
+                schema,
+                properties: self.property_list(PropertyOwner::Schema, properties)?,
+            }),
             (true, true) => Ok(Analysis::Skipped {
                 update_type: "CREATE SCHEMA",
             }),

@@ -70,11 +70,26 @@ impl Analyzer<'_> {
                 return Err(Error::not_supported(message));
             }
         }
-        let columns = found.table.columns.iter().filter(|column| !column.hidden);
-        Ok(format!(
-            "CREATE TABLE {name} (\n   {}\n)",
-            columns.map(column_definition).join(",\n   ")
-        ))
+        let details = found
+            .catalog
+            .connector
+            .details(self.context.session, &found.table);
+        let details = details.await.map_err(|error| found.catalog.blame(error))?;
+        let columns = found
+            .table
+            .visible_columns()
+            .map(column_definition)
+            .join(",\n   ");
+        let mut text = format!("CREATE TABLE {name} (\n   {columns}\n)");
+        if let Some(comment) = &details.comment {
+            text += &format!("\n{}", comment_clause(comment).trim_start());
+        }
+        if !details.properties.is_empty() {
+            let properties = details.properties.iter().sorted_by_key(|(name, _)| name);
+            let mut properties = properties.map(|(name, value)| format!("{name} = {value}"));
+            text += &format!("\nWITH (\n   {}\n)", properties.join(",\n   "));
+        }
+        Ok(text)
     }
 }
 
@@ -86,7 +101,7 @@ fn column_definition(column: &Column) -> String {
     let mut text = format!(
         "{} {}",
         spell_identifier(&column.name),
-        type_definition(&column.ty)
+        spell_type(&column.ty)
     );
     if !column.nullable {
         text.push_str(" NOT NULL");
@@ -99,20 +114,21 @@ fn comment_clause(comment: &str) -> String {
     format!(" COMMENT '{}'", comment.replace('\'', "''"))
 }
 
-fn type_definition(ty: &SqlType) -> String {
+/// A type as SQL text that reads back as the same.
+pub fn spell_type(ty: &SqlType) -> String {
     match ty {
         SqlType::Decimal { precision, scale } => format!("decimal({precision}, {scale})"),
         SqlType::IntervalYearToMonth | SqlType::IntervalDayToSecond => {
             ty.to_string().to_uppercase()
         }
-        SqlType::Array(element) => format!("array({})", type_definition(element)),
+        SqlType::Array(element) => format!("array({})", spell_type(element)),
         SqlType::Map(key, value) => {
-            format!("map({}, {})", type_definition(key), type_definition(value))
+            format!("map({}, {})", spell_type(key), spell_type(value))
         }
         SqlType::Row(fields) => {
             let mut fields = fields.iter().map(|field| match &field.name {
-                Some(name) => format!("{} {}", spell_identifier(name), type_definition(&field.ty)),
-                None => type_definition(&field.ty),
+                Some(name) => format!("{} {}", spell_identifier(name), spell_type(&field.ty)),
+                None => spell_type(&field.ty),
             });
             format!("ROW({})", fields.join(", "))
         }

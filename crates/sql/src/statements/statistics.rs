@@ -8,7 +8,7 @@ use datafusion::logical_expr::lit;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 use itertools::Itertools;
-use tributary_spi::{Error, ErrorCode, Result, Session, SqlType, Table};
+use tributary_spi::{Column, Error, ErrorCode, Result, Session, SqlType, Table, WriteTarget};
 
 use super::Analyzer;
 use crate::analysis::{Analysis, Measure, Survey};
@@ -41,14 +41,31 @@ impl Analyzer<'_> {
         let source = self.readable_table(name).await?;
         let listed = self.columns_property(&source, properties)?;
         let mut planner = self.planner(HashMap::new());
-        let relation = planner.scan(source.clone())?;
+        let mut relation = planner.scan(source.clone())?;
         let ResolvedTable { catalog, table } = source;
+        let is_measured = |column: &Column| {
+            !column.hidden
+                && listed
+                    .as_ref()
+                    .is_none_or(|names| names.contains(&column.name))
+        };
+        if catalog.connector.keeps_statistics() {
+            let positions: Vec<_> = table.columns.iter().positions(is_measured).collect();
+            relation.fields = positions
+                .iter()
+                .map(|it| relation.fields[*it].clone())
+                .collect();
+            return Ok(Analysis::Write {
+                catalog,
+                target: WriteTarget::Statistics(table, positions),
+                rows: Some(relation.into_query_plan()?),
+            });
+        }
 
         let mut calls = vec![("count", Vec::new())];
         let mut measures = Vec::new();
         for (position, (column, field)) in table.columns.iter().zip(&relation.fields).enumerate() {
-            let is_listed = |names: &Vec<String>| names.contains(&column.name);
-            if column.hidden || !listed.as_ref().is_none_or(is_listed) {
+            if !is_measured(column) {
                 continue;
             }
             for &measure in measures_of(&column.ty) {

@@ -24,8 +24,8 @@ impl Analyzer<'_> {
         let schema = self.names.require_schema(&catalog, &path.name.schema);
         schema.await.map_err(plain_not_found)?;
 
-        let tables = self.names.tables_of(&written.query).await?;
-        if tables.contains_key(&path) {
+        let tables = self.tables_of(&*written.query).await?;
+        if tables.contains_key(&path.clone().into()) {
             return Err(recursive(&path));
         }
         let relation = self.planner(tables).plan(&written.query)?;

@@ -5,24 +5,23 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Ident, Query};
 use itertools::Itertools;
-use tributary_spi::{Column, Error, ErrorCode, Result, SqlType, WriteTarget};
+use tributary_spi::{
+    Catalog, Column, Error, ErrorCode, PropertyOwner, Result, SqlType, Table, WriteTarget,
+};
 
 use super::{Analyzer, plain_not_found};
 use crate::analysis::Analysis;
 use crate::planner::{Field, ResolvedTable};
-use crate::syntax::{ColumnDefinition, TableContents, fold, location, resolve_type};
+use crate::syntax::{
+    ColumnDefinition, TableContents, TableDefinition, fold, location, resolve_type,
+};
 use crate::{limits, semantics};
 
 impl Analyzer<'_> {
-    pub(super) async fn create_table(
-        self,
-        name: &[Ident],
-        if_not_exists: bool,
-        contents: &TableContents,
-    ) -> Result<Analysis> {
-        let path = self.names.table_path(name)?;
+    pub(super) async fn create_table(self, written: &TableDefinition) -> Result<Analysis> {
+        let path = self.names.table_path(&written.name)?;
         if self.names.find_table(&path).await?.is_some() {
-            if if_not_exists {
+            if written.if_not_exists {
                 return Ok(Analysis::Skipped {
                     update_type: "CREATE TABLE",
                 });
@@ -37,17 +36,33 @@ impl Analyzer<'_> {
             .require_schema(&catalog, &path.name.schema)
             .await
             .map_err(plain_not_found)?;
-        let (columns, rows): (Vec<_>, _) = match contents {
-            TableContents::Columns(definitions) => {
-                (definitions.iter().map(defined_column).try_collect()?, None)
-            }
+        let (columns, rows): (Vec<_>, _) = match &written.contents {
+            TableContents::Columns(definitions) => (
+                definitions
+                    .iter()
+                    .map(|it| defined_column(it, &catalog))
+                    .try_collect()?,
+                None,
+            ),
             TableContents::Query {
                 aliases,
                 query,
                 with_data,
             } => {
-                let (_, relation) = self.query(query).await?;
-                let columns = query_columns(&relation.fields, aliases.as_deref())?;
+                let (mut planner, mut relation) = self.query(query).await?;
+                let mut columns = query_columns(&relation.fields, aliases.as_deref())?;
+                let mut values = Vec::new();
+                for (column, field) in columns.iter_mut().zip(&relation.fields) {
+                    column.ty = catalog.connector.stored_type(&field.ty);
+                    let value = match column.ty == field.ty {
+                        true => field.value(),
+                        false => {
+                            semantics::cast(field.value(), &column.ty, false, self.context.session)?
+                        }
+                    };
+                    values.push((column.name.clone(), value));
+                }
+                relation = planner.compute(relation.plan, values)?;
                 (
                     columns,
                     with_data.then(|| relation.into_query_plan()).transpose()?,
@@ -60,6 +75,8 @@ impl Analyzer<'_> {
             target: WriteTarget::NewTable {
                 name: path.name,
                 columns,
+                comment: written.comment.clone(),
+                properties: self.property_list(PropertyOwner::Table, &written.properties)?,
             },
             rows,
         })
@@ -70,17 +87,11 @@ impl Analyzer<'_> {
         name: &[Ident],
         listed: Option<&[Ident]>,
         query: &Query,
+        overwrite: bool,
     ) -> Result<Analysis> {
         let session = self.context.session;
         let (ResolvedTable { catalog, mut table }, targets) =
             self.insert_targets(name, listed).await?;
-        if let Some(column) = table.columns.iter().find(|column| !column.nullable) {
-            let message = format!(
-                "Inserting into a table with a NOT NULL column is not supported: {}",
-                column.name
-            );
-            return Err(Error::not_supported(message));
-        }
         let (mut planner, relation) = self.query(query).await?;
         let mismatch = || {
             let expected = targets.iter().map(|column| &column.ty).join(", ");
@@ -99,8 +110,7 @@ impl Analyzer<'_> {
             .zip(&relation.fields)
             .collect();
         let values = table
-            .columns
-            .iter()
+            .visible_columns()
             .map(|column| {
                 let value = sources
                     .get(&column.name)
@@ -126,7 +136,10 @@ impl Analyzer<'_> {
         }
         Ok(Analysis::Write {
             catalog,
-            target: WriteTarget::Existing(table),
+            target: match overwrite {
+                true => WriteTarget::Overwrite(table),
+                false => WriteTarget::Existing(table),
+            },
             rows: Some(rows),
         })
     }
@@ -138,18 +151,22 @@ impl Analyzer<'_> {
         listed: Option<&[Ident]>,
     ) -> Result<(ResolvedTable, Vec<Column>)> {
         let target = self.names.table(&self.names.table_path(name)?).await?;
-        let columns = match listed {
-            Some(names) => listed_columns(names, &target.table.columns)?,
-            None => target.table.columns.clone(),
-        };
+        if target.view()?.is_some() {
+            return Err(Error::not_supported(
+                "Inserting into views is not supported",
+            ));
+        }
+        let columns = listed_columns(listed, &target.table, "Insert")?;
         Ok((target, columns))
     }
 }
 
-fn defined_column(ColumnDefinition { name, ty, comment }: &ColumnDefinition) -> Result<Column> {
+pub(super) fn defined_column(written: &ColumnDefinition, catalog: &Catalog) -> Result<Column> {
+    let ty = catalog.connector.stored_type(&resolve_type(&written.ty)?);
     Ok(Column {
-        comment: comment.clone(),
-        ..Column::new(fold(name), resolve_type(ty)?)
+        nullable: written.nullable,
+        comment: written.comment.clone(),
+        ..Column::new(fold(&written.name), ty)
     })
 }
 
@@ -198,21 +215,30 @@ pub(super) fn query_columns(fields: &[Field], aliases: Option<&[Ident]>) -> Resu
         .collect()
 }
 
-fn listed_columns(names: &[Ident], columns: &[Column]) -> Result<Vec<Column>> {
+/// With no names, all that are not hidden. `verb` begins a message.
+pub(super) fn listed_columns(
+    names: Option<&[Ident]>,
+    table: &Table,
+    verb: &str,
+) -> Result<Vec<Column>> {
+    let columns: Vec<_> = table.visible_columns().cloned().collect();
+    let Some(names) = names else {
+        return Ok(columns);
+    };
     let mut seen = HashSet::new();
     names
         .iter()
         .map(|ident| {
             let (name, at) = (fold(ident), location(ident.span));
             let Some(column) = columns.iter().find(|column| column.name == name) else {
-                let message = format!("Insert column name does not exist in target table: {name}");
+                let message = format!("{verb} column name does not exist in target table: {name}");
                 let candidates = columns.iter().map(|column| &column.name);
                 return Err(Error::new(ErrorCode::ColumnNotFound, message)
                     .suggest(&name, candidates)
                     .at(at));
             };
             if !seen.insert(&column.name) {
-                let message = format!("Insert column name is specified more than once: {name}");
+                let message = format!("{verb} column name is specified more than once: {name}");
                 return Err(Error::new(ErrorCode::DuplicateColumnName, message).at(at));
             }
             Ok(column.clone())

@@ -18,15 +18,20 @@ mod tokens;
 mod types;
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr, Ident, Query};
+use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use tributary_spi::{Error, ErrorCode, Location, Result, Transaction};
+use tributary_spi::{Error, ErrorCode, Location, Result, SqlType, Transaction};
 
 pub(crate) use placeholders::parameter_index;
 pub(crate) use positions::{Positions, location, query_start};
 pub use purpose::{QueryType, without_secrets};
+pub(crate) use statements::{Action, Alteration, RowChange, When};
 pub(crate) use types::resolve_type;
 
 use crate::limits;
+
+/// The token pass puts this before the name of a table function. No user can write it unquoted.
+pub(crate) const TABLE_FUNCTION_MARK: &str = "$table";
 
 /// One parsed statement.
 #[derive(Debug, Clone)]
@@ -128,16 +133,19 @@ pub(crate) enum Kind {
     CreateSchema {
         name: Name,
         if_not_exists: bool,
+        properties: Vec<(Ident, Expr)>,
     },
     DropSchema {
         name: Name,
         if_exists: bool,
     },
-    CreateTable {
+    CreateTable(TableDefinition),
+    AlterTable {
         name: Name,
-        if_not_exists: bool,
-        contents: TableContents,
+        if_exists: bool,
+        alteration: Box<Alteration>,
     },
+    ChangeRows(Box<RowChange>),
     DropTable {
         name: Name,
         if_exists: bool,
@@ -146,6 +154,7 @@ pub(crate) enum Kind {
         name: Name,
         columns: Option<Vec<Ident>>,
         query: Box<Query>,
+        overwrite: bool,
     },
 }
 
@@ -197,6 +206,15 @@ pub(crate) struct Pattern {
 }
 
 #[derive(Debug, Clone)]
+pub(crate) struct TableDefinition {
+    pub name: Name,
+    pub if_not_exists: bool,
+    pub contents: TableContents,
+    pub comment: Option<String>,
+    pub properties: Vec<(Ident, Expr)>,
+}
+
+#[derive(Debug, Clone)]
 pub(crate) enum TableContents {
     Columns(Vec<ColumnDefinition>),
     Query {
@@ -220,6 +238,7 @@ pub(crate) struct ViewDefinition {
 pub(crate) struct ColumnDefinition {
     pub name: Ident,
     pub ty: DataType,
+    pub nullable: bool,
     pub comment: Option<String>,
 }
 
@@ -231,6 +250,18 @@ pub fn parse(sql: &str) -> Result<Statement> {
 /// As [`parse`], but the parameters may instead be `$1`, `$2` and so on.
 pub fn parse_numbered(sql: &str) -> Result<Statement> {
     read(sql, true)
+}
+
+/// Reads a type as SQL spells it.
+pub fn parse_sql_type(text: &str) -> Result<SqlType> {
+    let tokens = tokens::tokenize(text)?;
+    size::check(&tokens)?;
+    let dialect = dialect::Trino::default();
+    let mut parser = Parser::new(&dialect).with_tokens_with_locations(tokens.clone());
+    let ty = types::parse_type(&mut parser)
+        .and_then(|ty| parser.expect_token(&Token::EOF).map(|_| ty))
+        .map_err(|error| errors::from_parser(error, &tokens))?;
+    resolve_type(&ty)
 }
 
 fn read(sql: &str, allows_numbered: bool) -> Result<Statement> {

@@ -6,8 +6,12 @@ use std::sync::LazyLock;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use regex::Regex;
 use serde::Deserialize;
+use tributary_spi::ChangeKind;
 
-use super::{Executable, Explanation, Kind, Statement, TableContents, parse_numbered};
+use super::{
+    Alteration, Executable, Explanation, Kind, Statement, TableContents, TableDefinition,
+    parse_numbered,
+};
 
 /// The kinds that Trino's resource group selectors tell apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -59,10 +63,20 @@ fn type_of(kind: &Kind, prepared: Option<&BTreeMap<String, String>>) -> QueryTyp
         | Kind::DescribeInput(_)
         | Kind::DescribeOutput(_) => QueryType::Describe,
         Kind::Insert { .. }
-        | Kind::CreateTable {
+        | Kind::CreateTable(TableDefinition {
             contents: TableContents::Query { .. },
             ..
-        } => QueryType::Insert,
+        }) => QueryType::Insert,
+        Kind::ChangeRows(change) => match change.kind {
+            ChangeKind::Delete => QueryType::Delete,
+            ChangeKind::Update => QueryType::Update,
+            ChangeKind::Merge => QueryType::Merge,
+        },
+        Kind::AlterTable { alteration, .. }
+            if matches!(**alteration, Alteration::Execute { .. }) =>
+        {
+            QueryType::AlterTableExecute
+        }
         Kind::Analyze { .. } => QueryType::Analyze,
         Kind::Execute { statement, .. } => {
             let text = prepared.and_then(|prepared| match statement {

@@ -1,7 +1,9 @@
 //! The grammar of statements. Whatever follows the clauses read here is a syntax error, so no
 //! clause can be dropped.
 
+mod alter;
 mod catalogs;
+mod row_changes;
 mod session;
 mod statistics;
 mod views;
@@ -17,21 +19,25 @@ use super::keywords::keyword_of;
 use super::primary::{expected, identifier, parenthesized, string, words};
 use super::types::parse_type;
 use super::{
-    ColumnDefinition, Explanation, Kind, Name, Object, Pattern, Subject, TableContents, location,
+    ColumnDefinition, Explanation, Kind, Name, Object, Pattern, Subject, TableContents,
+    TableDefinition, location,
 };
+
+pub(crate) use alter::Alteration;
+pub(crate) use row_changes::{Action, RowChange, When};
 
 /// The first words of Trino's other statements, each with the second words that tell them apart.
 #[rustfmt::skip]
 const UNSUPPORTED: &[(&str, &[&str])] = &[
-    ("alter", &["table", "schema", "view", "materialized view"]),
+    ("alter", &["schema", "view", "materialized view"]),
     ("create", &["or replace", "materialized view", "role", "function"]),
     ("drop", &["materialized view", "role", "function"]),
     ("set", &["role", "path", "session authorization"]),
     ("reset", &["session authorization"]),
     ("show", &["create function", "grants", "roles", "role grants", "current roles"]),
     ("refresh", &["materialized view"]),
-    ("comment", &[]), ("delete", &[]), ("deny", &[]), ("grant", &[]),
-    ("merge", &[]), ("revoke", &[]), ("truncate", &[]), ("update", &[]),
+    ("comment", &["on view"]),
+    ("deny", &[]), ("grant", &[]), ("revoke", &[]), ("truncate", &[]),
 ];
 
 pub(super) enum Failure {
@@ -103,15 +109,15 @@ impl Reader<'_, '_> {
     }
 
     /// No catalog has any, so the first of them is unknown.
-    fn refuse_properties(&mut self, owner: &str, code: ErrorCode) -> Read<()> {
+    fn refuse_column_properties(&mut self) -> Read<()> {
         if !self.words("with") {
             return Ok(());
         }
         self.parser.expect_token(&Token::LParen)?;
         let name = identifier(self.parser)?;
         let error = Error::new(
-            code,
-            format!("{owner} property '{}' does not exist", name.value),
+            ErrorCode::InvalidColumnProperty,
+            format!("Column property '{}' does not exist", name.value),
         );
         Err(Failure::Refused(error.at(location(name.span))))
     }
@@ -199,12 +205,24 @@ impl Reader<'_, '_> {
         } else if self.words("drop") {
             self.drop()?
         } else if self.words("insert") {
-            self.expect("into")?;
+            let overwrite = self.words("overwrite");
+            if overwrite {
+                self.words("table");
+            } else {
+                self.expect("into")?;
+            }
             Kind::Insert {
                 name: self.name()?,
                 columns: self.column_names()?,
                 query: self.query()?,
+                overwrite,
             }
+        } else if self.words("alter table") {
+            self.alter_table()?
+        } else if self.words("comment on") {
+            self.comment_on()?
+        } else if let Some(change) = self.row_change()? {
+            Kind::ChangeRows(Box::new(change))
         } else {
             expected(self.parser, "a statement")?
         })
@@ -315,17 +333,36 @@ impl Reader<'_, '_> {
         let name = self.name()?;
         if is_schema {
             self.refuse("authorization", "AUTHORIZATION")?;
-            self.refuse_properties("Schema", ErrorCode::InvalidSchemaProperty)?;
             return Ok(Kind::CreateSchema {
                 name,
                 if_not_exists,
+                properties: self.properties()?,
             });
         }
-        Ok(Kind::CreateTable {
+        let columns = self.column_definitions()?;
+        let aliases = match columns {
+            Some(_) => None,
+            None => self.column_names()?,
+        };
+        let (comment, properties) = (self.string_after("comment")?, self.properties()?);
+        let contents = match columns {
+            Some(columns) => TableContents::Columns(columns),
+            None => {
+                self.expect("as")?;
+                TableContents::Query {
+                    aliases,
+                    query: self.query()?,
+                    with_data: self.words("with data") || !self.words("with no data"),
+                }
+            }
+        };
+        Ok(Kind::CreateTable(TableDefinition {
             name,
             if_not_exists,
-            contents: self.table_contents()?,
-        })
+            contents,
+            comment,
+            properties,
+        }))
     }
 
     fn schema_or_table(&mut self) -> Parsed<bool> {
@@ -336,43 +373,33 @@ impl Reader<'_, '_> {
         expected(self.parser, "CATALOG, SCHEMA, TABLE or VIEW")
     }
 
-    fn table_contents(&mut self) -> Read<TableContents> {
+    fn column_definitions(&mut self) -> Read<Option<Vec<ColumnDefinition>>> {
         let [_, _, third] = self.parser.peek_tokens_ref();
-        if self.at_list() && !matches!(third.token, Token::Comma | Token::RParen) {
-            self.parser.advance_token();
-            let mut columns = vec![self.column_definition()?];
-            while self.parser.consume_token(&Token::Comma) {
-                columns.push(self.column_definition()?);
-            }
-            self.parser.expect_token(&Token::RParen)?;
-            self.refuse_table_options()?;
-            return Ok(TableContents::Columns(columns));
+        if !self.at_list() || matches!(third.token, Token::Comma | Token::RParen) {
+            return Ok(None);
         }
-        let aliases = self.column_names()?;
-        self.refuse_table_options()?;
-        self.expect("as")?;
-        let query = self.query()?;
-        let with_data = self.words("with data") || !self.words("with no data");
-        Ok(TableContents::Query {
-            aliases,
-            query,
-            with_data,
-        })
-    }
-
-    fn refuse_table_options(&mut self) -> Read<()> {
-        self.refuse("comment", "A table comment")?;
-        self.refuse_properties("Table", ErrorCode::InvalidTableProperty)
+        self.parser.advance_token();
+        let mut columns = vec![self.column_definition()?];
+        while self.parser.consume_token(&Token::Comma) {
+            columns.push(self.column_definition()?);
+        }
+        self.parser.expect_token(&Token::RParen)?;
+        Ok(Some(columns))
     }
 
     fn column_definition(&mut self) -> Read<ColumnDefinition> {
         self.refuse("like", "CREATE TABLE LIKE")?;
         let name = identifier(self.parser)?;
         let ty = parse_type(self.parser)?;
-        self.refuse("not null", "NOT NULL")?;
+        let nullable = !self.words("not null");
         let comment = self.string_after("comment")?;
-        self.refuse_properties("Column", ErrorCode::InvalidColumnProperty)?;
-        Ok(ColumnDefinition { name, ty, comment })
+        self.refuse_column_properties()?;
+        Ok(ColumnDefinition {
+            name,
+            ty,
+            nullable,
+            comment,
+        })
     }
 
     fn column_names(&mut self) -> Parsed<Option<Vec<Ident>>> {

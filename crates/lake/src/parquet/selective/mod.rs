@@ -18,12 +18,12 @@ use async_stream::try_stream;
 use datafusion::parquet::errors::{ParquetError, Result};
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use futures::Stream;
-use tributary_spi::{Column, Sieve};
+use tributary_spi::Sieve;
 
 use self::chunk::{Chunk, is_readable};
 use self::plain::Layout;
 use super::Footer;
-use super::conform::conform;
+use crate::matching::Wanted;
 use crate::read::{Decoded, FileRead};
 use crate::storage::OpenFile;
 
@@ -35,13 +35,13 @@ pub(super) struct SelectiveRead<'a> {
     read: &'a FileRead,
     file: &'a OpenFile,
     /// One for each of the read's stored columns.
-    columns: Vec<Wanted<'a>>,
+    columns: Vec<Located<'a>>,
     /// Each with the positions of its operands among `columns`.
     sieves: Vec<(&'a Sieve, Vec<usize>)>,
 }
 
-struct Wanted<'a> {
-    column: &'a Column,
+struct Located<'a> {
+    wanted: Wanted<'a>,
     /// Its position among the file's leaves, unless the file lacks it.
     stored: Option<(usize, Layout)>,
 }
@@ -63,10 +63,10 @@ impl<'a> SelectiveRead<'a> {
         footer: &Footer,
         groups: &[usize],
     ) -> Option<Self> {
-        let wanted = |column: &'a Column| {
-            let Some(stored) = footer.schema.column(&column.name) else {
-                return Some(Wanted {
-                    column,
+        let locate = |wanted: Wanted<'a>| {
+            let Some(stored) = footer.schema.find(wanted) else {
+                return Some(Located {
+                    wanted,
                     stored: None,
                 });
             };
@@ -81,17 +81,15 @@ impl<'a> SelectiveRead<'a> {
             let mut chunks = groups
                 .iter()
                 .map(|group| footer.metadata.row_group(*group).column(leaf));
-            chunks.all(is_readable).then_some(Wanted {
-                column,
+            chunks.all(is_readable).then_some(Located {
+                wanted,
                 stored: Some((leaf, layout)),
             })
         };
-        let columns: Vec<_> = read.stored_columns().map(wanted).collect::<Option<_>>()?;
+        let columns: Vec<_> = read.stored_columns().map(locate).collect::<Option<_>>()?;
         let place = |position: &usize| {
-            let column = read.stored_column(*position)?;
-            columns
-                .iter()
-                .position(|wanted| std::ptr::eq(wanted.column, column))
+            let index = read.stored_column(*position)?.index;
+            columns.iter().position(|it| it.wanted.index == index)
         };
         let sieves = read.request.sieves.iter();
         let sieves = sieves.filter_map(|sieve| {
@@ -111,6 +109,7 @@ impl<'a> SelectiveRead<'a> {
     pub fn row_group(
         &mut self,
         group: &'a RowGroupMetaData,
+        first_row: u64,
     ) -> impl Stream<Item = tributary_spi::Result<Decoded>> {
         try_stream! {
             let mut chunks: Vec<_> = self.columns.iter().map(|_| None).collect();
@@ -132,7 +131,12 @@ impl<'a> SelectiveRead<'a> {
                     self.open(group, &all, &mut chunks).await?;
                     arrays = self.decode(&mut window, &all, &mut chunks)?;
                 }
-                yield Decoded { arrays, rows: window.len() };
+                let first = first_row + start as u64;
+                let positions = match &window.kept {
+                    Some(kept) => self.read.positions(kept.iter().map(|row| first + u64::from(*row))),
+                    None => self.read.positions(first..first + window.len() as u64),
+                };
+                yield Decoded { arrays, rows: window.len(), positions };
             }
         }
     }
@@ -178,18 +182,18 @@ impl<'a> SelectiveRead<'a> {
         chunks: &mut [Option<Chunk>],
     ) -> tributary_spi::Result<Vec<ArrayRef>> {
         let decode = |index: &usize| {
-            let Column { name, ty, .. } = self.columns[*index].column;
+            let (wanted, entry) = (self.columns[*index].wanted, &self.file.entry);
             let array = match (&window.arrays[*index], &mut chunks[*index]) {
                 (Some(array), _) => return Ok(Arc::clone(array)),
-                (_, None) => new_null_array(&ty.arrow_type(), window.len()),
-                (_, Some(chunk)) => chunk
-                    .read(window.rows.clone(), window.kept.as_deref())
-                    .and_then(|array| Ok(conform(&array, ty)?))
-                    .map_err(|error| {
-                        self.file
-                            .entry
-                            .bad_data(format_args!("column '{name}': {error}"))
-                    })?,
+                (_, None) => new_null_array(&wanted.column.ty.arrow_type(), window.len()),
+                (_, Some(chunk)) => {
+                    let array = chunk
+                        .read(window.rows.clone(), window.kept.as_deref())
+                        .map_err(|error| {
+                            entry.bad_data(format_args!("column '{}': {error}", wanted.column.name))
+                        })?;
+                    wanted.conform(entry, &array)?
+                }
             };
             Ok(Arc::clone(window.arrays[*index].insert(array)))
         };

@@ -130,12 +130,17 @@ impl Reader<'_, '_> {
 
     fn call(&mut self) -> Parsed<Kind> {
         let name = self.name()?;
+        let arguments = self.arguments()?;
+        Ok(Kind::Call { name, arguments })
+    }
+
+    pub(super) fn arguments(&mut self) -> Parsed<Vec<Argument>> {
         self.parser.expect_token(&Token::LParen)?;
         let arguments = self
             .parser
             .parse_comma_separated0(argument, Token::RParen)?;
         self.parser.expect_token(&Token::RParen)?;
-        Ok(Kind::Call { name, arguments })
+        Ok(arguments)
     }
 }
 

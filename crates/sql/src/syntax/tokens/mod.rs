@@ -12,17 +12,12 @@ use super::keywords::{is_contextual, is_reserved, is_word, keyword_of};
 use super::location;
 
 /// Trino's clauses that sqlparser cannot read, by their first words.
-const REFUSED: &[(&[&str], &str)] = &[
-    (&["for", "version", "as"], "FOR VERSION AS OF"),
-    (&["for", "timestamp", "as"], "FOR TIMESTAMP AS OF"),
-    (&["on", "overflow", "truncate"], "ON OVERFLOW TRUNCATE"),
-];
+const REFUSED: &[(&[&str], &str)] = &[(&["on", "overflow", "truncate"], "ON OVERFLOW TRUNCATE")];
 
 /// The same, by the word before their parenthesis.
 const REFUSED_CALLS: &[(&str, &str)] = &[
     ("match_recognize", "MATCH_RECOGNIZE"),
     ("json_table", "JSON_TABLE"),
-    ("table", "A table function"),
 ];
 
 /// The tokens without white space and without a last semicolon, ending in `Token::EOF`.
@@ -55,7 +50,7 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
 }
 
 fn adapt(previous: &Token, token: &mut TokenWithSpan, next: &TokenWithSpan) -> Result<()> {
-    use Keyword::{ANY, BERNOULLI, FILTER, LATERAL, SOME, SYSTEM, TABLESAMPLE};
+    use Keyword::{ANY, AT, BERNOULLI, FILTER, LATERAL, SOME, SYSTEM, TABLESAMPLE};
     let Span { start, end } = token.span;
     let touches_word = end == next.span.start
         && matches!(&next.token, Token::Word(word) if word.quote_style.is_none());
@@ -71,6 +66,7 @@ fn adapt(previous: &Token, token: &mut TokenWithSpan, next: &TokenWithSpan) -> R
         Token::Word(word) => {
             let is_keyword = match word.keyword {
                 ANY | SOME | FILTER | LATERAL => next.token == Token::LParen,
+                AT => is_word(next, "time"),
                 TABLESAMPLE => matches!(keyword_of(next), BERNOULLI | SYSTEM),
                 BERNOULLI | SYSTEM => {
                     matches!(previous, Token::Word(word) if word.keyword == TABLESAMPLE)

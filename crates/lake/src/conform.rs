@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, StringViewBuilder, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, ListArray, MapArray, StringViewBuilder, StructArray, make_array,
+    new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
@@ -12,6 +13,9 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use tributary_spi::{RowField, SqlType};
 use uuid::Uuid;
+
+use crate::coerce::coerce;
+use crate::matching::{FieldIndex, Rule};
 
 const MAX_EXACT_INTEGER_IN_DOUBLE: u64 = 1 << f64::MANTISSA_DIGITS;
 
@@ -75,8 +79,13 @@ fn digits(ty: &SqlType) -> Option<(u8, u8)> {
     }
 }
 
-/// A decoded array in the layout of a type that [`holds`] it. One that has it already is not copied.
-pub fn conform(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef, ArrowError> {
+/// A decoded array in the layout of the table's type, which [`holds`] it unless the table declares
+/// it. One that has that layout already is not copied.
+pub(crate) fn conform(
+    array: &ArrayRef,
+    ty: &SqlType,
+    rule: Rule<'_>,
+) -> Result<ArrayRef, ArrowError> {
     Ok(match (array.data_type(), ty, ty.arrow_type()) {
         (DataType::Null, _, layout) => new_null_array(&layout, array.len()),
         (DataType::List(_), SqlType::Array(element), DataType::List(field)) => {
@@ -84,7 +93,7 @@ pub fn conform(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef, ArrowError> {
             Arc::new(ListArray::try_new(
                 field,
                 list.offsets().clone(),
-                conform(list.values(), element)?,
+                conform(list.values(), element, rule.child(0))?,
                 list.nulls().cloned(),
             )?)
         }
@@ -95,7 +104,10 @@ pub fn conform(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef, ArrowError> {
             };
             let entries = StructArray::try_new(
                 fields.clone(),
-                vec![conform(map.keys(), key)?, conform(map.values(), value)?],
+                vec![
+                    conform(map.keys(), key, rule.child(0))?,
+                    conform(map.values(), value, rule.child(1))?,
+                ],
                 None,
             )?;
             Arc::new(MapArray::try_new(
@@ -107,19 +119,30 @@ pub fn conform(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef, ArrowError> {
             )?)
         }
         (DataType::Struct(stored), SqlType::Row(row), DataType::Struct(fields)) => {
-            let child = |wanted: &RowField| {
-                let mut children = stored.iter().zip(array.as_struct().columns());
-                match children.find(|(field, _)| Some(field.name().to_lowercase()) == wanted.name) {
-                    Some((_, child)) => conform(child, &wanted.ty),
+            let (index, children) = (FieldIndex::new(stored), array.as_struct().columns());
+            let child = |(position, wanted): (usize, &RowField)| {
+                let (rule, name) = (
+                    rule.child(position),
+                    wanted.name.as_deref().unwrap_or_default(),
+                );
+                match rule
+                    .find(&index, position, name)
+                    .and_then(|it| children.get(it))
+                {
+                    Some(child) => conform(child, &wanted.ty, rule),
                     None => Ok(new_null_array(&wanted.ty.arrow_type(), array.len())),
                 }
             };
             Arc::new(StructArray::try_new(
                 fields,
-                row.iter().map(child).collect::<Result<_, _>>()?,
+                row.iter()
+                    .enumerate()
+                    .map(child)
+                    .collect::<Result<_, _>>()?,
                 array.nulls().cloned(),
             )?)
         }
+        _ if !matches!(rule, Rule::Inferred) => coerce(array, ty)?,
         (DataType::FixedSizeBinary(_), SqlType::Uuid, _) => uuid_text(array)?,
         // The decoder checks the encoding of plain strings only.
         (DataType::Utf8View, SqlType::Json, _) => Arc::new(
@@ -154,7 +177,7 @@ pub fn conform(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef, ArrowError> {
     })
 }
 
-fn cast(array: &ArrayRef, layout: &DataType) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn cast(array: &ArrayRef, layout: &DataType) -> Result<ArrayRef, ArrowError> {
     cast_with_options(
         array,
         layout,
@@ -165,7 +188,7 @@ fn cast(array: &ArrayRef, layout: &DataType) -> Result<ArrayRef, ArrowError> {
     )
 }
 
-fn uuid_text(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn uuid_text(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let mut text = StringViewBuilder::with_capacity(array.len());
     let mut buffer = Uuid::encode_buffer();
     for bytes in array.as_fixed_size_binary() {
@@ -179,4 +202,29 @@ fn uuid_text(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         }
     }
     Ok(Arc::new(text.finish()))
+}
+
+/// The same values in a layout of the same shape, whose fields may have other names. `leaf`
+/// converts whatever is not nested.
+pub(crate) fn relayout(
+    array: &ArrayRef,
+    layout: &DataType,
+    leaf: &dyn Fn(&ArrayRef, &DataType) -> Result<ArrayRef, ArrowError>,
+) -> Result<ArrayRef, ArrowError> {
+    let fields = match layout {
+        _ if array.data_type() == layout => return Ok(Arc::clone(array)),
+        DataType::List(field) | DataType::Map(field, _) => std::slice::from_ref(field),
+        DataType::Struct(fields) => fields,
+        _ => return leaf(array, layout),
+    };
+    let data = array.to_data();
+    let mut children = Vec::new();
+    for (child, field) in data.child_data().iter().zip(fields) {
+        children.push(relayout(&make_array(child.clone()), field.data_type(), leaf)?.to_data());
+    }
+    let data = data
+        .into_builder()
+        .data_type(layout.clone())
+        .child_data(children);
+    Ok(make_array(data.build()?))
 }

@@ -1,0 +1,60 @@
+//! `ALTER TABLE … EXECUTE optimize`: which small files are worth merging.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use tributary_lake::merge_threshold;
+use tributary_spi::{
+    Constraint, Handle, LiveConstraint, PropertyList, Result, Scan, Session, Table,
+};
+
+use crate::Hive;
+use crate::buckets::bucket_of_file;
+use crate::table::{Content, TableHandle};
+
+/// Their names travel with the plan.
+const MAX_FILES: usize = 20_000;
+
+impl Hive {
+    /// The table, narrowed to them.
+    pub async fn small_files(
+        &self,
+        session: &Session,
+        table: &Table,
+        arguments: PropertyList,
+    ) -> Result<Table> {
+        let (record, threshold) = (TableHandle::changeable(table)?, merge_threshold(arguments)?);
+        let (scan, everything) = (
+            Scan::new(Arc::new(table.clone()), Vec::new()),
+            LiveConstraint::new(Constraint::all()),
+        );
+        let (mut listing, mut left) = (
+            self.committed_files(&record, &scan, &everything).await?,
+            MAX_FILES,
+        );
+        listing.retain_mut(|(partition, files)| {
+            let bucket = |name: &str| {
+                partition
+                    .storage
+                    .buckets
+                    .as_ref()
+                    .and_then(|_| bucket_of_file(name))
+            };
+            let can_be_merged = self.takes_new_files(session, &record, &partition.storage);
+            files.retain(|file| can_be_merged && file.size < threshold);
+            let in_bucket = files.iter().counts_by(|file| bucket(file.location.name()));
+            files.retain(|file| in_bucket[&bucket(file.location.name())] > 1);
+            files.truncate(left);
+            left -= files.len();
+            !files.is_empty()
+        });
+        let handle = Handle::new(&TableHandle {
+            record,
+            content: Content::Files(listing),
+        })?;
+        Ok(Table {
+            handle,
+            ..table.clone()
+        })
+    }
+}

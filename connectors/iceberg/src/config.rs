@@ -1,0 +1,123 @@
+//! The catalog's keys, and its session properties.
+
+use std::sync::Arc;
+
+use tributary_config::{ConfigError, DataSize, Properties};
+use tributary_lake::{Codec, Lake, SplitLimits, Warehouse};
+use tributary_spi::{CatalogDefinition, Error, ErrorCode, Result, SessionProperty};
+
+use crate::metadata::MetadataFiles;
+use crate::{Iceberg, catalog};
+
+const CODEC: &str = "iceberg.compression-codec";
+const FILES_PER_SPLIT: usize = 16;
+const TARGET_FILE_BYTES: u64 = 1 << 30;
+
+/// Tuning of Trino that has no counterpart here.
+const IGNORED: &[&str] = &[
+    "hive.metastore-cache-ttl",
+    "iceberg.dynamic-filtering.wait-timeout",
+    "iceberg.extended-statistics.",
+    "iceberg.jdbc-catalog.driver-class",
+    "iceberg.jdbc-catalog.schema-version",
+    "iceberg.max-partitions-per-writer",
+    "iceberg.minimum-assigned-split-weight",
+    "iceberg.projection-pushdown-enabled",
+    "iceberg.register-table-procedure.enabled",
+    "iceberg.table-statistics-enabled",
+];
+
+#[derive(Debug)]
+pub struct Config {
+    pub warehouse: Warehouse,
+    pub file_format: &'static str,
+    pub format_version: i64,
+    pub codec: Codec,
+    pub target_file_bytes: u64,
+    pub unique_locations: bool,
+    pub count_from_metadata: SessionProperty,
+    is_read_only: bool,
+}
+
+impl Iceberg {
+    pub fn new(definition: &CatalogDefinition) -> Result<Self, ConfigError> {
+        let mut properties = Properties::new(&definition.file, definition.properties.clone());
+        let limits = SplitLimits {
+            files: FILES_PER_SPLIT,
+            ..SplitLimits::default()
+        };
+        let lake = Arc::new(Lake::new(&mut properties, &definition.base_dir, limits)?);
+        let config = Config::new(&mut properties, definition)?;
+        let files = MetadataFiles::new(Arc::clone(&lake));
+        let catalog = catalog::configured(&mut properties, definition, &files, &config.warehouse)?;
+        properties.ignore(IGNORED);
+        properties.finish()?;
+        Ok(Self {
+            lake,
+            files,
+            catalog,
+            config: Arc::new(config),
+            turns: Arc::default(),
+        })
+    }
+}
+
+impl Config {
+    fn new(
+        properties: &mut Properties,
+        definition: &CatalogDefinition,
+    ) -> Result<Self, ConfigError> {
+        let codec = properties
+            .text(CODEC)
+            .map(|name| Codec::named(&name))
+            .transpose();
+        let codec = codec
+            .map_err(|_| properties.invalid(CODEC, "must be NONE, SNAPPY, LZ4, ZSTD or GZIP"))?;
+        let security = [
+            ("allow_all", false),
+            ("allow-all", false),
+            ("read_only", true),
+            ("read-only", true),
+        ];
+        Ok(Self {
+            warehouse: Warehouse::new(
+                properties,
+                "iceberg.jdbc-catalog.default-warehouse-dir",
+                definition,
+            )?,
+            file_format: properties
+                .choice(
+                    "iceberg.file-format",
+                    [("parquet", "PARQUET"), ("orc", "ORC")],
+                )?
+                .unwrap_or("PARQUET"),
+            format_version: properties
+                .choice("iceberg.format-version", [("1", 1), ("2", 2)])?
+                .unwrap_or(2),
+            codec: codec.unwrap_or(Codec::Zstd),
+            target_file_bytes: properties
+                .parsed("iceberg.target-max-file-size")?
+                .map_or(TARGET_FILE_BYTES, |DataSize(bytes)| bytes),
+            unique_locations: properties
+                .flag("iceberg.unique-table-location")?
+                .unwrap_or(true),
+            is_read_only: properties
+                .choice("iceberg.security", security)?
+                .unwrap_or(false),
+            count_from_metadata: SessionProperty {
+                name: format!("{}.count_from_metadata", definition.name),
+                description: "Take a file's row count from its manifest when a query needs nothing else of it",
+                choices: SessionProperty::FLAG,
+                default: "true",
+            },
+        })
+    }
+
+    pub fn allow_changes(&self) -> Result<()> {
+        let message = "Access Denied: Cannot change anything, since iceberg.security is read-only";
+        match self.is_read_only {
+            true => Err(Error::new(ErrorCode::PermissionDenied, message)),
+            false => Ok(()),
+        }
+    }
+}

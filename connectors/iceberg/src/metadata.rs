@@ -1,0 +1,261 @@
+//! A table's metadata file, and what is read from it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
+use std::io::{Read, Write};
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use iceberg::spec::{
+    FormatVersion, NestedFieldRef, PartitionSpecRef, SnapshotRef, SnapshotReference, TableMetadata,
+};
+use serde::Deserialize;
+use tributary_lake::{Cache, Lake, Location};
+use tributary_spi::{Error, ErrorCode, Result, SqlType};
+use uuid::Uuid;
+
+use crate::{invalid_metadata, transform, types};
+
+const CACHE_BYTES: usize = 64 << 20;
+
+/// A metadata file is never written again, so its location is all the key that it needs.
+static CACHE: LazyLock<Cache<String, Metadata>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+
+#[derive(Debug, Clone)]
+pub struct Metadata {
+    /// `None` until the table's first commit.
+    pub file: Option<String>,
+    table: Arc<TableMetadata>,
+}
+
+impl std::ops::Deref for Metadata {
+    type Target = TableMetadata;
+
+    fn deref(&self) -> &TableMetadata {
+        &self.table
+    }
+}
+
+impl Metadata {
+    pub fn unborn(table: TableMetadata) -> Self {
+        Self {
+            file: None,
+            table: Arc::new(table),
+        }
+    }
+
+    /// From the content of `file`, which is remembered.
+    pub fn parse(file: &str, json: &[u8]) -> Result<Self> {
+        let table: TableMetadata =
+            serde_json::from_slice(json).map_err(|error| damaged(file, error))?;
+        if table.format_version() > FormatVersion::V2 {
+            return Err(Error::not_supported(format!(
+                "Iceberg format version {} is not supported",
+                table.format_version() as u8
+            )));
+        }
+        if table.properties().contains_key("encryption.key-id") {
+            return Err(Error::not_supported(
+                "Encrypted Iceberg tables are not supported",
+            ));
+        }
+        let metadata = Self {
+            file: Some(file.to_owned()),
+            table: Arc::new(table),
+        };
+        CACHE.insert(file.to_owned(), metadata.clone(), json.len());
+        Ok(metadata)
+    }
+
+    pub fn builder(&self) -> iceberg::spec::TableMetadataBuilder {
+        TableMetadata::clone(self).into_builder(self.file.clone())
+    }
+
+    pub fn property<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
+        let parse = |text: &String| {
+            let invalid = |_| {
+                Error::new(
+                    ErrorCode::InvalidTableProperty,
+                    format!("The table's property {key} cannot be '{text}'"),
+                )
+            };
+            text.trim().to_lowercase().parse().map_err(invalid)
+        };
+        self.properties().get(key).map(parse).transpose()
+    }
+
+    /// Where new files of one kind, `data` or `metadata`, go.
+    pub fn folder(&self, kind: &str) -> String {
+        match self.properties().get(&format!("write.{kind}.path")) {
+            Some(folder) => folder.trim_end_matches('/').to_owned(),
+            None => format!("{}/{kind}", self.location().trim_end_matches('/')),
+        }
+    }
+
+    pub fn snapshot(&self, id: i64) -> Result<&SnapshotRef> {
+        let missing = || {
+            Error::new(
+                ErrorCode::IcebergInvalidSnapshotId,
+                format!("Iceberg snapshot ID does not exist: {id}"),
+            )
+        };
+        self.snapshot_by_id(id).ok_or_else(missing)
+    }
+
+    /// That snapshot, its parent and so on, as far as they are kept.
+    pub fn lineage(&self, id: Option<i64>) -> impl Iterator<Item = &SnapshotRef> {
+        let newest = id.and_then(|id| self.snapshot_by_id(id));
+        let mut seen = HashSet::new();
+        let all = std::iter::successors(newest, |it| self.snapshot_by_id(it.parent_snapshot_id()?));
+        all.take_while(move |it| seen.insert(it.snapshot_id()))
+    }
+
+    /// The snapshots that lead from `start` to `end`, oldest first; `None` if none do.
+    pub fn steps(&self, start: Option<i64>, end: Option<i64>) -> Option<Vec<&SnapshotRef>> {
+        let mut steps: Vec<_> = self
+            .lineage(end)
+            .take_while(|it| Some(it.snapshot_id()) != start)
+            .collect();
+        steps.reverse();
+        (steps.first().map_or(end, |it| it.parent_snapshot_id()) == start).then_some(steps)
+    }
+
+    pub fn references(&self) -> Result<BTreeMap<String, SnapshotReference>> {
+        #[derive(Deserialize)]
+        struct References {
+            #[serde(default)]
+            refs: BTreeMap<String, SnapshotReference>,
+        }
+        let json = serde_json::to_value(&*self.table).map_err(invalid_metadata)?;
+        Ok(References::deserialize(json)
+            .map_err(invalid_metadata)?
+            .refs)
+    }
+
+    pub fn spec(&self, id: i32) -> Result<&PartitionSpecRef> {
+        self.partition_spec_by_id(id)
+            .ok_or_else(|| invalid_metadata(format_args!("The table has no partition spec {id}")))
+    }
+
+    /// As it is now or, if it was dropped, as it last was.
+    pub fn field(&self, id: i32) -> Result<&NestedFieldRef> {
+        let earlier = || {
+            self.schemas_iter()
+                .filter_map(|it| Some((it.schema_id(), it.field_by_id(id)?)))
+                .max_by_key(|(schema, _)| *schema)
+        };
+        let field = self
+            .current_schema()
+            .field_by_id(id)
+            .or_else(|| Some(earlier()?.1));
+        field.ok_or_else(|| invalid_metadata(format_args!("The table has no field {id}")))
+    }
+
+    pub fn partition_types(&self, spec: i32) -> Result<Vec<SqlType>> {
+        let fields = self.spec(spec)?.fields().iter();
+        fields
+            .map(|it| {
+                Ok(transform::result_type(
+                    it.transform,
+                    &types::sql_type(self.field(it.source_id)?)?,
+                ))
+            })
+            .collect()
+    }
+}
+
+pub fn damaged(file: &str, problem: impl Display) -> Error {
+    invalid_metadata(format_args!("Cannot read {file}: {problem}"))
+}
+
+/// The way to the files that describe tables.
+#[derive(Debug, Clone)]
+pub struct MetadataFiles {
+    lake: Arc<Lake>,
+}
+
+impl MetadataFiles {
+    pub fn new(lake: Arc<Lake>) -> Self {
+        Self { lake }
+    }
+
+    pub async fn get(&self, file: &str) -> Result<Bytes> {
+        let content = self
+            .lake
+            .storage()
+            .get(&Location::in_metadata(file)?)
+            .await?;
+        content.ok_or_else(|| damaged(file, "it does not exist"))
+    }
+
+    pub async fn put(&self, file: &str, content: Vec<u8>) -> Result<()> {
+        self.lake
+            .storage()
+            .put(&Location::in_metadata(file)?, content.into())
+            .await
+    }
+
+    /// For files that no table refers to.
+    pub async fn discard(&self, files: &[String]) {
+        let files: Vec<_> = files
+            .iter()
+            .filter_map(|it| Location::in_metadata(it).ok())
+            .collect();
+        self.lake.storage().discard(&files).await;
+    }
+
+    pub async fn metadata(&self, file: &str) -> Result<Metadata> {
+        if let Some(metadata) = CACHE.get(&file.to_owned()) {
+            return Ok(metadata);
+        }
+        let content = self.get(file).await?;
+        if !file.ends_with(".gz.metadata.json") && !file.ends_with(".gz") {
+            return Metadata::parse(file, &content);
+        }
+        let mut json = Vec::new();
+        MultiGzDecoder::new(&*content)
+            .read_to_end(&mut json)
+            .map_err(|error| damaged(file, error))?;
+        Metadata::parse(file, &json)
+    }
+
+    /// Writes the file that follows `base`'s, and returns where.
+    pub async fn write_metadata(&self, base: &Metadata, next: &Metadata) -> Result<String> {
+        let number = |file: &str| {
+            file.rsplit('/')
+                .next()?
+                .split('-')
+                .next()?
+                .parse::<u32>()
+                .ok()?
+                .checked_add(1)
+        };
+        let number = base.file.as_deref().and_then(number).unwrap_or_default();
+        let (mut content, mut suffix) = (
+            serde_json::to_vec(&*next.table).map_err(invalid_metadata)?,
+            "",
+        );
+        if next
+            .property::<String>("write.metadata.compression-codec")?
+            .as_deref()
+            == Some("gzip")
+        {
+            let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
+            content = encoder
+                .write_all(&content)
+                .and_then(|()| encoder.finish())
+                .map_err(Error::internal)?;
+            suffix = ".gz";
+        }
+        let file = format!(
+            "{}/{number:05}-{}{suffix}.metadata.json",
+            next.folder("metadata"),
+            Uuid::new_v4()
+        );
+        self.put(&file, content).await?;
+        Ok(file)
+    }
+}

@@ -1,0 +1,126 @@
+//! A write, from its beginning in the connector to its commit.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use tributary_exec::{Plan, PlannedWrite, WrittenRows};
+use tributary_spi::{BatchStream, Catalog, Handle, Result, Scan, WriteTarget};
+use tributary_sql::{Analysis, QueryPlan};
+
+use super::Driver;
+use crate::Update;
+
+/// Dropped before its commit was tried, as by a failure or a cancel, it has its files cleared away.
+pub(super) struct OpenWrite {
+    catalog: Catalog,
+    handle: Handle,
+    written: WrittenRows,
+    commit_tried: bool,
+}
+
+impl OpenWrite {
+    pub fn planned(&self) -> Result<PlannedWrite> {
+        Ok(PlannedWrite {
+            catalog: self.catalog.name.clone(),
+            handle: self.handle.clone(),
+            layout: self.catalog.connector.write_layout(&self.handle)?,
+        })
+    }
+}
+
+impl Drop for OpenWrite {
+    fn drop(&mut self) {
+        if !self.commit_tried
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let (connector, handle) = (Arc::clone(&self.catalog.connector), self.handle.clone());
+            let fragments = std::mem::take(&mut self.written.fragments);
+            runtime.spawn(async move { connector.abort_write(&handle, fragments).await });
+        }
+    }
+}
+
+impl Driver<'_> {
+    pub(super) async fn write_rows(
+        &self,
+        catalog: Catalog,
+        target: WriteTarget,
+        rows: QueryPlan,
+    ) -> Result<()> {
+        let kind = target.update_type();
+        let write = self.begin_write(catalog, target).await?;
+        let plan = self.plan(rows.plan, Some(write.planned()?)).await?;
+        let (_, reports) = self.execute(Arc::clone(&plan))?;
+        let count = self.finish_write(write, &plan, reports).await?;
+        let update = Update {
+            kind,
+            count: Some(count),
+            session_changes: Vec::new(),
+        };
+        self.answer(
+            vec![Analysis::row_count_column()],
+            vec![vec![count.into()]],
+            Some(update),
+        )
+        .await
+    }
+
+    pub(super) async fn begin_write(
+        &self,
+        catalog: Catalog,
+        target: WriteTarget,
+    ) -> Result<OpenWrite> {
+        // An earlier table of that name may have ended without a DROP TABLE.
+        if let WriteTarget::NewTable { name, .. } = &target {
+            self.coordinator
+                .statistics
+                .forget(&catalog.name, name)
+                .await;
+        }
+        let handle = catalog
+            .connector
+            .begin_write(&self.context.session, target)
+            .await;
+        Ok(OpenWrite {
+            handle: handle.map_err(|error| catalog.blame(error))?,
+            catalog,
+            written: WrittenRows::default(),
+            commit_tried: false,
+        })
+    }
+
+    /// Commits only after the clean end of every writer's report.
+    pub(super) async fn finish_write(
+        &self,
+        mut write: OpenWrite,
+        plan: &Plan,
+        mut reports: BatchStream,
+    ) -> Result<u64> {
+        while let Some(report) = reports.try_next().await? {
+            write.written.add(&report)?;
+        }
+        let scans = plan
+            .scans
+            .iter()
+            .filter(|it| it.catalog == write.catalog.name);
+        let reads = scans.map(|planned| Arc::clone(&planned.scan)).collect();
+        let count = write.written.count;
+        self.commit_write(write, reads).await?;
+        Ok(count)
+    }
+
+    pub(super) async fn commit_write(
+        &self,
+        mut write: OpenWrite,
+        reads: Vec<Arc<Scan>>,
+    ) -> Result<()> {
+        self.begin_commit().await?;
+        write.commit_tried = true;
+        let fragments = std::mem::take(&mut write.written.fragments);
+        let (catalog, session) = (&write.catalog, &self.context.session);
+        let committed = catalog
+            .connector
+            .commit_write(session, &write.handle, fragments, reads);
+        committed.await.map_err(|error| catalog.blame(error))
+    }
+}

@@ -15,6 +15,7 @@ from bench import (
     filtering,
     growth,
     json_functions,
+    lake,
     long_query,
     node,
     orders,
@@ -92,6 +93,9 @@ def main() -> bool:
             chosen = numbers("tpcds")
             dataset = data.prepare("tpcds", args.scale, by_date=True)
             return filtering.run(tributary(), dataset, chosen, repeats(), settings())
+        case "lake":
+            chosen, dataset = numbers("tpch"), data.prepare("tpch", args.scale)
+            return lake.run(tributary(), dataset, args.part or lake.PARTS, chosen, repeats())
         case "scaling":
             chosen = numbers(args.suite)
             dataset = data.prepare(args.suite, args.scale, args.by_date)
@@ -176,6 +180,10 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser(
         "scaling", parents=[suite, timing, chosen], help="two workers of one core against one"
     )
+    tables = commands.add_parser(
+        "lake", parents=[timing, chosen], help="Hive and Iceberg against files and Trino, on TPC-H"
+    )
+    tables.add_argument("--part", choices=lake.PARTS, action="append", help="default: all")
     grown = commands.add_parser(
         "growth", parents=[suite], help="saved times at scale 10 against those at scale 1"
     )

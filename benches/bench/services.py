@@ -5,7 +5,9 @@ from __future__ import annotations
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import boto3
 import psycopg
 import pymysql
 from psycopg.rows import TupleRow
@@ -23,6 +25,13 @@ S3_ACCESS_KEY = "testkey"
 S3_SECRET_KEY = "testsecret"
 S3_REGION = "us-east-1"
 
+S3_KEYS: Properties = {
+    "s3.endpoint": S3_ENDPOINT,
+    "s3.region": S3_REGION,
+    "s3.aws-access-key": S3_ACCESS_KEY,
+    "s3.aws-secret-key": S3_SECRET_KEY,
+    "s3.path-style-access": True,
+}
 MYSQL_CATALOG: Properties = {
     "connector.name": "mysql",
     "connection-url": f"jdbc:mysql://{HOST}:{MYSQL_PORT}",
@@ -51,6 +60,16 @@ def connect_postgresql() -> psycopg.Connection[TupleRow]:
         password=PASSWORD,
         dbname="test",
         autocommit=True,
+    )
+
+
+def s3_client() -> Any:
+    return boto3.client(
+        "s3",
+        endpoint_url=S3_ENDPOINT,
+        aws_access_key_id=S3_ACCESS_KEY,
+        aws_secret_access_key=S3_SECRET_KEY,
+        region_name=S3_REGION,
     )
 
 

@@ -4,7 +4,6 @@ import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import boto3
 import pytest
 
 from bench import sales, services
@@ -102,12 +101,5 @@ def postgresql():
 
 @pytest.fixture
 def s3():
-    client = boto3.client(
-        "s3",
-        endpoint_url=services.S3_ENDPOINT,
-        aws_access_key_id=services.S3_ACCESS_KEY,
-        aws_secret_access_key=services.S3_SECRET_KEY,
-        region_name=services.S3_REGION,
-    )
-    with closing(client):
+    with closing(services.s3_client()) as client:
         yield client

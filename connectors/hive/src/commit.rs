@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
 use tributary_lake::{CONCURRENT_REQUESTS, Location};
-use tributary_metastore::{
-    Descriptor, HiveColumn, HiveTable, Parameters, Partition, partition_name,
-};
+use tributary_metastore::{Descriptor, HiveTable, Parameters, Partition, partition_name};
 use tributary_spi::{Error, ErrorCode, Result, Session};
 
 use crate::Hive;
@@ -224,14 +222,11 @@ impl Hive {
         let table = &record.storage;
         let [of_table, own] =
             [table, partition].map(|it| FileLayout::new(record, it, &self.config, session));
-        let is_among_tables = |(position, column): (usize, &HiveColumn)| {
-            table
-                .columns
-                .get(position)
-                .is_some_and(|it| it.name == column.name)
+        let (Ok(of_table), Ok(own)) = (of_table, own) else {
+            return false;
         };
-        matches!((of_table, own), (Ok(of_table), Ok(own)) if own.is_like(&of_table) && (!own.is_positional() || partition.columns.iter().enumerate().all(is_among_tables)))
-            && partition.buckets == table.buckets
+        let keeps_columns = !own.is_positional() || partition.columns.len() <= table.columns.len();
+        own.is_like(&of_table) && keeps_columns && partition.buckets == table.buckets
     }
 
     async fn apply(&self, write: &Write, changes: &Changes, pending: &mut Pending) -> Result<()> {

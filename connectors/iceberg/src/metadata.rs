@@ -21,7 +21,7 @@ use crate::{invalid_metadata, transform, types};
 
 const CACHE_BYTES: usize = 64 << 20;
 
-/// A metadata file is never written again, so its location is all the key that it needs.
+/// By location, since a metadata file is never written again.
 static CACHE: LazyLock<Cache<String, Metadata>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
 
 #[derive(Debug, Clone)]
@@ -66,7 +66,14 @@ impl Metadata {
             file: Some(file.to_owned()),
             table: Arc::new(table),
         };
-        CACHE.insert(file.to_owned(), metadata.clone(), json.len());
+        // A name with no UUID in it, such as `v1.metadata.json`, may come again with a new table.
+        if file
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.len() > uuid::fmt::Hyphenated::LENGTH)
+        {
+            CACHE.insert(file.to_owned(), metadata.clone(), json.len());
+        }
         Ok(metadata)
     }
 

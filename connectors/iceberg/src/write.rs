@@ -9,8 +9,8 @@ use bytes::Bytes;
 use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 use iceberg::spec::{
-    NestedFieldRef, NullOrder, PartitionField, Schema, SortDirection, TableMetadata, Transform,
-    Type,
+    NestedFieldRef, NullOrder, PartitionField, Schema, SortDirection, SortField, TableMetadata,
+    Transform, Type,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -172,18 +172,6 @@ impl Iceberg {
                 )));
             }
         };
-        let sort_key = |field: &iceberg::spec::SortField| {
-            let column =
-                schema.as_struct().fields().iter().position(|it| {
-                    it.id == field.source_id && field.transform == Transform::Identity
-                });
-            let column = column.ok_or_else(|| Error::not_supported("Writing to a table that is sorted by a transform or a nested field is not supported"))?;
-            Ok(SortKey {
-                column,
-                descending: field.direction == SortDirection::Descending,
-                nulls_first: field.null_order == NullOrder::First,
-            })
-        };
         let codec = table.property::<String>(&format!(
             "write.{}.compression-codec",
             format.to_lowercase()
@@ -198,13 +186,11 @@ impl Iceberg {
                 .filter(|_| !has_no_rows)
                 .cloned()
                 .collect(),
-            order: table
-                .default_sort_order()
-                .fields
-                .iter()
-                .filter(|_| !has_no_rows)
-                .map(sort_key)
-                .collect::<Result<_>>()?,
+            order: if has_no_rows {
+                Vec::new()
+            } else {
+                sort_keys(table)?
+            },
             order_id: table.default_sort_order_id(),
             folder: table.folder("data"),
             codec: codec.map_or(Ok(self.config.codec), |it| Codec::named(&it))?,
@@ -285,6 +271,34 @@ impl Iceberg {
             .chain(removed)
             .collect())
     }
+}
+
+/// The columns that put the rows of one partition in the table's order.
+fn sort_keys(table: &Metadata) -> Result<Vec<SortKey>> {
+    let (columns, partition) = (
+        table.current_schema().as_struct().fields(),
+        table.default_partition_spec().fields(),
+    );
+    let mut fields = table.default_sort_order().fields.clone();
+    fields.retain(|field| {
+        !partition
+            .iter()
+            .any(|it| (it.source_id, it.transform) == (field.source_id, field.transform))
+    });
+    let key = |(position, field): (usize, &SortField)| {
+        let follows_its_source = field.transform == Transform::Identity
+            || (field.transform.preserves_order() && position + 1 == fields.len());
+        let column = columns
+            .iter()
+            .position(|it| it.id == field.source_id && follows_its_source);
+        let column = column.ok_or_else(|| Error::not_supported("Writing to a table that is sorted by a nested field, by a bucket, or by a transform before another key is not supported"))?;
+        Ok(SortKey {
+            column,
+            descending: field.direction == SortDirection::Descending,
+            nulls_first: field.null_order == NullOrder::First,
+        })
+    };
+    fields.iter().enumerate().map(key).collect()
 }
 
 /// Where a partition field's values come from.

@@ -18,9 +18,13 @@ pub fn decode<M: Message + Default>(
     stored: Bytes,
     compression: Option<Compression>,
 ) -> io::Result<M> {
+    Ok(M::decode(&decompress(stored, compression)?[..])?)
+}
+
+pub fn decompress(stored: Bytes, compression: Option<Compression>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     Decompressor::new(stored, compression, Vec::new()).read_to_end(&mut bytes)?;
-    Ok(M::decode(&bytes[..])?)
+    Ok(bytes)
 }
 
 /// In a compressed file, as chunks that are marked as not compressed.

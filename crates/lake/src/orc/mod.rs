@@ -3,6 +3,7 @@
 //! Its statistics are taken from the file's own messages, since the library puts zero or the empty
 //! string in place of a bound that a writer left out.
 
+mod fractions;
 mod messages;
 mod reader;
 mod schema;

@@ -12,12 +12,14 @@ use chrono_tz::Tz;
 use futures::StreamExt;
 use orc_rust::array_decoder::{ArrayBatchDecoder, array_decoder_factory};
 use orc_rust::projection::ProjectionMask;
+use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind;
 use orc_rust::proto::{RowIndex, StripeFooter};
 use orc_rust::stripe::{Stripe, StripeMetadata};
 use tributary_spi::{Conjunction, ErrorCode, Result, SqlType};
 
-use super::messages::{Fetched, decode, encode};
+use super::fractions::has_negative;
+use super::messages::{Fetched, decode, decompress, encode};
 use super::schema::settle;
 use super::tail::{Tail, stripe_footer};
 use crate::matching::Wanted;
@@ -200,6 +202,7 @@ impl StripeRead<'_> {
                 .zip(streams)
                 .collect(),
         );
+        self.check_fractions(&fetched)?;
         let footer = StripeFooter {
             writer_timezone: self.writer_zone()?,
             ..self.footer.clone()
@@ -221,6 +224,29 @@ impl StripeRead<'_> {
             .iter()
             .map(|(_, position)| position.map(decoder).transpose())
             .collect()
+    }
+
+    fn check_fractions(&self, fetched: &Fetched) -> Result<()> {
+        let (tail, entry) = (self.tail, &self.file.entry);
+        let (ids, ranges) = self
+            .streams(|id, kind| kind == Kind::Secondary && tail.doubtful_timestamps.contains(&id));
+        let streams = ids
+            .into_iter()
+            .zip(ranges)
+            .filter_map(|(id, range)| Some((id, fetched.0.get(&range.start)?)));
+        for (id, stored) in streams {
+            let stream = decompress(stored.clone(), tail.metadata.compression())
+                .map_err(|error| entry.bad_data(error))?;
+            let is_version_2 = self
+                .footer
+                .columns
+                .get(id)
+                .is_some_and(|it| it.kind() == Encoding::DirectV2);
+            if has_negative(&stream, is_version_2) == Some(true) {
+                return Err(entry.bad_data("a timestamp before 1970 has a negative fraction of a second, which ORC does not allow"));
+            }
+        }
+        Ok(())
     }
 
     /// The library panics on a zone that it does not know. A fixed offset does not change what

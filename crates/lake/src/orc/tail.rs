@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::Fields;
 use futures::FutureExt;
+use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{self, StripeFooter};
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::stripe::StripeMetadata;
@@ -17,6 +18,7 @@ use crate::matching::FieldIndex;
 use crate::storage::OpenFile;
 use crate::{Cache, FileEntry, Storage};
 
+const CPP_WRITER: u32 = 1;
 const CACHE_BYTES: usize = 128 << 20;
 /// Enough that most endings take one request.
 const PREFETCH_BYTES: u64 = 16 << 10;
@@ -31,6 +33,8 @@ pub struct Tail {
     /// Empty if the file has none.
     pub(super) stripe_statistics: Vec<proto::StripeStatistics>,
     pub(super) trust: Trust,
+    /// The ids of the timestamp columns, if the file is from the library that Arrow writes with.
+    pub(super) doubtful_timestamps: Vec<usize>,
     /// Of the first stripe, whose dictionaries tell how many distinct values there are.
     pub(super) encodings: Vec<proto::ColumnEncoding>,
 }
@@ -95,7 +99,12 @@ impl Tail {
         };
         let types = &ending.footer.types;
         let fields = schema::fields(types, 0, false);
+        let is_doubtful = |id: &usize| {
+            ending.footer.writer == Some(CPP_WRITER)
+                && matches!(types[*id].kind(), Kind::Timestamp | Kind::TimestampInstant)
+        };
         Ok(Self {
+            doubtful_timestamps: (0..types.len()).filter(is_doubtful).collect(),
             index: FieldIndex::new(&fields),
             fields,
             decoder_fields: schema::fields(types, 0, true),

@@ -1,0 +1,125 @@
+"""The servers of a lake, on free loopback ports: a REST catalog, a Hive Metastore and HDFS."""
+
+import json
+import socket
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from bench import home, services, trino_server
+from bench.process import HOST, Properties, Server, free_ports
+
+LAKE_TESTS = home.REPO / "tests" / "lake"
+SPARK_VENV = home.HOME / "spark"
+
+
+def spark_packages() -> Path:
+    """Installs Spark, and gives the folder of its Python packages."""
+    home.run_with_env('install_venv spark "$REPO/tests/lake/requirements.txt"')
+    return next(SPARK_VENV.glob("lib/python*/site-packages"))
+
+
+@contextmanager
+def rest_catalog(folder: Path) -> Iterator[tuple[str, str]]:
+    """SeaweedFS. Gives the URLs of its Iceberg catalog, and of the S3 that holds the tables."""
+    home.run_with_env("install_tool seaweedfs seaweedfs")
+    weed = home.TOOLS / "seaweedfs" / "bin" / "weed"
+    keys = {"accessKey": services.S3_ACCESS_KEY, "secretKey": services.S3_SECRET_KEY}
+    actions = ["Admin", "Read", "Write", "List", "Tagging"]
+    user = {"name": "test", "credentials": [keys], "actions": actions}
+    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+    parts = ("master", "volume", "filer", "s3")
+    names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+    ports = dict(zip([*names, "s3.port.iceberg"], free_ports(len(names) + 1), strict=True))
+    command: list[str | Path] = [weed, "server", "-dir=.", f"-ip={HOST}", f"-ip.bind={HOST}"]
+    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=200"]
+    command += ["-filer", "-s3", "-s3.config=s3.json", *(f"-{k}={v}" for k, v in ports.items())]
+    with _running(command, folder, ports["s3.port"]) as server:
+        server.wait_until(lambda: server.get("/healthz") is not None, "SeaweedFS was ready")
+        subprocess.run(
+            [weed, "shell", f"-master={HOST}:{ports['master.port']}.{ports['master.port.grpc']}"],
+            input=b"s3tables.bucket -create -name warehouse -account 000000000000\n",
+            check=True,
+            capture_output=True,
+        )
+        yield f"http://{HOST}:{ports['s3.port.iceberg']}", server.url
+
+
+@contextmanager
+def metastore(folder: Path) -> Iterator[str]:
+    """Hive 2.3 on Derby, with its warehouse in `folder`. Gives its URI."""
+    trino_server.install()
+    port = free_ports(1)[0]
+    settings = {
+        "javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/derby;create=true",
+        "datanucleus.schema.autoCreateAll": "true",
+        "hive.metastore.schema.verification": "false",
+        "hive.metastore.warehouse.dir": (folder / "warehouse").as_uri(),
+    }
+    command: list[str | Path] = [trino_server.JAVA, "-Xmx768m", "-XX:TieredStopAtLevel=1"]
+    command += ["-cp", spark_packages() / "pyspark" / "jars" / "*"]
+    command += [f"-D{key}={value}" for key, value in settings.items()]
+    with _running([*command, LAKE_TESTS / "Metastore.java", str(port)], folder, port):
+        yield f"thrift://{HOST}:{port}"
+
+
+@contextmanager
+def hdfs(folder: Path) -> Iterator[str]:
+    """Hadoop 3.1 with one data node, from the jars that Trino ships. Gives its URI."""
+    trino_server.install()
+    name, name_http, data, data_ipc, data_http, proxy = free_ports(6)
+    for page in ("hdfs", "datanode", "static"):
+        (folder / "webapps" / page).mkdir(parents=True)
+    uri = f"hdfs://{HOST}:{name}"
+    _write_site(folder / "core-site.xml", {"fs.defaultFS": uri, "hadoop.tmp.dir": folder / "data"})
+    settings = {
+        "dfs.replication": 1,
+        "dfs.namenode.http-address": f"{HOST}:{name_http}",
+        "dfs.datanode.hostname": HOST,
+        "dfs.datanode.address": f"{HOST}:{data}",
+        "dfs.datanode.ipc.address": f"{HOST}:{data_ipc}",
+        "dfs.datanode.http.address": f"{HOST}:{data_http}",
+        "dfs.datanode.http.internal-proxy.port": proxy,
+    }
+    _write_site(folder / "hdfs-site.xml", settings)
+    patterns = ("slf4j-*.jar", "reload4j-*.jar", "trino-phoenix5-patched-*.jar")
+    jars = [jar for it in patterns for jar in (trino_server.PLUGINS / "phoenix5").glob(it)]
+    opened = ("java.lang", "java.lang.reflect", "java.nio", "sun.nio.ch", "jdk.internal.misc")
+    java: list[str | Path] = [trino_server.JAVA, "-Xmx512m", "-XX:TieredStopAtLevel=1"]
+    java += ["-cp", ":".join(map(str, [folder, *jars]))]
+    java += [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in opened]
+    name_node = [*java, "org.apache.hadoop.hdfs.server.namenode.NameNode"]
+    subprocess.run([*name_node, "-format", "-force"], check=True, capture_output=True)
+    with ExitStack() as stack:
+        stack.enter_context(_running(name_node, folder, name))
+        data_node = [*java, "org.apache.hadoop.hdfs.server.datanode.DataNode"]
+        server = stack.enter_context(_running(data_node, folder, data))
+        server.wait_until(
+            lambda: "Successfully sent block report" in server.log.read_text(), "HDFS was ready"
+        )
+        yield uri
+
+
+def _write_site(file: Path, settings: Properties) -> None:
+    properties = (
+        f"<property><name>{key}</name><value>{escape(str(value))}</value></property>"
+        for key, value in settings.items()
+    )
+    file.write_text(f"<configuration>{''.join(properties)}</configuration>")
+
+
+@contextmanager
+def _running(command: Sequence[str | Path], folder: Path, port: int) -> Iterator[Server]:
+    def listens() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, port)) == 0
+
+    server = Server(command, folder, port)
+    try:
+        server.wait_until(listens, f"port {port} was open", timeout=300)
+        yield server
+    finally:
+        # None holds anything to save, and some are slow to stop.
+        server.kill()

@@ -56,6 +56,8 @@ def metastore(folder: Path) -> Iterator[str]:
         "javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/derby;create=true",
         "datanucleus.schema.autoCreateAll": "true",
         "hive.metastore.schema.verification": "false",
+        # Or Spark cannot change the fields of an Iceberg table's struct.
+        "hive.metastore.disallow.incompatible.col.type.changes": "false",
         "hive.metastore.warehouse.dir": (folder / "warehouse").as_uri(),
     }
     command: list[str | Path] = [trino_server.JAVA, "-Xmx768m", "-XX:TieredStopAtLevel=1"]

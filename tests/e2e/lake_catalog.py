@@ -26,6 +26,16 @@ EVERY_TYPE = """
         (3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)
     ) AS t (id, flag, small, big, single, dbl, price, wide, text, bytes, day, at, xs, m, r)"""
 
+# Those of its columns that Hive's formats can be written with.
+FLAT = "id, flag, small, big, single, dbl, text, day, at"
+WRITABLE = {
+    "PARQUET": "*",
+    "ORC": f"{FLAT}, bytes",
+    "TEXTFILE": "*",
+    "JSON": f"{FLAT}, price, wide, xs, m, r",
+    "CSV": "text",
+}
+
 
 def numbers(count):
     """A query of `id` from 0, for a count of whole thousands or less than one thousand."""
@@ -65,10 +75,10 @@ class Catalog:
             self.rows(statement)
 
     def check(self, sql, expected, **session):
-        """Checks the answer with all pruning off and on, and returns the statistics of the latter."""
-        assert self.rows(sql, **ALL_OFF, **session) == expected, sql
-        rows, stats = self.run(sql, **session)
-        assert rows == expected, sql
+        """Checks the answer with all pruning off and then on, and returns the last statistics."""
+        for switches in (ALL_OFF, {}):
+            rows, stats = self.run(sql, **switches, **session)
+            assert rows == expected, f"{sql} with {switches}\n{rows}\nis not\n{expected}"
         return stats
 
     def assert_fails(self, sql, error_name, *words, **session):

@@ -70,7 +70,8 @@ def test_nested_widened_and_added_columns(hive, declare, tmp_path, codec):
     write_bytes(tmp_path / "empty", "")
     declare(
         """n bigint, x double, price decimal(12, 3), day date, ts timestamp,
-           xs array(row(a bigint, b varchar, c date)), m map(varchar, array(bigint)), added varchar""",
+           xs array(row(a bigint, b varchar, c date)), m map(varchar, array(bigint)),
+           added varchar""",
         f"format = '{codec if codec == 'PARQUET' else 'ORC'}'",
     )
     first = (1, 1.5, Decimal("-1.250"), date(1900, 1, 1), at, [(1, "x", None), None], {"k": [1]})
@@ -177,6 +178,31 @@ def test_text_that_does_not_fit_is_named(hive, declare, tmp_path, text, cause, a
     declare("a int, b int", "format = 'TEXTFILE', textfile_field_separator = ','")
     hive.assert_fails("SELECT * FROM t", "HIVE_BAD_DATA", "odd", cause, "malformed_text")
     assert hive.rows("SELECT * FROM t ORDER BY a", _malformed_text="NULL") == as_hive_reads_it
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a;b\n1,5;2\n", "separated by ';'"),
+        ("a, b\n1, 2\n", "a space follows"),
+        ("b,a\n1,2\n", "the header has 'b' as column 1"),
+        ("a,b\n,$\n1,2\n", "units"),
+        ("a,b\n" + "x,2\n" * 3000 + "Total,6000\n", "totals"),
+    ],
+    ids=range(5),
+)
+def test_a_spreadsheet_is_not_misread(hive, declare, tmp_path, text, cause):
+    write_bytes(tmp_path / "odd", text)
+    declare("a varchar, b varchar", "format = 'CSV', skip_header_line_count = 1")
+    hive.assert_fails("SELECT * FROM t", "HIVE_BAD_DATA", "odd", cause)
+    assert len(hive.rows("SELECT * FROM t", _malformed_text="NULL")) == text.count("\n") - 1
+
+
+def test_decimals_in_text_are_rounded_and_may_have_exponents(hive, declare, tmp_path):
+    write_bytes(tmp_path / "a", "1.2345E+03\n-1.005\n1005e-3\n-5E-3\n")
+    declare("x decimal(8, 2)", "format = 'TEXTFILE'")
+    expected = [(Decimal(it),) for it in ("-1.01", "-0.01", "1.01", "1234.50")]
+    hive.check("SELECT x FROM t ORDER BY x", expected)
 
 
 def test_partitions_are_found_escaped_and_pruned(hive, declare, tmp_path, tmp_path_factory):

@@ -5,9 +5,8 @@ import pytest
 from pyarrow import dataset, orc
 
 from bench.cluster import Cluster
-from lake_catalog import EVERY_TYPE, Catalog, numbers
+from lake_catalog import EVERY_TYPE, WRITABLE, Catalog, numbers
 
-FLAT = "id, flag, small, big, single, dbl, text, bytes, day, at"
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +24,7 @@ def hive(binary, warehouse, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("kind", "columns"),
-    [("PARQUET", "*"), ("ORC", FLAT), ("TEXTFILE", "*"), ("JSON", "*"), ("CSV", "text")],
+    WRITABLE.items()
 )
 @pytest.mark.parametrize("codec", ["DEFAULT", "SNAPPY", "ZSTD"])
 def test_every_type_comes_back(hive, warehouse, kind, columns, codec):
@@ -87,7 +86,8 @@ def test_buckets_are_sorted_and_pruned(hive, warehouse, version):
 
 def test_alter_table_and_views(hive, warehouse):
     hive.script(
-        """CREATE TABLE shape (id int, a varchar, k int) WITH (format = 'ORC', partitioned_by = ARRAY['k']);
+        """CREATE TABLE shape (id int, a varchar, k int)
+               WITH (format = 'ORC', partitioned_by = ARRAY['k']);
            INSERT INTO shape VALUES (1, 'p', 1);
            ALTER TABLE shape ADD COLUMN b date COMMENT 'new';
            ALTER TABLE shape RENAME COLUMN a TO c;
@@ -112,6 +112,7 @@ def test_what_cannot_be_done_is_refused_by_name(hive):
         "CREATE TABLE no (a int) WITH (format = 'AVRO')": "AVRO",
         "CREATE TABLE no (a int) WITH (format = 'RCBINARY')": "RCBINARY",
         "CREATE TABLE no WITH (format = 'ORC') AS SELECT 1.5 AS a": "decimal",
+        "CREATE TABLE no WITH (format = 'JSON') AS SELECT ARRAY[X'00'] AS a": "varbinary",
         "DELETE FROM plain": "DELETE",
     }
     for sql, name in refused.items():

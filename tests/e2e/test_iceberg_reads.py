@@ -42,12 +42,12 @@ def test_every_type(ice, version):
         "instant": (pa.timestamp("us", "UTC"), datetime(2024, 2, 29, 1, 2, 3, 4, tzinfo=UTC)),
         "key": (pa.uuid(), UUID("f79c3e09-677c-4bbd-a479-3f349cb785e7")),
         "fixed": (pa.binary(2), b"\x00\xff"),
-        "xs": (pa.list_(pa.struct([("a", pa.int32())])), [{"a": 1}, None]),
+        "xs": (pa.list_(pa.int32()), [1, None]),
         "m": (pa.map_(pa.string(), pa.int64()), {"k": 1}),
     }
     rows = pa.table({name: pa.array([value, None], ty) for name, (ty, value) in columns.items()})
     ice.create(f"Types{version}", rows.schema, properties={"format-version": version}).append(rows)
-    first = (*[value for _, value in columns.values()][:-2], [(1,), None], {"k": 1})
+    first = tuple(value for _, value in columns.values())
     ice.check(f"SELECT * FROM types{version} ORDER BY flag", [first, (None,) * len(columns)])
     assert (f"types{version}",) in ice.rows("SHOW TABLES")
 

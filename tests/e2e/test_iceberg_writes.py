@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from iceberg_catalog import serve
-from lake_catalog import EVERY_TYPE, numbers
+from lake_catalog import EVERY_TYPE, WRITABLE, numbers
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,8 @@ def paths(ice, table):
 @pytest.mark.parametrize("version", [1, 2])
 def test_every_type_as_a_value_and_as_a_partition(ice, version):
     expected = ice.rows(f"{EVERY_TYPE} ORDER BY id")
-    keys = "flag small big single dbl price wide text bytes day at r.b".split()
+    keys = ["flag", "small", "big", "single", "dbl", "price", "wide", "text", "bytes", "day"]
+    keys += ["at", "r.b"]
     for name, partitioning in {f"plain{version}": [], f"keyed{version}": keys}.items():
         options = f"format_version = {version}, partitioning = ARRAY{partitioning}"
         assert ice.value(f"CREATE TABLE {name} WITH ({options}) AS {EVERY_TYPE}") == 3
@@ -39,6 +40,17 @@ def test_every_type_as_a_value_and_as_a_partition(ice, version):
                 assert ice.peer_rows(name, **scan) == [row[:1]]
 
 
+def test_orc_files_have_bounds_too(ice):
+    source = f"SELECT {WRITABLE['ORC']} FROM ({EVERY_TYPE})"
+    for kind in ("ORC", "PARQUET"):
+        options = f"format = '{kind}', partitioning = ARRAY['truncate(id, 9)']"
+        ice.rows(f"CREATE TABLE bounds_{kind} WITH ({options}) AS {source}")
+    sql = 'SELECT value_counts, null_value_counts, lower_bounds, upper_bounds FROM "bounds_{}$files"'
+    [figures] = ice.rows(sql.format("orc"))
+    assert [figures] == ice.rows(sql.format("parquet"))
+    assert (figures[2][7], figures[3][7]) == ("a text that is l", "a/b=c d%é")
+
+
 def test_types_that_iceberg_lacks_are_widened_or_refused(ice):
     ice.rows(
         """CREATE TABLE widened AS SELECT TINYINT '1' AS a, CAST('x' AS varchar(3)) AS b,
@@ -49,6 +61,7 @@ def test_types_that_iceberg_lacks_are_widened_or_refused(ice):
     assert described == ["integer", "varchar", "timestamp(6) with time zone", "time(6)", "uuid"]
     assert ice.peer_rows("widened") == ice.rows("SELECT * FROM widened")
     refused = {
+        '("$path" varchar)': ("NOT_SUPPORTED", "reserved"),
         "(a json)": ("NOT_SUPPORTED", "json"),
         "(a int) WITH (format = 'AVRO')": ("INVALID_TABLE_PROPERTY", "AVRO"),
         "(a int) WITH (format_version = 3)": ("INVALID_TABLE_PROPERTY", "1 or 2"),
@@ -189,7 +202,8 @@ def test_files_are_one_a_partition_sorted_and_near_their_size(ice):
     options = "partitioning = ARRAY['bucket(id, 4)'], sorted_by = ARRAY['id DESC']"
     rows = f"SELECT id, id * 7919 % 100003 AS k FROM {numbers(100_000)}"
     ice.rows(f"CREATE TABLE laid WITH ({options}) AS {rows}")
-    assert len(files := paths(ice, "laid")) == 4
+    files = paths(ice, "laid")
+    assert len(files) == 4
     for file in map(pq.ParquetFile, files):
         ids = file.read()["id"].to_pylist()
         assert ids == sorted(ids, reverse=True)
@@ -236,3 +250,32 @@ def test_analyze_writes_puffin_statistics_that_plans_use(ice):
     ice.rows("INSERT INTO measured VALUES (-1, 'k1', NULL)")
     shown = {row[0]: row for row in ice.rows("SHOW STATS FOR measured")}
     assert (shown["k"][2], shown[None][4]) == (37, 20_001)
+
+
+@pytest.mark.parametrize(
+    ("sql", "error"),
+    [
+        ("UPDATE target SET nope = 1", "COLUMN_NOT_FOUND"),
+        ("UPDATE target SET \"$path\" = 'x'", "COLUMN_NOT_FOUND"),
+        ("UPDATE target SET id = 'x'", "TYPE_MISMATCH"),
+        ("UPDATE target SET id = 1, id = 2", "DUPLICATE_COLUMN_NAME"),
+        ("UPDATE target SET id = sum(id)", "EXPRESSION_NOT_SCALAR"),
+        ("DELETE FROM target WHERE id", "TYPE_MISMATCH"),
+        (
+            """MERGE INTO target USING (VALUES 1) AS s (k) ON id = k
+               WHEN NOT MATCHED THEN INSERT VALUES (id)""",
+            "COLUMN_NOT_FOUND",
+        ),
+        ("ALTER TABLE target ADD COLUMN ID int", "COLUMN_ALREADY_EXISTS"),
+        ("ALTER TABLE target DROP COLUMN id", "NOT_SUPPORTED"),
+        ("ALTER TABLE target RENAME TO nope.target", "SCHEMA_NOT_FOUND"),
+        ('ALTER TABLE target RENAME TO "target$refs2$files"', "NOT_SUPPORTED"),
+        ("ALTER TABLE target SET PROPERTIES format_version = 1", "NOT_SUPPORTED"),
+        ("ALTER TABLE target EXECUTE optimize WHERE id = 1", "NOT_SUPPORTED"),
+        ("ALTER TABLE target EXECUTE nope", "PROCEDURE_NOT_FOUND"),
+        ("SET SESSION ice.nope = true", "INVALID_SESSION_PROPERTY"),
+    ],
+)
+def test_a_mistaken_statement_is_refused(ice, sql, error):
+    ice.rows("CREATE TABLE IF NOT EXISTS target (id bigint)")
+    ice.assert_fails(sql, error)

@@ -81,7 +81,8 @@ def port(binary, catalogs, tmp_path_factory):
 def test_the_life_of_an_iceberg_table(port, rest, bucket, name):
     ice = Catalog(port, name).with_schema()
     ice.script(
-        f"""CREATE TABLE life WITH (partitioning = ARRAY['k']) AS SELECT id, id % 2 AS k FROM {numbers(6)};
+        f"""CREATE TABLE life WITH (partitioning = ARRAY['k'])
+                AS SELECT id, id % 2 AS k FROM {numbers(6)};
             DELETE FROM life WHERE id = 1;
             ALTER TABLE life ADD COLUMN note varchar;
             UPDATE life SET note = 'x' WHERE id > 3;

@@ -59,10 +59,10 @@ def test_one_of_eight_creates_the_table(ports, catalog):
             client.rows(f"CREATE TABLE raced AS SELECT {writer} AS writer")
         except TrinoQueryError as error:
             assert error.error_name in {"TABLE_ALREADY_EXISTS", "HIVE_PATH_ALREADY_EXISTS"}
-            return []
-        return [(writer,)]
+            return None
+        return (writer,)
 
-    winners = sum(at_once(ports, catalog, create), [])
+    winners = [row for row in at_once(ports, catalog, create) if row]
     assert len(winners) == 1
     assert main.rows("SELECT * FROM raced") == winners
 

@@ -10,9 +10,9 @@ import org.apache.thrift.transport.TServerSocket;
 /** Hive's own metastore, on loopback: its stock launcher listens on every interface. */
 public class Metastore {
     public static void main(String[] arguments) throws Exception {
-        // The tables that hold locks.
-        TxnDbUtil.prepDb();
         var settings = new HiveConf();
+        // The tables that hold locks.
+        TxnDbUtil.prepDb(settings);
         var store = new HiveMetaStore.HMSHandler("test", settings, false);
         var handler = RetryingHMSHandler.getProxy(settings, store, false);
         var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[0]));

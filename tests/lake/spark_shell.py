@@ -59,10 +59,26 @@ def delete_by_key(name, column, value):
     table.newRowDelta().addDeletes(writer.toDeleteFile()).commit()
 
 
+def store_as_orc(schema, name):
+    """Hive's `SET FILEFORMAT`, which Spark's SQL lacks."""
+    hive = spark._jvm.org.apache.hadoop.hive
+    settings = hive.conf.HiveConf()
+    settings.set("hive.metastore.uris", metastore)
+    client = hive.metastore.HiveMetaStoreClient(settings)
+    table, package = client.getTable(schema, name), "org.apache.hadoop.hive.ql.io.orc"
+    table.getSd().setInputFormat(f"{package}.OrcInputFormat")
+    table.getSd().setOutputFormat(f"{package}.OrcOutputFormat")
+    table.getSd().getSerdeInfo().setSerializationLib(f"{package}.OrcSerde")
+    client.alter_table(schema, name, table)
+    client.close()
+    spark.catalog.refreshTable(f"{schema}.{name}")
+
+
+calls = {call.__name__: call for call in (sql, delete_by_key, store_as_orc)}
 with Connection(int(descriptor)) as requests:
     while request := requests.recv():
         call, *arguments = request
         try:
-            requests.send((True, {"sql": sql, "delete_by_key": delete_by_key}[call](*arguments)))
+            requests.send((True, calls[call](*arguments)))
         except Exception as error:
             requests.send((False, str(error)[:3000]))

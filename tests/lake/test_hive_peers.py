@@ -2,9 +2,8 @@
 
 import pytest
 
-from lake_catalog import EVERY_TYPE, Catalog, numbers
+from lake_catalog import EVERY_TYPE, WRITABLE, Catalog, numbers
 
-FLAT = "id, flag, small, big, single, dbl, text, bytes, day, at"
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +39,10 @@ def test_spark_writes(spark, hive, storage):
 @pytest.mark.parametrize("kind", ["PARQUET", "ORC", "TEXTFILE", "JSON"])
 @pytest.mark.parametrize("codec", ["GZIP", "SNAPPY", "ZSTD"])
 def test_trino_writes(hive, trino, kind, codec):
-    name = f"trino_{kind}_{codec}"
+    name, columns = f"trino_{kind}_{codec}", WRITABLE["JSON"] if kind == "JSON" else "*"
+    source = f"SELECT {columns} FROM ({EVERY_TYPE})"
     trino.rows(
-        f"CREATE TABLE {name} WITH (format = '{kind}') AS {EVERY_TYPE}", _compression_codec=codec
+        f"CREATE TABLE {name} WITH (format = '{kind}') AS {source}", _compression_codec=codec
     )
     sql = f"SELECT * FROM {name} ORDER BY id"
     hive.check(sql, trino.rows(sql))
@@ -53,7 +53,7 @@ def test_trino_writes(hive, trino, kind, codec):
 
 @pytest.mark.parametrize(
     ("kind", "columns"),
-    [("PARQUET", "*"), ("ORC", FLAT), ("TEXTFILE", "*"), ("JSON", "*"), ("CSV", "text")],
+    WRITABLE.items()
 )
 def test_tributary_writes(spark, hive, trino, kind, columns):
     source = f"SELECT {columns} FROM ({EVERY_TYPE}) {'WHERE id < 3' * (kind == 'CSV')}"
@@ -66,10 +66,12 @@ def test_tributary_writes(spark, hive, trino, kind, columns):
 
 def test_partitions_of_other_formats_places_and_columns(spark, hive, trino, tmp_path):
     spark.script(
-        f"""CREATE TABLE s.mixed (n int) PARTITIONED BY (k string) STORED AS textfile;
-            INSERT INTO s.mixed VALUES (1, 'a/b=c%'), (2, NULL);
-            ALTER TABLE s.mixed SET FILEFORMAT orc;
-            ALTER TABLE s.mixed ADD COLUMNS (note string);
+        """CREATE TABLE s.mixed (n int) PARTITIONED BY (k string) STORED AS textfile;
+            INSERT INTO s.mixed VALUES (1, 'a/b=c%'), (2, NULL)"""
+    )
+    spark.call("store_as_orc", "s", "mixed")
+    spark.script(
+        f"""ALTER TABLE s.mixed ADD COLUMNS (note string);
             ALTER TABLE s.mixed ADD PARTITION (k = 'far') LOCATION '{tmp_path.as_uri()}';
             INSERT INTO s.mixed PARTITION (k = 'far') VALUES (3, 'x')"""
     )
@@ -103,7 +105,8 @@ def test_buckets_that_spark_wrote(spark, hive):
     spark.script(
         """CREATE TABLE s.hashed (id int) CLUSTERED BY (id) INTO 4 BUCKETS STORED AS orc;
            INSERT INTO s.hashed SELECT id - 10 FROM range(20);
-           CREATE TABLE s.spark_hashed USING parquet CLUSTERED BY (id) INTO 4 BUCKETS AS SELECT * FROM s.hashed"""
+           CREATE TABLE s.spark_hashed USING parquet CLUSTERED BY (id) INTO 4 BUCKETS
+               AS SELECT * FROM s.hashed"""
     )
     for name in ("hashed", "spark_hashed"):
         for id in range(-3, 3):
@@ -115,9 +118,11 @@ def test_tables_partitions_and_views_go_both_ways(port, trino_port, catalog):
     ours, theirs = Catalog(port, catalog).with_schema(), Catalog(trino_port, catalog)
     for writer, reader, name in ((ours, theirs, "by_us"), (theirs, ours, "by_them")):
         writer.script(
-            f"""CREATE TABLE {name} (n int COMMENT 'count', k varchar) WITH (partitioned_by = ARRAY['k']);
+            f"""CREATE TABLE {name} (n int COMMENT 'count', k varchar)
+                    WITH (partitioned_by = ARRAY['k']);
                 INSERT INTO {name} VALUES (1, 'a=b'), (2, NULL);
-                CREATE VIEW {name}_view AS SELECT CAST(ROW(n) AS ROW("a b" int)) AS r, k FROM {name}"""
+                CREATE VIEW {name}_view
+                    AS SELECT CAST(ROW(n) AS ROW("a b" int)) AS r, k FROM {name}"""
         )
         reader.rows(f"INSERT INTO {name} VALUES (3, 'a=b'), (4, 'c')")
         expected = [((1,), "a=b"), ((2,), None), ((3,), "a=b"), ((4,), "c")]
@@ -128,7 +133,8 @@ def test_tables_partitions_and_views_go_both_ways(port, trino_port, catalog):
 
 def test_tables_that_cannot_be_read_are_refused_by_name(spark, hive):
     spark.script(
-        """CREATE TABLE s.acid (a int) STORED AS orc TBLPROPERTIES ('transactional' = 'true');
+        """CREATE TABLE s.acid (a int) CLUSTERED BY (a) INTO 2 BUCKETS STORED AS orc
+               TBLPROPERTIES ('transactional' = 'true');
            CREATE TABLE s.in_avro (a int) STORED AS avro;
            CREATE TABLE s.in_rcfile (a int) STORED AS rcfile;
            CREATE TABLE ice.s.in_iceberg (a int) USING iceberg;
@@ -143,7 +149,8 @@ def test_tables_that_cannot_be_read_are_refused_by_name(spark, hive):
 def test_hdfs(spark, hive, hdfs):
     hive.script(
         f"""CREATE SCHEMA far WITH (location = '{hdfs}/far');
-            CREATE TABLE far.h WITH (partitioned_by = ARRAY['k']) AS SELECT id, id % 2 AS k FROM {numbers(4)};
+            CREATE TABLE far.h WITH (partitioned_by = ARRAY['k'])
+                AS SELECT id, id % 2 AS k FROM {numbers(4)};
             CREATE TABLE ice.far.i AS SELECT * FROM far.h;
             INSERT OVERWRITE far.h VALUES (9, 1);
             DELETE FROM ice.far.i WHERE id = 1"""

@@ -6,8 +6,8 @@ import pytest
 
 from lake_catalog import EVERY_TYPE, Catalog, at_once, numbers
 
-# Trino 434 stores no other precision.
-SOURCE = EVERY_TYPE.replace(".999'", ".999001'")
+# Trino 434 stores no other precision, and cannot truncate the least integer.
+SOURCE = EVERY_TYPE.replace(".999'", ".999001'").replace("-2147483648", "-2147483640")
 PARTITIONING = ["bucket(text, 3)", "truncate(small, 10)", "month(at)", "price", "flag"]
 CHANGES = [
     "DELETE FROM {t} WHERE id % 7 = 0",
@@ -111,7 +111,8 @@ def test_position_deletes(spark, ice, trino, all_read, writer, kind):
 def test_equality_deletes(spark, ice, all_read, kind):
     name = f"ice.s.equality_{kind}"
     spark.script(
-        f"""CREATE TABLE {name} (id int, tag string) TBLPROPERTIES ('write.format.default' = '{kind}');
+        f"""CREATE TABLE {name} (id int, tag string)
+                TBLPROPERTIES ('write.format.default' = '{kind}');
             INSERT INTO {name} VALUES (1, 'old'), (2, NULL), (3, 'keep'), (5, 'keep')"""
     )
     spark.call("delete_by_key", name, "tag", "old")
@@ -123,7 +124,8 @@ def test_equality_deletes(spark, ice, all_read, kind):
 def test_spark_evolves_a_table_and_maintains_ours(spark, ice, all_read):
     name = "ice.s.evolving"
     spark.script(
-        f"""CREATE TABLE {name} (id int, Kind string, r struct<a: int, b: int>) PARTITIONED BY (Kind);
+        f"""CREATE TABLE {name} (id int, Kind string, r struct<a: int, b: int>)
+                PARTITIONED BY (Kind);
             INSERT INTO {name} VALUES (1, 'x', named_struct('a', 1, 'b', 2));
             ALTER TABLE {name} CREATE TAG first;
             ALTER TABLE {name} RENAME COLUMN r.a TO c;
@@ -143,7 +145,8 @@ def test_spark_evolves_a_table_and_maintains_ours(spark, ice, all_read):
     all_read(f"SELECT * FROM {name} ORDER BY id", expected)
     spark.script(
         """CALL ice.system.rewrite_manifests('s.evolving');
-           CALL ice.system.rewrite_data_files(table => 's.evolving', options => map('rewrite-all', 'true'));
+           CALL ice.system.rewrite_data_files(
+               table => 's.evolving', options => map('rewrite-all', 'true'));
            CALL ice.system.expire_snapshots('s.evolving', TIMESTAMP '2999-01-01 00:00:00')"""
     )
     all_read(f"SELECT * FROM {name} WHERE kind = 'x' ORDER BY id", expected[:2])

@@ -117,6 +117,9 @@ impl FileLayout {
             FileKind::Orc => Matching::ColumnPositions,
             _ => Matching::Positions,
         };
+        if kind == FileKind::Json {
+            check_has_no_binary(&data_columns(&table.storage, config))?;
+        }
         let lines = match line_syntax(kind, &settings)? {
             None => None,
             Some(syntax) => Some(Arc::new(LineFormat {
@@ -202,6 +205,27 @@ impl FileLayout {
             FileKind::Orc => of_table("orc.compress", Codec::Gzip),
             _ => Ok(Codec::Gzip),
         }
+    }
+}
+
+/// JSON SerDes disagree on whether it is in Base64.
+fn check_has_no_binary(columns: &[Column]) -> Result<()> {
+    let as_text = |leaf: &SqlType| {
+        if *leaf == SqlType::Varbinary {
+            SqlType::VARCHAR
+        } else {
+            leaf.clone()
+        }
+    };
+    match columns
+        .iter()
+        .find(|it| it.ty.with_leaves(&as_text) != it.ty)
+    {
+        Some(column) => Err(Error::not_supported(format!(
+            "varbinary is not supported in a JSON table, as in column '{}'",
+            column.name
+        ))),
+        None => Ok(()),
     }
 }
 

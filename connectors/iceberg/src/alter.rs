@@ -12,7 +12,7 @@ use tributary_spi::{Error, ErrorCode, PropertyList, Result, Session, TableChange
 
 use crate::metadata::Metadata;
 use crate::properties::{BLOOM_KEY, COMMENT_KEY};
-use crate::table::OpenTable;
+use crate::table::{OpenTable, check_new_names};
 use crate::{Iceberg, against_rules, types};
 
 pub const ROLLBACK: &str = "rollback_to_snapshot";
@@ -67,6 +67,7 @@ impl Iceberg {
     ) -> Result<()> {
         self.config.allow_changes()?;
         if let TableChange::Rename(to) = change {
+            check_new_names(&to, &[])?;
             let schema = self.schema_named(&to.schema).await?;
             return self
                 .catalog

@@ -1,10 +1,11 @@
-//! What a manifest says of a new file's columns, taken from its Parquet footer.
+//! What a manifest says of a new file's columns.
 
 use std::collections::BTreeMap;
 
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use datafusion::parquet::file::statistics::Statistics;
 use serde::{Deserialize, Serialize};
+use tributary_lake::ColumnSummary;
 use tributary_spi::{Error, ErrorCode, Result, SqlType, Value};
 
 use crate::datum::{Datum, after_all_with_prefix};
@@ -73,6 +74,52 @@ fn mode(table: &Metadata, key: &str) -> Result<Option<Mode>> {
     })
 }
 
+impl Mode {
+    fn keep(
+        self,
+        values: i64,
+        nulls: Option<i64>,
+        bounds: Option<(Datum, Datum)>,
+        ty: &SqlType,
+    ) -> Metrics {
+        let counts = Metrics {
+            values: Some(values),
+            nulls,
+            ..Metrics::default()
+        };
+        let is_nan = |bound: &Datum| bound.as_float().is_some_and(f64::is_nan);
+        match (
+            self,
+            bounds.filter(|(low, high)| !is_nan(low) && !is_nan(high)),
+        ) {
+            (Self::Nothing, _) => Metrics::default(),
+            (Self::Bounds(length), Some((low, high))) => Metrics {
+                lower: Some(cut(&low, ty, length).encode(ty)),
+                upper: rounded_up(high, ty, length).map(|it| it.encode(ty)),
+                ..counts
+            },
+            _ => counts,
+        }
+    }
+}
+
+/// `ids` are those of the file's columns.
+pub fn of_summaries(
+    summaries: Vec<ColumnSummary>,
+    rows: u64,
+    ids: impl Iterator<Item = i32>,
+    measured: &Measured,
+) -> BTreeMap<i32, Metrics> {
+    let metrics = ids.zip(summaries).filter_map(|(id, summary)| {
+        let ((ty, mode), nulls) = (measured.get(&id)?, summary.nulls as i64);
+        let bounds = summary
+            .range()
+            .and_then(|[low, high]| Datum::from_scalar(&low).zip(Datum::from_scalar(&high)));
+        Some((id, mode.keep(rows as i64, Some(nulls), bounds, ty)))
+    });
+    metrics.collect()
+}
+
 pub fn of_parquet(footer: &ParquetMetaData, measured: &Measured) -> BTreeMap<i32, Metrics> {
     let columns = footer
         .file_metadata()
@@ -89,20 +136,15 @@ pub fn of_parquet(footer: &ParquetMetaData, measured: &Measured) -> BTreeMap<i32
             .iter()
             .map(|it| it.column(position))
             .collect();
-        let mut metrics = Metrics {
-            size: Some(chunks.iter().map(|it| it.compressed_size()).sum()),
-            ..Metrics::default()
-        };
-        if column.max_rep_level() == 0 && !matches!(mode, Mode::Nothing) {
-            metrics.values = Some(chunks.iter().map(|it| it.num_values()).sum());
-            metrics.nulls = chunks.iter().map(|it| nulls(it)).sum();
-            if let (Mode::Bounds(length), Some((low, high))) = (mode, bounds(&chunks, ty)) {
-                (metrics.lower, metrics.upper) = (
-                    Some(cut(&low, ty, *length).encode(ty)),
-                    rounded_up(high, ty, *length).map(|it| it.encode(ty)),
-                );
-            }
+        let mut metrics = Metrics::default();
+        if column.max_rep_level() == 0 {
+            let (values, nulls) = (
+                chunks.iter().map(|it| it.num_values()).sum(),
+                chunks.iter().map(|it| nulls(it)).sum(),
+            );
+            metrics = mode.keep(values, nulls, bounds(&chunks, ty), ty);
         }
+        metrics.size = Some(chunks.iter().map(|it| it.compressed_size()).sum());
         Some((id, metrics))
     });
     metrics.collect()
@@ -127,9 +169,7 @@ fn bounds(chunks: &[&ColumnChunkMetaData], ty: &SqlType) -> Option<(Datum, Datum
                         Datum::decode(bytes, &SqlType::Bigint)?.as_integer()?.into(),
                     ))
                 }
-                _ => {
-                    Datum::decode(bytes, ty).filter(|it| !it.as_float().is_some_and(f64::is_nan))?
-                }
+                _ => Datum::decode(bytes, ty)?,
             });
         }
     }

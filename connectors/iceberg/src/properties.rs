@@ -10,7 +10,7 @@ use uuid::Uuid;
 use crate::catalog::Draft;
 use crate::metadata::Metadata;
 use crate::partitioning::{parse_order, parse_spec, spell_order, spell_spec};
-use crate::table::OpenTable;
+use crate::table::{OpenTable, check_new_names};
 use crate::{Iceberg, against_rules, types};
 
 const FORMAT: &str = "format";
@@ -34,6 +34,7 @@ impl Iceberg {
         comment: Option<String>,
         mut given: PropertyList,
     ) -> Result<Draft> {
+        check_new_names(name, columns)?;
         let mut last_id = 0;
         let fields: Vec<_> = columns
             .iter()

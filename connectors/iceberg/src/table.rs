@@ -13,8 +13,8 @@ use crate::inspect::Inspection;
 use crate::metadata::Metadata;
 use crate::{Iceberg, invalid_metadata, types};
 
-pub const PATH_COLUMN: &str = "$path";
-pub const POSITION_COLUMN: &str = "$row_position";
+const PATH_COLUMN: &str = "$path";
+const POSITION_COLUMN: &str = "$row_position";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TableHandle {
@@ -250,6 +250,21 @@ impl Iceberg {
         table
             .with_columns(name.clone(), inspection.columns(&table)?)
             .map(Some)
+    }
+}
+
+/// A table or a column with one of the connector's own names could never be read.
+pub fn check_new_names(table: &TableName, columns: &[Column]) -> Result<()> {
+    let mut names = columns.iter().map(|it| it.name.as_str());
+    let hidden = names.find(|it| [PATH_COLUMN, POSITION_COLUMN].contains(it));
+    match Inspection::named(table)
+        .map(|_| table.table.as_str())
+        .or(hidden)
+    {
+        Some(name) => Err(Error::not_supported(format!(
+            "The name '{name}' is reserved by the Iceberg connector"
+        ))),
+        None => Ok(()),
     }
 }
 

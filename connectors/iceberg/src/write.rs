@@ -250,11 +250,15 @@ impl Iceberg {
                 partition: file.group.iter().map(Datum::from_scalar).collect(),
                 rows: file.rows,
                 size: file.size,
-                metrics: file
-                    .parquet
-                    .as_ref()
-                    .map(|it| metrics::of_parquet(it, &layout.measured))
-                    .unwrap_or_default(),
+                metrics: match &file.parquet {
+                    Some(footer) => metrics::of_parquet(footer, &layout.measured),
+                    None => metrics::of_summaries(
+                        file.summaries,
+                        file.rows,
+                        layout.schema.as_struct().fields().iter().map(|it| it.id),
+                        &layout.measured,
+                    ),
+                },
                 split_offsets: groups
                     .filter_map(|it| Some(it.columns().first()?.byte_range().0 as i64))
                     .collect(),

@@ -45,7 +45,8 @@ pub use storage::{CONCURRENT_REQUESTS, Entry, FileEntry, Location, Storage};
 pub use text::parse_date;
 pub use warehouse::Warehouse;
 pub use write::{
-    Codec, Encoding, FileSettings, FileWriter, OPTIMIZE_PARAMETERS, WrittenFile, merge_threshold,
+    Codec, ColumnSummary, Encoding, FileSettings, FileWriter, OPTIMIZE_PARAMETERS, WrittenFile,
+    merge_threshold,
 };
 
 use crate::options::Options;

@@ -36,7 +36,7 @@ pub fn manifest_columns() -> Columns {
         ("existing_rows_count", Bigint),
         ("deleted_data_files_count", Integer),
         ("deleted_rows_count", Bigint),
-        ("partition_summaries", SqlType::Array(Box::new(summary))),
+        ("partitions", SqlType::Array(Box::new(summary))),
     ]
 }
 
@@ -244,12 +244,15 @@ pub fn partitions(table: &OpenTable, tasks: &[Task]) -> Result<Rows> {
         let sum = |amount: fn(&ContentFile) -> u64| {
             Cell::from(files.iter().map(|it| amount(it)).sum::<u64>() as i64)
         };
+        let is_measured = files.iter().any(|it| !it.metrics.is_empty());
         let mut row = Vec::from_iter((!fields.is_empty()).then(|| Cell::parts(values)));
         row.extend([
             sum(|it| it.rows),
             sum(|_| 1),
             sum(|it| it.size),
-            Cell::parts(measured.iter().map(|(_, id, ty)| figures(&files, *id, ty))),
+            is_measured
+                .then(|| Cell::parts(measured.iter().map(|(_, id, ty)| figures(&files, *id, ty))))
+                .into(),
         ]);
         row
     };

@@ -45,8 +45,36 @@ impl LineFormat {
         Ok(())
     }
 
+    /// For the line below a header.
+    pub(super) fn check_has_no_units(fields: &Fields<'_>) -> Result<(), String> {
+        let is_unit = |text: &Cow<'_, str>| {
+            let is_bracketed = text.starts_with('(') && text.ends_with(')');
+            (is_bracketed && !text.contains(char::is_numeric))
+                || ["$", "€", "£", "¥", "%"].contains(&&**text)
+        };
+        let texts = fields
+            .iter()
+            .map(|it| String::from_utf8_lossy(it.trim_ascii()));
+        let filled: Vec<_> = texts.filter(|it| !it.is_empty()).collect();
+        match (1..fields.len()).contains(&filled.len()) && filled.iter().all(is_unit) {
+            true => Err(
+                "it reads as the units of the header. skip_header_line_count can leave it out"
+                    .to_owned(),
+            ),
+            false => Ok(()),
+        }
+    }
+
     /// Columns are read by position, whatever a header calls them.
-    pub(super) fn check_header(&self, fields: &Fields<'_>) -> Result<(), String> {
+    pub(super) fn check_header(&self, line: &[u8], fields: &Fields<'_>) -> Result<(), String> {
+        self.check_separator(line, fields)?;
+        let is_padded =
+            |field: &Cow<'_, [u8]>| field.starts_with(b" ") && self.position_named(field).is_some();
+        if fields.len() > 1 && fields.iter().skip(1).all(is_padded) {
+            return Err(
+                "a space follows each separator, and would be a part of each value".to_owned(),
+            );
+        }
         for (position, field) in fields.iter().enumerate() {
             if let Some(expected) = self.position_named(field).filter(|it| *it != position) {
                 let name = &self.columns[expected].name;

@@ -15,7 +15,7 @@ use super::source::Lines;
 use super::{LENIENT_HINT, LineFormat, LineSyntax};
 use crate::format::Compression;
 use crate::read::{DecodedStream, FileRead};
-use crate::text::{NOT_UTF8, RowReader, read_rows};
+use crate::text::{NOT_UTF8, RowReader, is_total_label, read_rows};
 
 pub(crate) fn read(
     read: Arc<FileRead>,
@@ -31,6 +31,7 @@ pub(crate) fn read(
             lines: Lines::open(file, compression, bytes)?,
             ahead: VecDeque::new(),
             header_fields: None,
+            ends_in_total: false,
             rows: 0,
             builders,
             format,
@@ -48,6 +49,8 @@ struct LineReader {
     /// Lines that may yet turn out to be the footer, each with its number.
     ahead: VecDeque<(Vec<u8>, Option<u64>)>,
     header_fields: Option<usize>,
+    /// Whether the latest row is labelled as a total, in a file that may be a spreadsheet's.
+    ends_in_total: bool,
     /// For each stored column that the file was written with, its position and its values.
     builders: Vec<Option<(usize, ColumnBuilder)>>,
     rows: usize,
@@ -68,7 +71,7 @@ impl LineReader {
         // A header need not be in the syntax of the rows.
         if let Ok(Some(fields)) = split(&format, &line) {
             format
-                .check_header(&fields)
+                .check_header(&line, &fields)
                 .map_err(|problem| self.malformed(self.lines.count, problem))?;
             self.header_fields = Some(fields.len().max(format.columns.len()));
         }
@@ -105,6 +108,12 @@ impl LineReader {
             format.check_separator(line, &fields)?;
             if number.is_some_and(|it| it <= format.header_lines + LINES_SEARCHED_FOR_HEADER) {
                 format.check_is_no_header(&fields)?;
+            }
+            if format.header_lines > 0 && fields.len() > 1 {
+                self.ends_in_total = is_total_label(&fields[0]);
+                if number == Some(format.header_lines + 1) {
+                    LineFormat::check_has_no_units(&fields)?;
+                }
             }
             let mut extra = fields.iter().skip(self.header_fields.unwrap_or(usize::MAX));
             if extra.any(|field| !field.trim_ascii().is_empty()) {
@@ -198,6 +207,11 @@ impl RowReader for LineReader {
         while self.ahead.len() as u64 <= self.format.footer_lines {
             let mut line = Vec::new();
             if !self.lines.next(&mut line)? {
+                if self.ends_in_total && self.format.footer_lines == 0 && self.lines.is_at_end() {
+                    let problem =
+                        "the last row reads as totals. skip_footer_line_count can leave it out";
+                    return Err(self.malformed(None, problem.to_owned()));
+                }
                 return Ok(None);
             }
             if !self.is_blank(&line) {

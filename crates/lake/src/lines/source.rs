@@ -48,6 +48,11 @@ impl Lines {
         Ok(lines)
     }
 
+    /// Whether the file has no more, even for another range.
+    pub fn is_at_end(&mut self) -> bool {
+        self.text.fill_buf().is_ok_and(<[u8]>::is_empty)
+    }
+
     /// Puts the next in `line`, without its end. Returns whether there was one.
     pub fn next(&mut self, line: &mut Vec<u8>) -> Result<bool> {
         line.clear();

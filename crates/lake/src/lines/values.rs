@@ -6,11 +6,14 @@ use arrow::array::{Array, ArrayRef, BinaryArray, BinaryViewArray, BooleanArray, 
 use arrow::compute::cast;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use bigdecimal::BigDecimal;
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{SqlType, Value};
 
 use crate::coerce::coerce;
 use crate::text::{NOT_UTF8, shown};
+
+const MAX_DIGITS: usize = 400;
 
 /// With `lenient`, what is not of the type is NULL. The error says what was wrong.
 pub fn typed(texts: &BinaryViewArray, ty: &SqlType, lenient: bool) -> Result<ArrayRef, String> {
@@ -44,6 +47,11 @@ pub fn typed(texts: &BinaryViewArray, ty: &SqlType, lenient: bool) -> Result<Arr
                 .map(|text| text?.to_ascii_lowercase().parse::<bool>().ok());
             Arc::new(BooleanArray::from_iter(flags))
         }
+        SqlType::Decimal { .. } if texts.iter().flatten().any(|it| it.contains(['e', 'E'])) => {
+            let plain =
+                StringViewArray::from_iter(texts.iter().map(|text| without_exponent(text?)));
+            cast(&plain, &ty.arrow_type()).map_err(failed)?
+        }
         _ => cast(&texts, &ty.arrow_type()).map_err(failed)?,
     };
     if !lenient && parsed.null_count() > texts.null_count() {
@@ -54,6 +62,13 @@ pub fn typed(texts: &BinaryViewArray, ty: &SqlType, lenient: bool) -> Result<Arr
         ));
     }
     coerce(&parsed, ty).map_err(failed)
+}
+
+/// Arrow's cast takes no exponent.
+fn without_exponent(text: &str) -> Option<String> {
+    let number = (text.len() <= MAX_DIGITS).then(|| text.parse::<BigDecimal>().ok())??;
+    (number.fractional_digit_count().unsigned_abs() <= MAX_DIGITS as u64)
+        .then(|| number.to_plain_string())
 }
 
 /// The text of a partition's value, as one of a file's constants. `None` if it is not of the type.

@@ -110,7 +110,11 @@ impl Storage {
         for file in files {
             match file {
                 Location::Local(path) => {
-                    on_disk(path.clone(), |path| if_present(fs::remove_file(path))).await?
+                    let remove = |path: PathBuf| {
+                        local::remove_checksum(&path);
+                        if_present(fs::remove_file(path))
+                    };
+                    on_disk(path.clone(), remove).await?
                 }
                 Location::S3 { bucket, key } => in_buckets.push((bucket.as_str(), key.as_str())),
                 Location::Hdfs { name_node, key } => {

@@ -150,12 +150,21 @@ pub fn put(path: &Path, content: &[u8], replace: bool) -> io::Result<()> {
     let mut file = create(&draft)?;
     let placed = file.write_all(content).and_then(|()| file.sync_all());
     let placed = placed.and_then(|()| match replace {
-        true => fs::rename(&draft, path),
+        true => {
+            remove_checksum(path);
+            fs::rename(&draft, path)
+        }
         false => fs::hard_link(&draft, path),
     });
     // It is gone already if it was renamed.
     drop(fs::remove_file(&draft));
     placed.and_then(|()| sync_parent(path))
+}
+
+/// Hadoop keeps one beside each file that it writes, and refuses a file that no longer fits it.
+pub fn remove_checksum(path: &Path) {
+    let name = path.file_name().unwrap_or_default().display();
+    drop(fs::remove_file(path.with_file_name(format!(".{name}.crc"))));
 }
 
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {

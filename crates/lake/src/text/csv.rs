@@ -10,15 +10,13 @@ use super::csv_records::{Records, is_blank};
 use super::input::Text;
 use super::scalar::ScalarBuilder;
 use super::shape::{Sample, Shape};
-use super::{NOT_UTF8, RowReader, misfit};
+use super::{NOT_UTF8, RowReader, is_total_label, misfit};
 use crate::FileEntry;
 use crate::options::{Options, SKIP_TOTALS};
 use crate::read::FileRead;
 
 /// How much of a file decides its layout.
 const HEAD_BYTES: usize = 256 << 10;
-
-const TOTAL_LABELS: [&str; 3] = ["total", "totals", "grand total"];
 
 /// An open file, past its header.
 pub struct CsvFile {
@@ -85,11 +83,8 @@ impl CsvFile {
     /// Moves to the next row of data. A total read as data would silently double every sum.
     fn advance(&mut self) -> Result<bool> {
         while self.next_row()? {
-            let label = self.records.fields.get(0).unwrap_or_default().trim_ascii();
-            let is_total = self.layout.names.len() > 1
-                && TOTAL_LABELS
-                    .iter()
-                    .any(|total| label.eq_ignore_ascii_case(total));
+            let label = self.records.fields.get(0).unwrap_or_default();
+            let is_total = self.layout.names.len() > 1 && is_total_label(label);
             self.total_line = is_total.then_some(self.records.line);
             if !is_total || self.skip_totals != Some(true) {
                 return Ok(true);

@@ -171,3 +171,11 @@ fn misfit(column: &str, text: &str, ty: &tributary_spi::SqlType) -> String {
 pub(crate) fn too_long() -> String {
     format!("a row is longer than {} MB", MAX_ROW_BYTES >> 20)
 }
+
+/// Of a row's first field.
+pub(crate) fn is_total_label(field: impl AsRef<[u8]>) -> bool {
+    let labels: [&[u8]; 3] = [b"total", b"totals", b"grand total"];
+    labels
+        .iter()
+        .any(|label| field.as_ref().trim_ascii().eq_ignore_ascii_case(label))
+}

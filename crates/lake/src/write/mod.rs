@@ -2,6 +2,7 @@
 
 mod encoder;
 mod settings;
+mod summary;
 
 use std::sync::Arc;
 
@@ -12,6 +13,8 @@ use datafusion::scalar::ScalarValue;
 use tributary_spi::{Error, ErrorCode, Result};
 
 pub use settings::{Codec, Encoding, FileSettings, OPTIMIZE_PARAMETERS, merge_threshold};
+
+pub use summary::ColumnSummary;
 
 use self::encoder::Encoder;
 use crate::storage::Upload;
@@ -25,6 +28,8 @@ pub struct WrittenFile {
     /// What its rows have in common, as [`FileWriter::write`] was told.
     pub group: Vec<ScalarValue>,
     pub parquet: Option<ParquetMetaData>,
+    /// One for each column of an ORC file.
+    pub summaries: Vec<ColumnSummary>,
 }
 
 /// Dropped before it is finished, it has its files deleted.
@@ -76,6 +81,7 @@ impl FileWriter {
                     rows: 0,
                     group,
                     parquet: None,
+                    summaries: Vec::new(),
                 });
                 self.open = Some((Encoder::new(&self.settings)?, upload));
             }
@@ -89,6 +95,19 @@ impl FileWriter {
             return Err(Error::internal("No file is open"));
         };
         let bytes = encoder.write(rows)?;
+        if matches!(self.settings.encoding, Encoding::Orc) {
+            if file.rows == 0 {
+                file.summaries = rows
+                    .columns()
+                    .iter()
+                    .map(ColumnSummary::new)
+                    .collect::<Result<_>>()?;
+            }
+            file.summaries
+                .iter_mut()
+                .zip(rows.columns())
+                .try_for_each(|(summary, values)| summary.add(values))?;
+        }
         file.rows += rows.num_rows() as u64;
         file.size += bytes.len() as u64;
         upload.write(bytes).await?;

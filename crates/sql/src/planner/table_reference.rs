@@ -160,10 +160,7 @@ impl Planner<'_> {
             .connector
             .table_function_parameters(&path.name)
             .ok_or_else(|| {
-                Error::new(
-                    ErrorCode::FunctionNotFound,
-                    format!("Table function '{path}' not registered"),
-                )
+                Error::not_supported(format!("Table function '{path}' is not supported"))
             })?;
         let argument = |written: &FunctionArg| {
             let (name, value) = match written {

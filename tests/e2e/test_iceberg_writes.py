@@ -233,6 +233,11 @@ def test_many_commits_merge_their_manifests(ice):
     assert ice.peer_rows("trickle") == [(id,) for id in range(10)]
 
 
+def test_compression_does_not_hide_the_number_of_keys(ice):
+    ice.rows(f"CREATE TABLE keys AS SELECT id / 4 * 9 AS k FROM {numbers(80_000)}")
+    assert 10_000 < ice.rows("SHOW STATS FOR keys")[0][2] < 40_000
+
+
 def test_analyze_writes_puffin_statistics_that_plans_use(ice):
     rows = (
         f"SELECT id, 'k' || CAST(id % 37 AS varchar) AS k, ARRAY[id] AS xs FROM {numbers(20_000)}"

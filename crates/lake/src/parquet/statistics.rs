@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::ArrayRef;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use datafusion::parquet::basic::Compression as Codec;
 use datafusion::parquet::basic::Type as Physical;
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use datafusion::scalar::ScalarValue;
@@ -107,7 +108,23 @@ fn distinct_values(chunk: &ColumnChunkMetaData) -> Option<u64> {
         } else {
             0
         };
-        let values = (bytes - PAGE_HEADER_BYTES) / (bounds as i64 / 2 + length_bytes).max(1);
+        let (width, stored) = (
+            (bounds as i64 / 2 + length_bytes).max(1),
+            bytes.saturating_sub(PAGE_HEADER_BYTES),
+        );
+        let values = match (chunk.compression(), chunk.column_type()) {
+            // These shrink keys to about a byte each, but by no more than the whole chunk has shrunk.
+            (
+                Codec::ZSTD(_) | Codec::GZIP(_) | Codec::BROTLI(_),
+                Physical::INT32 | Physical::INT64,
+            ) => {
+                let saved = chunk
+                    .uncompressed_size()
+                    .saturating_sub(chunk.compressed_size());
+                (stored.saturating_add(saved.max(0)) / width).min(stored)
+            }
+            _ => stored / width,
+        };
         (bytes < FULL_DICTIONARY_BYTES).then_some(values.max(1).unsigned_abs())
     };
     statistics.distinct_count_opt().or_else(of_dictionary)

@@ -80,5 +80,6 @@ def test_the_shipped_config_and_its_examples_load(binary, tmp_path):
     etc = shutil.copytree(SHIPPED, tmp_path / "etc")
     shutil.copytree(etc / "examples", etc / "catalog", dirs_exist_ok=True)
     result = run(binary, etc, {}, env={"MYSQL_PASSWORD": "x", "POSTGRESQL_PASSWORD": "x"})
-    catalogs = ["files", "memory", "mysql", "postgresql", "s3", "system", "tpcds", "tpch"]
+    catalogs = ["files", "hive", "iceberg", "memory", "mysql", "postgresql", "s3", "system"]
+    catalogs += ["tpcds", "tpch"]
     assert result.stdout.split() == ["Catalog", *catalogs], result.stderr

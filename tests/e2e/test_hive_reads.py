@@ -2,6 +2,8 @@
 
 import bz2
 import gzip
+import itertools
+import operator
 import random
 from datetime import date, datetime
 from decimal import Decimal
@@ -86,6 +88,52 @@ def test_nested_widened_and_added_columns(hive, declare, tmp_path, codec):
     hive.check(f"SELECT n FROM t WHERE {' AND '.join(filters)} AND added IS NULL", [(1,)])
 
 
+@pytest.mark.parametrize(
+    ("version", "codec"),
+    [("0.11", "zlib"), ("0.12", "zlib"), ("0.12", "zstd"), ("0.12", "uncompressed")],
+)
+def test_every_orc_encoding_by_both_decoders(hive, declare, tmp_path, version, codec):
+    chance, numbers = random.Random(version + codec), []
+    for bits in range(1, 64):
+        base, count = chance.randrange(-(2**bits), 2**bits) // 2, chance.randrange(1, 700)
+        steps = [chance.randrange(2**bits // 2000 + 2) for _ in range(count)]
+        numbers += [base] * chance.randrange(1, 14)
+        numbers += [chance.randrange(-(2**bits), 2**bits) for _ in steps]
+        numbers += itertools.accumulate(
+            steps, operator.sub if bits % 2 else operator.add, initial=base
+        )
+        numbers += [
+            base // 9 + chance.randrange(2**bits // 2 if n % 40 == 9 else 5) for n in range(600)
+        ]
+        numbers += [None] * chance.choice([0, 1, 3000])
+
+    def column(convert, ty):
+        return pa.array([None if n is None else convert(n) for n in numbers], ty)
+
+    columns = {
+        "id": range(len(numbers)),
+        "big": column(int, pa.int64()),
+        "small": column(lambda n: n % 2**16 - 2**15, pa.int16()),
+        "day": column(lambda n: n % 60_000 - 20_000, pa.date32()),
+        "price": column(lambda n: Decimal(n // 10).scaleb(-2), pa.decimal128(18, 2)),
+        "wide": column(lambda n: Decimal(n * 100_000_007), pa.decimal128(38, 0)),
+        "word": column(lambda n: "é" * (n % 15), pa.string()),
+        "text": column(lambda n: f"{n} ü", pa.string()),
+    }
+    rows, options = pa.table(columns), {"compression": codec, "dictionary_key_size_threshold": 0.1}
+    orc.write_table(rows, tmp_path / "a", file_version=version, row_index_stride=1001, **options)
+    declare(
+        """id bigint, big bigint, small smallint, day date, price decimal(18, 2),
+           wide decimal(38, 0), word varchar, text varchar""",
+        "format = 'ORC'",
+    )
+    expected = [tuple(row.values()) for row in rows.to_pylist()]
+    assert hive.rows("SELECT * FROM t ORDER BY id") == expected
+    for own in (True, False):
+        sql = "SELECT * FROM t WHERE id BETWEEN 50500 AND 53000 ORDER BY id"
+        assert hive.rows(sql, selective_reading_enabled=own) == expected[50_500:53_001]
+
+
 def test_orc_stripes_and_row_groups_are_pruned(hive, declare, tmp_path):
     ids = range(100_000)
     rows = pa.table({"id": ids, "text": [f"{n:07}" if n % 9 else None for n in ids]})
@@ -134,6 +182,12 @@ def test_a_header_is_skipped_once_in_each_file(hive, declare, tmp_path):
     declare("id bigint", "format = 'TEXTFILE', skip_header_line_count = 1")
     stats = hive.check("SELECT count(*), sum(id) FROM t", [(10_000, 25_005_000)])
     assert stats["totalSplits"] > 10
+
+
+def test_an_empty_line_counts_toward_the_footer(hive, declare, tmp_path):
+    write_bytes(tmp_path / "a", "1,2\n\n3,4\n\nTotal,6\n")
+    declare("a varchar, b varchar", "format = 'CSV', skip_footer_line_count = 2")
+    hive.check("SELECT * FROM t ORDER BY a", [("1", "2"), ("3", "4")])
 
 
 def test_escapes_null_marks_and_short_lines(hive, declare, tmp_path):

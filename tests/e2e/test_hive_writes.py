@@ -1,12 +1,15 @@
 """Hive tables that Tributary writes, as PyArrow reads their files."""
 
+from datetime import datetime
+
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import dataset, orc
+from trino.exceptions import TrinoQueryError
 
 from bench.cluster import Cluster
+from files_catalog import write_parquet
 from lake_catalog import EVERY_TYPE, WRITABLE, Catalog, numbers
-
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +25,7 @@ def hive(binary, warehouse, tmp_path_factory):
         yield Catalog(cluster.coordinator.port, "hive").with_schema()
 
 
-@pytest.mark.parametrize(
-    ("kind", "columns"),
-    WRITABLE.items()
-)
+@pytest.mark.parametrize(("kind", "columns"), WRITABLE.items())
 @pytest.mark.parametrize("codec", ["DEFAULT", "SNAPPY", "ZSTD"])
 def test_every_type_comes_back(hive, warehouse, kind, columns, codec):
     name = f"{kind}_{codec}".lower()
@@ -119,3 +119,59 @@ def test_what_cannot_be_done_is_refused_by_name(hive):
         hive.assert_fails(sql, "NOT_SUPPORTED", name)
     hive.assert_fails("INSERT INTO reader.s.plain VALUES 1", "PERMISSION_DENIED", "read-only")
     assert ("no",) not in hive.rows("SHOW TABLES")
+
+
+def test_dropping_a_view_or_an_external_table_deletes_no_file(hive, warehouse, tmp_path):
+    kept = [write_parquet(warehouse / f"s/{name}/a", {"n": [1]}) for name in ("raw", "outer")]
+    kept += [write_parquet(tmp_path / "k=1/a", {"n": [1]})]
+    options = f"external_location = '{tmp_path}', partitioned_by = ARRAY['k']"
+    create = f"""CREATE TABLE "outer" (n bigint, k int) WITH ({options})"""
+    hive.script(
+        f"""{create};
+            CALL system.sync_partition_metadata('s', 'outer', 'ADD');
+            CREATE VIEW raw AS SELECT * FROM "outer";
+            DROP VIEW raw;
+            DROP TABLE "outer";
+            {create}"""
+    )
+    assert all(file.exists() for file in kept)
+    assert hive.rows('SELECT * FROM "outer$partitions"') == []
+
+
+def test_an_overwrite_leaves_no_row_of_any_spelling_or_unlisted_folder(hive, warehouse):
+    hive.rows("CREATE TABLE months (n bigint, m int) WITH (partitioned_by = ARRAY['m'])")
+    for folder in ("m=01", "m=001"):
+        write_parquet(warehouse / "s/months" / folder / "a", {"n": [0]})
+    hive.rows("CALL system.sync_partition_metadata('s', 'months', 'ADD')")
+    write_parquet(warehouse / "s/months/m=2/a", {"n": [0]})
+    hive.rows("INSERT OVERWRITE months VALUES (7, 1), (8, 2)")
+    hive.check("SELECT * FROM months ORDER BY m", [(7, 1), (8, 2)])
+
+
+def test_optimize_keeps_digits_that_the_catalog_does_not_show(hive, warehouse):
+    at = datetime(2024, 1, 1, 0, 0, 0, 123456)
+    hive.rows("CREATE TABLE fine (ts timestamp)")
+    for name in "ab":
+        write_parquet(warehouse / "s/fine" / name, {"ts": [at]})
+    optimize = "ALTER TABLE fine EXECUTE optimize"
+    hive.assert_fails(optimize, "NOT_SUPPORTED", "malformed_text", _malformed_text="NULL")
+    assert hive.value(optimize) == 2
+    assert dataset.dataset(warehouse / "s/fine").to_table()["ts"].to_pylist() == [at, at]
+
+
+def test_written_rows_are_not_taken_for_a_spreadsheet(hive):
+    rows = "VALUES ('', '$'), ('a', 'b'), (NULL, NULL), ('Total', '5')"
+    hive.rows(
+        "CREATE TABLE sheet (a varchar, b varchar) WITH (format = 'CSV', skip_header_line_count = 1)"
+    )
+    hive.rows(f"INSERT INTO sheet {rows}")
+    hive.check("SELECT count(*), max(b) FROM sheet", [(4, "b")])
+
+
+@pytest.mark.parametrize(
+    "key", ["hive.metastore.authentication.type", "hive.hdfs.authentication.type"]
+)
+def test_kerberos_is_refused_by_name(hive, key):
+    keys = f"\"{key}\" = 'KERBEROS'"
+    with pytest.raises(TrinoQueryError, match="Kerberos is not supported"):
+        hive.rows(f"CREATE CATALOG guarded USING hive WITH ({keys})")

@@ -45,7 +45,9 @@ def test_orc_files_have_bounds_too(ice):
     for kind in ("ORC", "PARQUET"):
         options = f"format = '{kind}', partitioning = ARRAY['truncate(id, 9)']"
         ice.rows(f"CREATE TABLE bounds_{kind} WITH ({options}) AS {source}")
-    sql = 'SELECT value_counts, null_value_counts, lower_bounds, upper_bounds FROM "bounds_{}$files"'
+    sql = (
+        'SELECT value_counts, null_value_counts, lower_bounds, upper_bounds FROM "bounds_{}$files"'
+    )
     [figures] = ice.rows(sql.format("orc"))
     assert [figures] == ice.rows(sql.format("parquet"))
     assert (figures[2][7], figures[3][7]) == ("a text that is l", "a/b=c d%é")
@@ -62,6 +64,11 @@ def test_types_that_iceberg_lacks_are_widened_or_refused(ice):
     assert ice.peer_rows("widened") == ice.rows("SELECT * FROM widened")
     refused = {
         '("$path" varchar)': ("NOT_SUPPORTED", "reserved"),
+        "(a array(int)) WITH (partitioning = ARRAY['a.element'])": ("INVALID_TABLE_PROPERTY",),
+        "WITH (partitioning = ARRAY['truncate(a, 100000)']) AS SELECT -1.00 AS a": (
+            "NOT_SUPPORTED",
+            "range",
+        ),
         "(a json)": ("NOT_SUPPORTED", "json"),
         "(a int) WITH (format = 'AVRO')": ("INVALID_TABLE_PROPERTY", "AVRO"),
         "(a int) WITH (format_version = 3)": ("INVALID_TABLE_PROPERTY", "1 or 2"),
@@ -165,6 +172,20 @@ def test_format_1_loses_only_whole_files(ice):
            DELETE FROM old WHERE id = 1"""
     )
     assert ice.peer_rows("old") == ice.rows("SELECT * FROM old ORDER BY id") == [(3, 1), (4, 0)]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_tags_and_branches_outlast_a_commit(ice, version):
+    name = f"tagged{version}"
+    ice.rows(f"CREATE TABLE {name} WITH (format_version = {version}) AS SELECT 1 AS id")
+    [first] = ice.snapshots(name)
+    with ice.load(name).manage_snapshots() as manage:
+        manage.create_tag(first, "kept").create_branch(first, "main", min_snapshots_to_keep=5)
+    ice.rows(f"INSERT INTO {name} VALUES 2")
+    references = ice.load(name).refs()
+    assert (references["kept"].snapshot_id, references["main"].min_snapshots_to_keep) == (first, 5)
+    assert ice.rows(f"SELECT * FROM {name} FOR VERSION AS OF 'kept'") == [(1,)]
+    assert ice.peer_rows(name) == [(1,), (2,)]
 
 
 def test_alter_table(ice):

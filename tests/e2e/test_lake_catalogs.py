@@ -86,6 +86,8 @@ def test_the_life_of_an_iceberg_table(port, rest, bucket, name):
             DELETE FROM life WHERE id = 1;
             ALTER TABLE life ADD COLUMN note varchar;
             UPDATE life SET note = 'x' WHERE id > 3;
+            ALTER TABLE life ADD COLUMN passing int;
+            ALTER TABLE life DROP COLUMN passing;
             ANALYZE life"""
     )
     expected = [(0, None), (2, None), (3, None), (4, "x"), (5, "x")]

@@ -67,6 +67,29 @@ def test_one_of_eight_creates_the_table(ports, catalog):
     assert main.rows("SELECT * FROM raced") == winners
 
 
+def test_hive_overwrites_do_not_add_up_and_readers_see_whole_inserts(ports):
+    main = Catalog(ports[0], "hive").with_schema()
+    for name in ("daily", "spread"):
+        main.rows(f"CREATE TABLE {name} (n int, k int) WITH (partitioned_by = ARRAY['k'])")
+
+    def overwrite(client, writer):
+        try:
+            return client.value(f"INSERT OVERWRITE daily VALUES ({writer}, 1)")
+        except TrinoQueryError as error:
+            assert error.error_name == "TRANSACTION_CONFLICT"
+            return 0
+
+    def insert_or_read(client, writer):
+        for _ in range(6):
+            if writer % 2:
+                client.rows(f"INSERT INTO spread SELECT {writer}, id FROM {numbers(20)}")
+            assert client.value("SELECT count(*) FROM spread") % 20 == 0
+
+    succeeded = any(at_once(ports, "hive", overwrite))
+    assert main.value("SELECT count(*) FROM daily") == succeeded
+    at_once(ports, "hive", insert_or_read)
+
+
 def test_updates_of_other_rows_never_conflict_and_those_of_one_row_lose_nothing(ports):
     main = Catalog(ports[0], "ice").with_schema()
     # All keys have the same bounds, once those are cut to sixteen letters.

@@ -5,7 +5,6 @@ import pytest
 from lake_catalog import EVERY_TYPE, WRITABLE, Catalog, numbers
 
 
-
 @pytest.fixture(scope="module")
 def hive(port):
     hive = Catalog(port, "hive")
@@ -51,10 +50,7 @@ def test_trino_writes(hive, trino, kind, codec):
         hive.check(sql, trino.rows(sql))
 
 
-@pytest.mark.parametrize(
-    ("kind", "columns"),
-    WRITABLE.items()
-)
+@pytest.mark.parametrize(("kind", "columns"), WRITABLE.items())
 def test_tributary_writes(spark, hive, trino, kind, columns):
     source = f"SELECT {columns} FROM ({EVERY_TYPE}) {'WHERE id < 3' * (kind == 'CSV')}"
     hive.rows(f"CREATE TABLE ours_{kind} WITH (format = '{kind}') AS {source}")
@@ -81,6 +77,7 @@ def test_partitions_of_other_formats_places_and_columns(spark, hive, trino, tmp_
     hive.check("SELECT * FROM mixed ORDER BY n", expected)
     hive.check("SELECT n FROM mixed WHERE k = 'far'", [(3,)])
     assert trino.rows("SELECT * FROM mixed ORDER BY n") == expected
+    hive.assert_fails("ALTER TABLE mixed DROP COLUMN n", "NOT_SUPPORTED", "by position")
     assert spark.rows("SELECT n FROM s.mixed WHERE k = 'new: #1'") == [(4,)]
 
 
@@ -144,6 +141,8 @@ def test_tables_that_cannot_be_read_are_refused_by_name(spark, hive):
     for name, cause in (causes | {"in_spark": "Spark's SQL"}).items():
         hive.assert_fails(f"SELECT * FROM {name}", "NOT_SUPPORTED", cause)
     hive.assert_fails("SELECT * FROM ice.s.acid", "NOT_SUPPORTED", "Not an Iceberg table")
+    unregister = "CALL ice.system.unregister_table('s', 'acid')"
+    hive.assert_fails(unregister, "NOT_SUPPORTED", "Not an Iceberg table")
 
 
 def test_hdfs(spark, hive, hdfs):

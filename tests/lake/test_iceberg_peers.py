@@ -152,6 +152,15 @@ def test_spark_evolves_a_table_and_maintains_ours(spark, ice, all_read):
     all_read(f"SELECT * FROM {name} WHERE kind = 'x' ORDER BY id", expected[:2])
 
 
+def test_partitions_by_uuid_are_found_in_any_order(ice, trino):
+    keys = [f"UUID '{digit * 8}-0000-0000-0000-000000000000'" for digit in "1f"]
+    ice.rows("CREATE TABLE by_uuid (u uuid) WITH (partitioning = ARRAY['u'])")
+    ice.rows(f"INSERT INTO by_uuid VALUES {', '.join(keys)}")
+    for key in keys:
+        sql = f"SELECT count(*) FROM by_uuid WHERE u = {key}"
+        assert ice.value(sql) == trino.value(sql) == 1
+
+
 def test_statistics_go_both_ways(ice, trino):
     def distinct(engine):
         return {row[0]: row[2] for row in engine.rows("SHOW STATS FOR counted") if row[0]}

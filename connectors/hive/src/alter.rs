@@ -38,7 +38,10 @@ impl Hive {
             )
         };
         let before = types(&record);
-        self.change_record(session, &mut record, change)?;
+        if let TableChange::DropColumn(column) = &change {
+            self.check_shifts_nothing(session, &record, column).await?;
+        }
+        self.change_record(&mut record, change)?;
         if types(&record) != before {
             if let Some(provider) = spark_provider(&record) {
                 return Err(Error::not_supported(format!(
@@ -52,12 +55,33 @@ impl Hive {
         self.metastore.replace_table(name, &record).await
     }
 
-    fn change_record(
+    /// A partition may be read by position though its table is not.
+    async fn check_shifts_nothing(
         &self,
         session: &Session,
-        record: &mut HiveTable,
-        change: TableChange,
+        record: &HiveTable,
+        dropped: &str,
     ) -> Result<()> {
+        if plain_column(record, dropped)? + 1 == record.storage.columns.len() {
+            return Ok(());
+        }
+        let names = self.all_partition_names(record).await?;
+        let partitions = self.partitions(record, &names).await?;
+        for storage in partitions
+            .iter()
+            .map(|it| &it.storage)
+            .chain([&record.storage])
+        {
+            if FileLayout::new(record, storage, &self.config, session)?.is_positional() {
+                return Err(Error::not_supported(
+                    "Files of this table are read by position, so only its last column can be dropped",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn change_record(&self, record: &mut HiveTable, change: TableChange) -> Result<()> {
         match change {
             TableChange::Rename(name) => {
                 self.config.allow("rename-table").and(folder_name(&name))?;
@@ -69,19 +93,10 @@ impl Hive {
             }
             TableChange::DropColumn(name) => {
                 self.config.allow("drop-column")?;
-                let (position, layout) = (
-                    plain_column(record, &name)?,
-                    FileLayout::new(record, &record.storage, &self.config, session)?,
-                );
-                let is_last = position + 1 == record.storage.columns.len();
+                let position = plain_column(record, &name)?;
                 if record.storage.columns.len() == 1 {
                     return Err(Error::not_supported(
                         "Cannot drop the only non-partition column in a table",
-                    ));
-                }
-                if layout.is_positional() && !is_last {
-                    return Err(Error::not_supported(
-                        "The files of this table are read by position, so only its last column can be dropped",
                     ));
                 }
                 record.storage.columns.remove(position);

@@ -1,6 +1,6 @@
 //! Moves a write's staged files into its table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
@@ -10,7 +10,7 @@ use tributary_spi::{Error, ErrorCode, Result, Session};
 
 use crate::Hive;
 use crate::format::FileLayout;
-use crate::journal::{Journal, JournalEntry, Pending, replaced_by_another};
+use crate::journal::{Journal, JournalEntry, Pending, Snapshot, replaced_by_another};
 use crate::write::{Fragment, Mode, Write};
 
 /// A table parameter. The table does not exist while the journal has that write as pending.
@@ -31,6 +31,8 @@ struct Changes {
     /// Where each of those goes.
     added: Vec<Location>,
     replaced: Vec<Location>,
+    /// Those that are to hold nothing but what is added.
+    own_folders: Vec<Location>,
     new_partitions: Vec<Partition>,
     changed_partitions: Vec<Partition>,
 }
@@ -126,57 +128,50 @@ impl Hive {
                 serde_json::from_slice(&fragment).map_err(Error::internal)?;
             by_partition.entry(partition).or_default().push(file);
         }
-        let names: Vec<_> = by_partition
-            .keys()
-            .map(|values| partition_name(&record.partition_keys, values))
-            .collect();
         let existing = match write.mode {
-            Mode::Create => Vec::new(),
-            _ => self.partitions(record, &names).await?,
+            Mode::Create => vec![Vec::new(); by_partition.len()],
+            _ => {
+                self.partitions_with(record, &Vec::from_iter(by_partition.keys()))
+                    .await?
+            }
         };
-        let mut existing: BTreeMap<_, _> = existing
-            .into_iter()
-            .map(|it| (it.values.clone(), it))
-            .collect();
-
         let (mut changes, others) = (Changes::default(), journal.snapshot().await?);
-        for ((values, files), name) in by_partition.into_iter().zip(names) {
-            let partition = match existing.remove(&values) {
-                Some(partition) => {
-                    let changed = self.for_new_files(session, write, &partition).map_err(
-                        |error| match name.is_empty() {
-                            true => error,
-                            false => error.context(format_args!("Partition '{name}'")),
-                        },
-                    )?;
-                    if write.mode == Mode::Overwrite {
-                        let old = self
-                            .files_in(&Location::in_metadata(&partition.storage.location)?)
-                            .await?;
-                        changes.replaced.extend(
-                            old.into_iter()
-                                .map(|it| it.location)
-                                .filter(|it| !others.hides(it)),
-                        );
-                    }
-                    changes
-                        .changed_partitions
-                        .extend((changed != partition && !values.is_empty()).then_some(changed));
-                    partition
-                }
-                None => {
-                    let partition = new_partition(record, values);
-                    changes
-                        .new_partitions
-                        .extend((!name.is_empty()).then(|| partition.clone()));
-                    partition
-                }
-            };
-            let folder = Location::in_metadata(&partition.storage.location)?;
+        for ((values, files), mut spellings) in by_partition.into_iter().zip(existing) {
+            let (name, is_new) = (
+                partition_name(&record.partition_keys, &values),
+                spellings.is_empty(),
+            );
+            if is_new {
+                spellings.push(new_partition(record, values));
+                changes
+                    .new_partitions
+                    .extend(spellings.iter().filter(|_| !name.is_empty()).cloned());
+            }
+            for partition in spellings.iter().filter(|_| !is_new) {
+                let changed = self
+                    .for_new_files(session, write, partition)
+                    .map_err(|error| match name.is_empty() {
+                        true => error,
+                        false => error.context(format_args!("Partition '{name}'")),
+                    })?;
+                changes
+                    .changed_partitions
+                    .extend((changed != *partition && !name.is_empty()).then_some(changed));
+            }
+            let folders = spellings
+                .iter()
+                .map(|it| Location::in_metadata(&it.storage.location));
+            let folders = folders.collect::<Result<Vec<_>>>()?;
             for file in files {
-                changes.added.push(folder.join(file.name())?);
+                changes.added.push(folders[0].join(file.name())?);
                 changes.staged.push(file);
             }
+            if write.mode == Mode::Overwrite || (write.mode == Mode::AddPartitions && is_new) {
+                changes.own_folders.extend(folders);
+            }
+        }
+        if write.mode == Mode::Overwrite {
+            changes.replaced = self.visible_files(&changes.own_folders, &others).await?;
         }
         if let Mode::Replace(files) = &write.mode {
             changes.replaced.clone_from(files);
@@ -231,9 +226,16 @@ impl Hive {
 
     async fn apply(&self, write: &Write, changes: &Changes, pending: &mut Pending) -> Result<()> {
         let (storage, record) = (self.lake.storage(), &write.record);
-        if !changes.replaced.is_empty() {
-            pending.check_is_alone().await?;
+        if !changes.replaced.is_empty() || !changes.own_folders.is_empty() {
+            let others = pending.check_is_alone(&changes.own_folders).await?;
             self.check_present(&changes.replaced).await?;
+            let (replaced, now) = (
+                HashSet::<_>::from_iter(&changes.replaced),
+                self.visible_files(&changes.own_folders, &others).await?,
+            );
+            if !now.iter().all(|file| replaced.contains(file)) {
+                return Err(replaced_by_another());
+            }
         }
         for (staged, added) in changes
             .staged
@@ -267,6 +269,21 @@ impl Hive {
             pending.renew().await?;
         }
         pending.renew().await
+    }
+
+    /// A folder that does not exist has none.
+    async fn visible_files(
+        &self,
+        folders: &[Location],
+        journal: &Snapshot,
+    ) -> Result<Vec<Location>> {
+        let mut files = Vec::new();
+        for folders in folders.chunks(CONCURRENT_REQUESTS) {
+            let listings: Vec<_> = folders.iter().map(|it| self.files_in(it, true)).collect();
+            let listed = try_join_all(listings).await?.into_iter().flatten();
+            files.extend(listed.map(|it| it.location).filter(|it| !journal.hides(it)));
+        }
+        Ok(files)
     }
 
     async fn check_present(&self, files: &[Location]) -> Result<()> {

@@ -38,7 +38,7 @@ impl Hive {
         let (text, columnar): (Vec<_>, Vec<_>) = files
             .iter()
             .partition(|file| matches!(file.format, Format::Lines(..)));
-        let row_bytes = data_columns(&record.storage, &self.config)
+        let row_bytes = data_columns(&record.storage, self.config.timestamp_digits)
             .iter()
             .map(|it| decoded_width(&it.ty))
             .sum();

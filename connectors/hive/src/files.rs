@@ -1,5 +1,6 @@
 //! The files that a scan needs, and its splits.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -13,7 +14,7 @@ use tributary_spi::{
 use crate::Hive;
 use crate::buckets::BucketFilter;
 use crate::format::FileLayout;
-use crate::journal::Journal;
+use crate::journal::{Journal, write_of_file};
 use crate::partitions::{known, typed_values};
 use crate::table::{Content, TableHandle};
 
@@ -62,6 +63,8 @@ impl Hive {
     ) -> Result<Listing> {
         let journal = Journal::of(&self.lake, record)?;
         let mut before = journal.snapshot().await?;
+        // The writes that an earlier listing showed, and that had committed by its end.
+        let mut settled = None::<HashSet<String>>;
         for _ in 0..Journal::ATTEMPTS_TO_LIST {
             let named = self.needed_partitions(record, scan).await?.into_iter();
             let admitted = named.filter(|(_, values)| {
@@ -71,13 +74,35 @@ impl Hive {
                 .list(record, &Vec::from_iter(admitted.map(|(name, _)| name)))
                 .await?;
             let after = journal.snapshot().await?;
+            let (is_steady, earlier) = (before.has_appends_of(&after), settled.take());
             if before.has_replacements_of(&after) {
+                let write =
+                    |file: &FileEntry| write_of_file(file.location.name()).map(str::to_owned);
+                let is_whole = |file: &FileEntry| {
+                    is_steady
+                        || earlier
+                            .as_ref()
+                            .zip(write(file))
+                            .is_none_or(|(settled, it)| settled.contains(&it))
+                };
                 for (_, files) in &mut listing {
                     files.retain(|file| {
-                        !before.hides(&file.location) && !after.hides(&file.location)
+                        !before.hides(&file.location)
+                            && !after.hides(&file.location)
+                            && is_whole(file)
                     });
                 }
-                return Ok(listing);
+                if is_steady || earlier.is_some() {
+                    return Ok(listing);
+                }
+                // An append came and went during the listing, which may have missed some of its files.
+                settled = Some(
+                    listing
+                        .iter()
+                        .flat_map(|(_, files)| files)
+                        .filter_map(write)
+                        .collect(),
+                );
             }
             before = after;
         }
@@ -93,7 +118,10 @@ impl Hive {
         for partition in self.partitions(record, partitions).await? {
             listings.push(async move {
                 let files = self
-                    .files_in(&Location::in_metadata(&partition.storage.location)?)
+                    .files_in(
+                        &Location::in_metadata(&partition.storage.location)?,
+                        self.config.ignore_absent_partitions,
+                    )
                     .await?;
                 Ok((partition, files))
             });
@@ -105,11 +133,11 @@ impl Hive {
     }
 
     /// In order, without empty files and hidden names.
-    pub async fn files_in(&self, root: &Location) -> Result<Vec<FileEntry>> {
+    pub async fn files_in(&self, root: &Location, may_be_absent: bool) -> Result<Vec<FileEntry>> {
         let (mut folders, mut files) = (vec![root.clone()], Vec::new());
         while let Some(folder) = folders.pop() {
             let entries = self.lake.storage().list_all(&folder).await?;
-            if entries.is_none() && !self.config.ignore_absent_partitions {
+            if entries.is_none() && !may_be_absent {
                 let message = format!("Partition location does not exist: {folder}");
                 return Err(Error::new(ErrorCode::HiveFilesystemError, message));
             }

@@ -9,6 +9,7 @@ use tributary_metastore::{Descriptor, HiveTable, Parameters, StorageFormat};
 use tributary_spi::{Column, Error, ErrorCode, Result, Session, SqlType};
 
 use crate::config::Config;
+use crate::journal::write_of_file;
 use crate::types::sql_type;
 
 pub const HEADER_LINES: &str = "skip.header.line.count";
@@ -70,7 +71,7 @@ fn unsupported(format: &str) -> Error {
 }
 
 /// The columns of the files. Whatever the metastore says, those of CSV are text.
-pub fn data_columns(storage: &Descriptor, config: &Config) -> Vec<Column> {
+pub fn data_columns(storage: &Descriptor, timestamp_digits: u8) -> Vec<Column> {
     let is_csv = FileKind::of(storage) == Ok(FileKind::Csv);
     let columns = storage.columns.iter().map(|column| Column {
         comment: column
@@ -82,7 +83,7 @@ pub fn data_columns(storage: &Descriptor, config: &Config) -> Vec<Column> {
             if is_csv {
                 SqlType::VARCHAR
             } else {
-                sql_type(&column.ty, config.timestamp_digits)
+                sql_type(&column.ty, timestamp_digits)
             },
         )
     });
@@ -118,7 +119,7 @@ impl FileLayout {
             _ => Matching::Positions,
         };
         if kind == FileKind::Json {
-            check_has_no_binary(&data_columns(&table.storage, config))?;
+            check_has_no_binary(&data_columns(&table.storage, config.timestamp_digits))?;
         }
         let lines = match line_syntax(kind, &settings)? {
             None => None,
@@ -130,12 +131,13 @@ impl FileLayout {
                     } else {
                         storage
                     },
-                    config,
+                    SqlType::MAX_TIME_PRECISION,
                 ),
                 syntax,
                 header_lines: line_count(&settings, HEADER_LINES)?,
                 footer_lines: line_count(&settings, FOOTER_LINES)?,
                 lenient: config.malformed_text.value(session) == "NULL",
+                is_from_a_writer: false,
             })),
         };
         Ok(Self {
@@ -160,7 +162,14 @@ impl FileLayout {
                 format_args!("{codec} compression is not supported"),
             )
         })?;
-        Ok(Format::Lines(Arc::clone(lines), compression))
+        let lines = match write_of_file(file.location.name()) {
+            Some(_) => Arc::new(LineFormat {
+                is_from_a_writer: true,
+                ..LineFormat::clone(lines)
+            }),
+            None => Arc::clone(lines),
+        };
+        Ok(Format::Lines(lines, compression))
     }
 
     /// Whether a column's values are found by its place among the others.

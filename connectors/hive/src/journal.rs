@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tributary_lake::{Entry, Lake, Location};
 use tributary_metastore::HiveTable;
@@ -19,6 +20,8 @@ const FORMAT_VERSION: u32 = 1;
 const FOLDER: &str = ".tributary";
 /// Its content changes with every write that replaces files.
 const LAST_REPLACEMENT: &str = "last-replacement";
+/// The same for every other write of several files.
+const LAST_APPEND: &str = "last-append";
 /// A pending entry that has not been renewed for this long is of a writer that has died.
 const LEASE: Duration = Duration::from_secs(600);
 /// No write is taken to run for longer.
@@ -70,6 +73,15 @@ pub fn new_write_id() -> String {
     )
 }
 
+/// What the files of one write share in their names, for a file that was written here.
+pub fn write_of_file(name: &str) -> Option<&str> {
+    let is_uuid = |part: &str| {
+        part.len() == uuid::fmt::Simple::LENGTH && part.bytes().all(|it| it.is_ascii_hexdigit())
+    };
+    let (_, write, file) = name.split('.').next()?.split('-').collect_tuple()?;
+    (is_uuid(write) && is_uuid(file)).then_some(write)
+}
+
 #[derive(Clone)]
 pub struct Journal {
     lake: Arc<Lake>,
@@ -81,6 +93,7 @@ pub struct Snapshot {
     journal: Journal,
     entries: BTreeMap<String, JournalEntry>,
     last_replacement: Option<bytes::Bytes>,
+    last_append: Option<bytes::Bytes>,
 }
 
 impl Snapshot {
@@ -88,6 +101,11 @@ impl Snapshot {
         self.entries
             .values()
             .any(|entry| entry.hidden().contains(&self.journal.path_of(file)))
+    }
+
+    /// If so, every append that was made between the two is in one of them.
+    pub fn has_appends_of(&self, later: &Self) -> bool {
+        self.last_append == later.last_append
     }
 
     /// If so, files listed between the two are all from before a replacement, or all from after it.
@@ -184,20 +202,16 @@ impl Journal {
                     .map(|entry| (write.to_owned(), entry)),
             );
         }
-        // Last, since a write sets it just before its entry goes.
-        let last_replacement = match listed.is_empty() {
-            true => None,
-            false => {
-                self.lake
-                    .storage()
-                    .get(&self.file(LAST_REPLACEMENT)?)
-                    .await?
-            }
+        // Last, since a write sets one just before its entry goes.
+        let last = async |name| match listed.is_empty() {
+            true => Ok(None),
+            false => self.lake.storage().get(&self.file(name)?).await,
         };
         Ok(Snapshot {
             journal: self.clone(),
             entries,
-            last_replacement,
+            last_replacement: last(LAST_REPLACEMENT).await?,
+            last_append: last(LAST_APPEND).await?,
         })
     }
 
@@ -280,14 +294,28 @@ impl Pending {
             .await
     }
 
-    /// Fails if another write replaces any of the same files. Each has put its entry in before it
-    /// looks, so at least one of two fails. A write that has finished shows by the files being gone.
-    pub async fn check_is_alone(&self) -> Result<()> {
-        let entries = self.journal.snapshot().await?.entries;
-        let mut others = entries.iter().filter(|(write, _)| **write != self.write);
-        match others.any(|(_, other)| !other.replaced.is_disjoint(&self.entry.replaced)) {
+    /// Fails if another write replaces any of the same files, or adds one to these folders. Each has put its
+    /// entry in before it looks, so at least one of two fails. A write that has finished shows by its files.
+    pub async fn check_is_alone(&self, folders: &[Location]) -> Result<Snapshot> {
+        let (snapshot, folders) = (
+            self.journal.snapshot().await?,
+            BTreeSet::from_iter(folders.iter().map(|it| self.journal.path_of(it))),
+        );
+        let meets = |other: &JournalEntry| {
+            let mut added_to = other
+                .added
+                .iter()
+                .map(|it| it.rsplit_once('/').map_or("", |(folder, _)| folder));
+            !other.replaced.is_disjoint(&self.entry.replaced)
+                || (other.is_pending() && added_to.any(|it| folders.contains(it)))
+        };
+        match snapshot
+            .entries
+            .iter()
+            .any(|(write, other)| *write != self.write && meets(other))
+        {
             true => Err(replaced_by_another()),
-            false => Ok(()),
+            false => Ok(snapshot),
         }
     }
 
@@ -314,6 +342,11 @@ impl Pending {
             ..error.context("The write may have been committed")
         };
         let tidied = if self.entry.replaced.is_empty() {
+            if self.entry.added.len() > 1 {
+                storage
+                    .put(&self.journal.file(LAST_APPEND)?, self.write.clone().into())
+                    .await?;
+            }
             storage
                 .delete_file(&self.journal.file(&format!("{}.json", self.write))?)
                 .await
@@ -342,6 +375,6 @@ impl Pending {
 pub fn replaced_by_another() -> Error {
     Error::new(
         ErrorCode::TransactionConflict,
-        "Another write replaces some of the same files. Nothing was changed",
+        "Another write changes the same partitions or files. Nothing was changed",
     )
 }

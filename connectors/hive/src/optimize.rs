@@ -5,11 +5,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use tributary_lake::merge_threshold;
 use tributary_spi::{
-    Constraint, Handle, LiveConstraint, PropertyList, Result, Scan, Session, Table,
+    Constraint, Error, Handle, LiveConstraint, PropertyList, Result, Scan, Session, SqlType, Table,
 };
 
 use crate::Hive;
 use crate::buckets::bucket_of_file;
+use crate::format::data_columns;
 use crate::table::{Content, TableHandle};
 
 /// Their names travel with the plan.
@@ -24,6 +25,14 @@ impl Hive {
         arguments: PropertyList,
     ) -> Result<Table> {
         let (record, threshold) = (TableHandle::changeable(table)?, merge_threshold(arguments)?);
+        if self.config.malformed_text.value(session) == "NULL" {
+            return Err(Error::not_supported(
+                "optimize is not supported while malformed_text is NULL, since it would lose that text for good",
+            ));
+        }
+        // With all the digits that the files have, whatever the catalog shows.
+        let mut columns = data_columns(&record.storage, SqlType::MAX_TIME_PRECISION);
+        columns.extend(table.columns.iter().skip(columns.len()).cloned());
         let (scan, everything) = (
             Scan::new(Arc::new(table.clone()), Vec::new()),
             LiveConstraint::new(Constraint::all()),
@@ -54,6 +63,7 @@ impl Hive {
         })?;
         Ok(Table {
             handle,
+            columns,
             ..table.clone()
         })
     }

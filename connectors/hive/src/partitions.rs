@@ -1,9 +1,12 @@
 //! Which partitions a scan needs, told by their names alone.
 
+use std::collections::HashSet;
+
 use arrow::array::{Array, RecordBatch, RecordBatchOptions};
 use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
 use tributary_lake::{constant, parse_value, render_value};
-use tributary_metastore::{HiveTable, NULL_PARTITION, Partition, partition_values};
+use tributary_metastore::{HiveTable, NULL_PARTITION, Partition, partition_name, partition_values};
 use tributary_spi::{Column, Conjunction, Domain, Error, ErrorCode, Result, Scan, SqlType, Value};
 
 use crate::Hive;
@@ -75,6 +78,50 @@ impl Hive {
         }
         selected.sort();
         Ok(selected)
+    }
+
+    /// None for a table with no partition keys.
+    pub async fn all_partition_names(&self, record: &HiveTable) -> Result<Vec<String>> {
+        match record.partition_keys.is_empty() {
+            true => Ok(Vec::new()),
+            false => self.metastore.partition_names(record, &[]).await,
+        }
+    }
+
+    /// The partitions that exist for each of the `wanted` values, which may be spelt in several ways, as `1` and `01`.
+    pub async fn partitions_with(
+        &self,
+        record: &HiveTable,
+        wanted: &[&Vec<String>],
+    ) -> Result<Vec<Vec<Partition>>> {
+        let keys = self.partition_columns(record);
+        let typed = |texts: &[String]| typed_values(&keys, texts).ok();
+        let names = if keys.iter().all(|key| matches!(key.ty, SqlType::Varchar(_))) {
+            wanted
+                .iter()
+                .map(|it| partition_name(&record.partition_keys, it))
+                .collect()
+        } else {
+            let (wanted, mut names) = (
+                HashSet::<_>::from_iter(wanted.iter().map(|it| typed(it))),
+                self.all_partition_names(record).await?,
+            );
+            names.retain(|name| {
+                wanted.contains(
+                    &partition_values(&record.partition_keys, name).and_then(|it| typed(&it)),
+                )
+            });
+            names
+        };
+        let mut found = self
+            .partitions(record, &names)
+            .await?
+            .into_iter()
+            .into_group_map_by(|it| typed(&it.values));
+        Ok(wanted
+            .iter()
+            .map(|it| found.remove(&typed(it)).unwrap_or_default())
+            .collect())
     }
 
     /// A table with no partition keys is its own one partition.

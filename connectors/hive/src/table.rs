@@ -99,7 +99,7 @@ impl Hive {
             ..column
         });
         let hidden = HIDDEN_COLUMNS.map(|(name, ty)| Column::hidden(name, ty));
-        data_columns(&record.storage, &self.config)
+        data_columns(&record.storage, self.config.timestamp_digits)
             .into_iter()
             .chain(keys)
             .chain(hidden)

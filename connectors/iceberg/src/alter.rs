@@ -3,10 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use iceberg::spec::{
-    MAIN_BRANCH, NestedField, NestedFieldRef, Schema, SnapshotReference, SnapshotRetention,
-    TableMetadataBuilder,
-};
+use iceberg::spec::{MAIN_BRANCH, NestedField, NestedFieldRef, Schema, TableMetadataBuilder};
 use tributary_lake::Location;
 use tributary_spi::{Error, ErrorCode, PropertyList, Result, Session, TableChange, TableName};
 
@@ -260,14 +257,8 @@ fn check_sources_stay(table: &Metadata, next: &Schema) -> Result<()> {
 
 fn rolled_back(table: &Metadata, snapshot: i64) -> Result<TableMetadataBuilder> {
     table.snapshot(snapshot)?;
-    let retention = table
-        .references()?
-        .remove(MAIN_BRANCH)
-        .map_or(SnapshotRetention::branch(None, None, None), |it| {
-            it.retention
-        });
     table
         .builder()
-        .set_ref(MAIN_BRANCH, SnapshotReference::new(snapshot, retention))
+        .set_ref(MAIN_BRANCH, table.main_at(snapshot))
         .map_err(against_rules)
 }

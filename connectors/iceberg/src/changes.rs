@@ -6,8 +6,8 @@ use tributary_spi::{
 };
 
 use crate::Iceberg;
+use crate::describe::Reading;
 use crate::plan::{Task, by_path};
-use crate::splits::Reading;
 use crate::table::{OpenTable, Shown};
 
 pub const PARAMETERS: &[&str] = &[

@@ -224,7 +224,8 @@ impl Iceberg {
                 .await?;
             let next = base
                 .builder()
-                .set_branch_snapshot(snapshot, MAIN_BRANCH)
+                .add_snapshot(snapshot)
+                .and_then(|it| it.set_ref(MAIN_BRANCH, base.main_at(id)))
                 .map_err(against_rules)?;
             match attempts.commit(&base, next).await {
                 Ok(true) => return Ok(()),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tributary_lake::decoded_width;
 use tributary_spi::{ColumnEstimate, Estimate, Result, Scan};
 
+use crate::describe::Describer;
 use crate::manifest::Content;
-use crate::splits::Describer;
 use crate::table::Shown;
 use crate::{Iceberg, statistics};
 

@@ -10,7 +10,8 @@ use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use iceberg::spec::{
-    FormatVersion, NestedFieldRef, PartitionSpecRef, SnapshotRef, SnapshotReference, TableMetadata,
+    FormatVersion, MAIN_BRANCH, NestedFieldRef, PartitionSpecRef, SnapshotRef, SnapshotReference,
+    SnapshotRetention, TableMetadata,
 };
 use serde::Deserialize;
 use tributary_lake::{Cache, Lake, Location};
@@ -29,6 +30,15 @@ pub struct Metadata {
     /// `None` until the table's first commit.
     pub file: Option<String>,
     table: Arc<TableMetadata>,
+    /// As the file has them. The library hides them, and drops those of format 1.
+    stored_references: Arc<References>,
+}
+
+type References = BTreeMap<String, SnapshotReference>;
+
+#[derive(Deserialize)]
+struct WithReferences {
+    refs: Option<References>,
 }
 
 impl std::ops::Deref for Metadata {
@@ -44,6 +54,7 @@ impl Metadata {
         Self {
             file: None,
             table: Arc::new(table),
+            stored_references: Arc::default(),
         }
     }
 
@@ -62,9 +73,12 @@ impl Metadata {
                 "Encrypted Iceberg tables are not supported",
             ));
         }
+        let WithReferences { refs } =
+            serde_json::from_slice(json).map_err(|error| damaged(file, error))?;
         let metadata = Self {
             file: Some(file.to_owned()),
             table: Arc::new(table),
+            stored_references: Arc::new(refs.unwrap_or_default()),
         };
         // A name with no UUID in it, such as `v1.metadata.json`, may come again with a new table.
         if file
@@ -130,16 +144,26 @@ impl Metadata {
         (steps.first().map_or(end, |it| it.parent_snapshot_id()) == start).then_some(steps)
     }
 
-    pub fn references(&self) -> Result<BTreeMap<String, SnapshotReference>> {
-        #[derive(Deserialize)]
-        struct References {
-            #[serde(default)]
-            refs: BTreeMap<String, SnapshotReference>,
-        }
-        let json = serde_json::to_value(&*self.table).map_err(invalid_metadata)?;
-        Ok(References::deserialize(json)
-            .map_err(invalid_metadata)?
-            .refs)
+    pub fn references(&self) -> References {
+        self.references_with_main(self.current_snapshot_id())
+    }
+
+    fn references_with_main(&self, snapshot: Option<i64>) -> References {
+        let mut references = References::clone(&self.stored_references);
+        references.extend(snapshot.map(|id| (MAIN_BRANCH.to_owned(), self.main_at(id))));
+        references
+    }
+
+    /// The main branch, moved to that snapshot.
+    pub fn main_at(&self, snapshot: i64) -> SnapshotReference {
+        let retention = self
+            .stored_references
+            .get(MAIN_BRANCH)
+            .map(|it| it.retention.clone());
+        SnapshotReference::new(
+            snapshot,
+            retention.unwrap_or(SnapshotRetention::branch(None, None, None)),
+        )
     }
 
     pub fn spec(&self, id: i32) -> Result<&PartitionSpecRef> {
@@ -241,10 +265,9 @@ impl MetadataFiles {
                 .checked_add(1)
         };
         let number = base.file.as_deref().and_then(number).unwrap_or_default();
-        let (mut content, mut suffix) = (
-            serde_json::to_vec(&*next.table).map_err(invalid_metadata)?,
-            "",
-        );
+        let mut json = serde_json::to_value(&*next.table).map_err(invalid_metadata)?;
+        json["refs"] = serde_json::json!(base.references_with_main(next.current_snapshot_id()));
+        let (mut content, mut suffix) = (json.to_string().into_bytes(), "");
         if next
             .property::<String>("write.metadata.compression-codec")?
             .as_deref()

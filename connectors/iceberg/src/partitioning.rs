@@ -8,6 +8,7 @@ use itertools::Itertools;
 use tributary_spi::{Error, ErrorCode, Result};
 
 use crate::metadata::Metadata;
+use crate::types::path_to;
 
 const FIRST_FIELD_ID: i32 = 1000;
 
@@ -40,9 +41,9 @@ fn quoted(name: &str) -> String {
 }
 
 fn source(schema: &Schema, name: &str) -> Result<i32> {
-    let field = schema
-        .field_by_name_case_insensitive(name)
-        .filter(|it| it.field_type.is_primitive());
+    let field = schema.field_by_name_case_insensitive(name).filter(|it| {
+        it.field_type.is_primitive() && path_to(schema.as_struct().fields(), it.id).is_some()
+    });
     field.map(|it| it.id).ok_or_else(|| {
         invalid(format!(
             "Cannot partition or sort by '{name}': it is no column, or not of a primitive type"

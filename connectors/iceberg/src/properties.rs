@@ -59,7 +59,7 @@ impl Iceberg {
             Some(text) => Some(self.config.warehouse.location_from_sql(&text)?.uri()),
             None => None,
         };
-        let folder = crate::write::escaped(&name.table);
+        let folder = crate::layout::escaped(&name.table);
         let draft = Draft {
             spec: parse_spec(
                 &given.texts(PARTITIONING)?.unwrap_or_default(),

@@ -94,7 +94,7 @@ impl Pruner {
     pub fn admits_manifest(&self, manifest: &Manifest) -> bool {
         let span = |source: &PartitionSource| {
             let (summary, ty) = (
-                manifest.partitions.get(source.position)?,
+                manifest.partitions.as_ref()?.get(source.position)?,
                 transform::result_type(source.transform, &source.ty),
             );
             // Writers do not agree on the order of UUIDs.

@@ -14,11 +14,12 @@ use tributary_lake::{Codec, Encoding, FileSettings, FileWriter, Location};
 use tributary_spi::{Error, ErrorCode, Result, Session};
 use uuid::Uuid;
 
+use crate::layout::partition_path;
 use crate::manifest::{Content, ContentFile, Metrics, PATH_FIELD, POSITION_FIELD};
 use crate::metadata::Metadata;
 use crate::plan::Task;
 use crate::table::OpenTable;
-use crate::write::{Fragment, partition_path};
+use crate::write::Fragment;
 use crate::{Iceberg, types};
 
 const ROWS_PER_BATCH: usize = 8192;

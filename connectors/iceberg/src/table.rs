@@ -90,7 +90,7 @@ impl OpenTable {
         let invalid = |message| Error::new(ErrorCode::InvalidArguments, message);
         match as_of {
             AsOf::Snapshot(id) => self.at(id),
-            AsOf::Reference(name) => match self.metadata.references()?.get(&name) {
+            AsOf::Reference(name) => match self.metadata.references().get(&name) {
                 None => Err(invalid(format!(
                     "Cannot find snapshot with reference name: {name}"
                 ))),

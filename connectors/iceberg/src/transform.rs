@@ -169,7 +169,14 @@ fn truncate(values: &ArrayRef, width: u32) -> Result<ArrayRef> {
             let cut = values
                 .as_primitive::<Decimal128Type>()
                 .unary::<_, Decimal128Type>(|it| it.wrapping_sub(it.rem_euclid(width.into())));
-            Arc::new(cut.with_data_type(layout.clone()))
+            let cut = cut.with_data_type(layout.clone());
+            cut.validate_decimal_precision(cut.precision())
+                .map_err(|_| {
+                    Error::not_supported(format!(
+                        "truncate by {width} takes a decimal out of its type's range"
+                    ))
+                })?;
+            Arc::new(cut)
         }
         DataType::Utf8View => Arc::new(StringArray::from_iter(
             values

@@ -276,3 +276,15 @@ pub fn hive_name(field: &NestedField) -> String {
         (_, Ok(same)) => same.to_string(),
     }
 }
+
+/// The positions of the fields on the way down to one, through rows alone.
+pub fn path_to(fields: &[NestedFieldRef], id: i32) -> Option<Vec<usize>> {
+    fields
+        .iter()
+        .enumerate()
+        .find_map(|(position, field)| match &*field.field_type {
+            _ if field.id == id => Some(vec![position]),
+            Type::Struct(row) => Some([vec![position], path_to(row.fields(), id)?].concat()),
+            _ => None,
+        })
+}

@@ -19,11 +19,32 @@ pub struct HiveCatalog {
 }
 
 impl HiveCatalog {
+    async fn find(&self, name: &TableName) -> Result<Option<HiveTable>> {
+        match self.metastore.table(name).await? {
+            Some(record) if !record.is_iceberg() => Err(Error::not_supported(format!(
+                "Not an Iceberg table: {name}"
+            ))),
+            record => Ok(record),
+        }
+    }
+
     async fn record(&self, name: &TableName) -> Result<HiveTable> {
-        self.metastore
-            .table(name)
-            .await?
-            .ok_or_else(|| no_table(name))
+        self.find(name).await?.ok_or_else(|| no_table(name))
+    }
+
+    /// The server may report an error after it has made a change, as when a listener fails.
+    async fn confirmed(&self, name: &TableName, file: &str, outcome: Result<()>) -> Result<()> {
+        let Err(error) = outcome else { return Ok(()) };
+        match self.metastore.table(name).await {
+            Ok(Some(record)) if record.parameters.get(METADATA).is_some_and(|it| it == file) => {
+                Ok(())
+            }
+            Ok(_) => Err(error),
+            Err(_) => Err(Error {
+                code: ErrorCode::OutcomeUnknown,
+                ..error.context("The change may have been made")
+            }),
+        }
     }
 
     async fn create(
@@ -56,7 +77,10 @@ impl HiveCatalog {
                 .into(),
             view_text: None,
         };
-        match self.metastore.create_table(&record).await {
+        match self
+            .confirmed(name, &file, self.metastore.create_table(&record).await)
+            .await
+        {
             Err(error) if error.code == ErrorCode::TableAlreadyExists => Ok(false),
             outcome => outcome.map(|()| true),
         }
@@ -72,7 +96,7 @@ impl HiveCatalog {
         let mut record = self.record(name).await?;
         if record
             .parameters
-            .insert(METADATA.to_owned(), new)
+            .insert(METADATA.to_owned(), new.clone())
             .as_deref()
             != Some(old)
         {
@@ -82,13 +106,25 @@ impl HiveCatalog {
             .parameters
             .insert("previous_metadata_location".to_owned(), old.to_owned());
         let listed = std::mem::replace(&mut record.storage.columns, columns(table));
-        match self.metastore.replace_table(name, &record).await {
+        match self
+            .confirmed(
+                name,
+                &new,
+                self.metastore.replace_table(name, &record).await,
+            )
+            .await
+        {
             // The server may hold the columns, which are only for show, to Hive's rules for changes.
             Err(error)
                 if error.code != ErrorCode::OutcomeUnknown && listed != record.storage.columns =>
             {
                 record.storage.columns = listed;
-                self.metastore.replace_table(name, &record).await?;
+                self.confirmed(
+                    name,
+                    &new,
+                    self.metastore.replace_table(name, &record).await,
+                )
+                .await?;
             }
             outcome => outcome?,
         }
@@ -139,14 +175,9 @@ impl Catalog for HiveCatalog {
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Metadata>> {
-        let Some(record) = self.metastore.table(name).await? else {
+        let Some(record) = self.find(name).await? else {
             return Ok(None);
         };
-        if !record.is_iceberg() {
-            return Err(Error::not_supported(format!(
-                "Not an Iceberg table: {name}"
-            )));
-        }
         let file = record.parameters.get(METADATA);
         let file =
             file.ok_or_else(|| invalid_metadata(format_args!("Table '{name}' has no {METADATA}")))?;

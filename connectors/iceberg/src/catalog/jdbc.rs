@@ -212,6 +212,13 @@ impl Catalog for JdbcCatalog {
     }
 
     async fn drop_table(&self, name: &TableName, with_files: bool) -> Result<bool> {
+        if self
+            .rows(IS_THE_TABLE, &[&self.name, &name.schema, &name.table])
+            .await?
+            .is_empty()
+        {
+            return Err(no_table(name));
+        }
         let sql = format!("DELETE FROM iceberg_tables WHERE {IS_THE_TABLE}");
         let was_there = self
             .changes_a_row(&sql, &[&self.name, &name.schema, &name.table])

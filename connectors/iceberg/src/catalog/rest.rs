@@ -1,7 +1,7 @@
 //! The catalog behind Iceberg's REST protocol.
 
 use async_trait::async_trait;
-use iceberg::spec::{MAIN_BRANCH, TableMetadataBuildResult};
+use iceberg::spec::{MAIN_BRANCH, TableMetadata, TableMetadataBuildResult};
 use iceberg::{TableRequirement, TableUpdate};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value as Json, json};
@@ -161,7 +161,11 @@ impl Catalog for RestCatalog {
             Some(_) => (is_unchanged(base), Vec::new()),
             None => (vec![TableRequirement::NotExist], creation(base)),
         };
-        updates.extend(next.changes);
+        updates.extend(
+            next.changes
+                .into_iter()
+                .filter_map(|it| without_repeats(it, base, &next.metadata)),
+        );
         let request = json!({"identifier": identifier(name), "requirements": requirements, "updates": updates});
         Ok(self.post(&path(name), request).await?.is_some())
     }
@@ -213,6 +217,37 @@ fn is_unchanged(base: &Metadata) -> Vec<TableRequirement> {
             default_sort_order_id: base.default_sort_order_id(),
         },
     ]
+}
+
+/// A server adds nothing that the table has had before, and then has no last added one to set.
+fn without_repeats(
+    update: TableUpdate,
+    base: &Metadata,
+    next: &TableMetadata,
+) -> Option<TableUpdate> {
+    let (schema_id, spec_id, sort_order_id) = (
+        next.current_schema_id(),
+        next.default_partition_spec_id(),
+        next.default_sort_order_id(),
+    );
+    let (old_schema, old_spec, old_order) = (
+        base.schema_by_id(schema_id).is_some(),
+        base.partition_spec_by_id(spec_id).is_some(),
+        base.sort_order_by_id(sort_order_id).is_some(),
+    );
+    Some(match update {
+        TableUpdate::AddSchema { .. } if old_schema => return None,
+        TableUpdate::AddSpec { .. } if old_spec => return None,
+        TableUpdate::AddSortOrder { .. } if old_order => return None,
+        TableUpdate::SetCurrentSchema { .. } if old_schema => {
+            TableUpdate::SetCurrentSchema { schema_id }
+        }
+        TableUpdate::SetDefaultSpec { .. } if old_spec => TableUpdate::SetDefaultSpec { spec_id },
+        TableUpdate::SetDefaultSortOrder { .. } if old_order => {
+            TableUpdate::SetDefaultSortOrder { sort_order_id }
+        }
+        other => other,
+    })
 }
 
 /// What makes a staged table out of nothing.

@@ -47,25 +47,27 @@ pub fn manifests(table: &Metadata, manifests: &[Manifest]) -> Result<Rows> {
             .fields()
             .iter()
             .zip(table.partition_types(manifest.spec)?);
-        let summaries = manifest
-            .partitions
-            .iter()
-            .zip(fields)
-            .map(|(summary, (field, ty))| {
-                let spelled = |bound: &Option<Vec<u8>>| {
-                    Some(Datum::text(transform::spelled(
-                        field.transform,
-                        &Datum::decode(bound.as_ref()?, &ty)?,
-                        &ty,
-                    )))
-                };
-                Cell::Parts(vec![
-                    summary.has_null.into(),
-                    summary.has_nan.into(),
-                    spelled(&summary.lower).into(),
-                    spelled(&summary.upper).into(),
-                ])
-            });
+        let summaries =
+            manifest
+                .partitions
+                .iter()
+                .flatten()
+                .zip(fields)
+                .map(|(summary, (field, ty))| {
+                    let spelled = |bound: &Option<Vec<u8>>| {
+                        Some(Datum::text(transform::spelled(
+                            field.transform,
+                            &Datum::decode(bound.as_ref()?, &ty)?,
+                            &ty,
+                        )))
+                    };
+                    Cell::Parts(vec![
+                        summary.has_null.into(),
+                        summary.has_nan.into(),
+                        spelled(&summary.lower).into(),
+                        spelled(&summary.upper).into(),
+                    ])
+                });
         let counts = manifest
             .counts
             .map_or([None; 3], |[existing, added, deleted]| {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use iceberg::spec::SnapshotRetention;
 use itertools::Itertools;
 use tributary_spi::SqlType::{Bigint, Boolean, Integer};
-use tributary_spi::{Result, SqlType, Zone};
+use tributary_spi::{SqlType, Zone};
 
 use super::cell::Cell;
 use super::{Columns, Rows, map_type};
@@ -86,8 +86,8 @@ pub fn reference_columns() -> Columns {
     ]
 }
 
-pub fn references(table: &Metadata) -> Result<Rows> {
-    let rows = table.references()?.into_iter().map(|(name, reference)| {
+pub fn references(table: &Metadata) -> Rows {
+    let rows = table.references().into_iter().map(|(name, reference)| {
         let (kind, age, kept, snapshot_age) = match reference.retention {
             SnapshotRetention::Branch {
                 min_snapshots_to_keep,
@@ -110,7 +110,7 @@ pub fn references(table: &Metadata) -> Result<Rows> {
             snapshot_age.into(),
         ]
     });
-    Ok(rows.collect())
+    rows.collect()
 }
 
 pub fn properties(table: &Metadata) -> Rows {

@@ -79,7 +79,7 @@ impl Iceberg {
         let rows = match inspection {
             Inspection::Snapshots => history::snapshots(metadata),
             Inspection::History => history::history(metadata),
-            Inspection::Refs => history::references(metadata)?,
+            Inspection::Refs => history::references(metadata),
             Inspection::Properties => history::properties(metadata),
             Inspection::Manifests => files::manifests(
                 metadata,

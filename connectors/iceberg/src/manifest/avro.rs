@@ -102,6 +102,12 @@ impl Record {
         }
     }
 
+    pub fn has(&self, id: i32) -> bool {
+        self.0
+            .iter()
+            .any(|(it, value)| *it == id && *value != Value::Null)
+    }
+
     pub fn list(&mut self, id: i32) -> impl Iterator<Item = Value> + use<> {
         match self.take(id) {
             Value::Array(values) => values.into_iter(),

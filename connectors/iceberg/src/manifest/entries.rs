@@ -201,11 +201,14 @@ pub fn encode_manifest(
             .unwrap_or(snapshot.sequence_number()),
         snapshot: snapshot.snapshot_id(),
         counts: Some(counts),
-        partitions: types
-            .iter()
-            .enumerate()
-            .map(|(at, ty)| summary(entries, at, ty))
-            .collect(),
+        // Readers do not agree on the order of UUIDs, and take missing bounds for nothing but NULL.
+        partitions: (!types.contains(&SqlType::Uuid)).then(|| {
+            types
+                .iter()
+                .enumerate()
+                .map(|(at, ty)| summary(entries, at, ty))
+                .collect()
+        }),
     };
     Ok((manifest, content))
 }

@@ -37,7 +37,9 @@ fn manifest(mut record: Record) -> Option<Manifest> {
             .zip(added)
             .zip(deleted)
             .map(|((existing, added), deleted)| [existing, added, deleted]),
-        partitions: record.list(507).map(Record::new).map(summary).collect(),
+        partitions: record
+            .has(507)
+            .then(|| record.list(507).map(Record::new).map(summary).collect()),
     })
 }
 
@@ -113,17 +115,24 @@ fn as_record(manifest: &Manifest) -> Value {
     let counts = counts.flat_map(|((files_id, rows_id), (files, rows))| {
         [(files_id, files.into()), (rows_id, rows.into())]
     });
-    record(counts.chain([
-        (500, manifest.path.as_str().into()),
-        (501, manifest.length.into()),
-        (502, manifest.spec.into()),
-        (517, i32::from(manifest.has_deletes).into()),
-        (515, manifest.sequence.into()),
-        (516, manifest.min_sequence.into()),
-        (503, manifest.snapshot.into()),
-        (
-            507,
-            Value::Array(manifest.partitions.iter().map(summary).collect()),
-        ),
-    ]))
+    record(
+        counts.chain([
+            (500, manifest.path.as_str().into()),
+            (501, manifest.length.into()),
+            (502, manifest.spec.into()),
+            (517, i32::from(manifest.has_deletes).into()),
+            (515, manifest.sequence.into()),
+            (516, manifest.min_sequence.into()),
+            (503, manifest.snapshot.into()),
+            (
+                507,
+                nullable(
+                    manifest
+                        .partitions
+                        .as_ref()
+                        .map(|it| Value::Array(it.iter().map(summary).collect())),
+                ),
+            ),
+        ]),
+    )
 }

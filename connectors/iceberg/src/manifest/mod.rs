@@ -47,8 +47,8 @@ pub struct Manifest {
     pub snapshot: i64,
     /// The files and the rows of each [`Status`].
     pub counts: Option<[(i64, i64); 3]>,
-    /// One for each field of the spec, or none.
-    pub partitions: Vec<FieldSummary>,
+    /// One for each field of the spec.
+    pub partitions: Option<Vec<FieldSummary>>,
 }
 
 #[derive(Debug, Clone)]

@@ -30,6 +30,8 @@ pub struct LineFormat {
     pub header_lines: u64,
     pub footer_lines: u64,
     pub lenient: bool,
+    /// Whether the file is known to have been written as its table says, so that every line is a row.
+    pub is_from_a_writer: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +52,11 @@ pub enum LineSyntax {
 }
 
 impl LineFormat {
+    /// Whether to look for what people and spreadsheets put in a file besides its rows.
+    fn is_wary(&self) -> bool {
+        !self.lenient && !self.is_from_a_writer
+    }
+
     /// Whether a part of a file can be read without the rest.
     pub(crate) fn can_be_cut(&self) -> bool {
         self.header_lines <= 1 && self.footer_lines == 0

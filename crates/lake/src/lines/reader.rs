@@ -65,7 +65,7 @@ impl LineReader {
             .is_some_and(|count| count < format.header_lines)
             && self.lines.next(&mut line)?
         {}
-        if format.lenient || line.is_empty() {
+        if !format.is_wary() || line.is_empty() {
             return Ok(());
         }
         // A header need not be in the syntax of the rows.
@@ -85,7 +85,7 @@ impl LineReader {
         let is_filler = |byte: &u8| byte.is_ascii_whitespace() || Some(*byte) == separator;
         match separator {
             None => line.trim_ascii().is_empty(),
-            _ if format.lenient || format.columns.len() == 1 => false,
+            _ if !format.is_wary() || format.columns.len() == 1 => false,
             _ => line.is_empty() || (format.header_lines > 0 && line.iter().all(is_filler)),
         }
     }
@@ -104,7 +104,7 @@ impl LineReader {
                     .map_err(|problem| format!("column '{name}': {problem}"))
             });
         };
-        if !format.lenient {
+        if format.is_wary() {
             format.check_separator(line, &fields)?;
             if number.is_some_and(|it| it <= format.header_lines + LINES_SEARCHED_FOR_HEADER) {
                 format.check_is_no_header(&fields)?;
@@ -214,8 +214,16 @@ impl RowReader for LineReader {
                 }
                 return Ok(None);
             }
-            if !self.is_blank(&line) {
-                self.ahead.push_back((line, self.lines.count));
+            self.ahead.push_back((line, self.lines.count));
+            // An empty line counts toward the footer, so it is dropped only once it is none of it.
+            let is_past_footer = self.ahead.len() as u64 > self.format.footer_lines;
+            if is_past_footer
+                && self
+                    .ahead
+                    .front()
+                    .is_some_and(|(line, _)| self.is_blank(line))
+            {
+                self.ahead.pop_front();
             }
         }
         let (line, number) = self.ahead.pop_front().unwrap_or_default();

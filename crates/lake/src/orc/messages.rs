@@ -10,7 +10,7 @@ use orc_rust::reader::metadata::read_metadata;
 use prost_of_orc::Message;
 
 pub const FIELD_ID_ATTRIBUTE: &str = "iceberg.id";
-const CHUNK_HEADER_BYTES: usize = 3;
+pub const CHUNK_HEADER_BYTES: usize = 3;
 /// No reader's buffer is smaller.
 const PLAIN_CHUNK_BYTES: usize = 4 << 10;
 

@@ -1,9 +1,9 @@
-//! ORC. orc-rust decodes the columns; what to read of a file is decided here.
+//! ORC. orc-rust decodes all but the commonest columns; what to read of a file is decided here.
 //!
 //! Its statistics are taken from the file's own messages, since the library puts zero or the empty
 //! string in place of a bound that a writer left out.
 
-mod fractions;
+mod flat;
 mod messages;
 mod reader;
 mod schema;

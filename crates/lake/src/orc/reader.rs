@@ -6,20 +6,21 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::new_null_array;
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
 use async_stream::try_stream;
 use chrono_tz::Tz;
 use futures::StreamExt;
 use orc_rust::array_decoder::{ArrayBatchDecoder, array_decoder_factory};
 use orc_rust::projection::ProjectionMask;
-use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind;
-use orc_rust::proto::{RowIndex, StripeFooter};
+use orc_rust::proto::{ColumnEncoding, RowIndex, StripeFooter};
 use orc_rust::stripe::{Stripe, StripeMetadata};
 use tributary_spi::{Conjunction, ErrorCode, Result, SqlType};
 
-use super::fractions::has_negative;
-use super::messages::{Fetched, decode, decompress, encode};
+use super::flat::{FlatColumn, Input, has_negative_fractions};
+use super::messages::{Fetched, decode, encode};
 use super::schema::settle;
 use super::tail::{Tail, stripe_footer};
 use crate::matching::Wanted;
@@ -64,7 +65,29 @@ pub(crate) fn read(read: Arc<FileRead>, stripes: Option<Vec<usize>>) -> DecodedS
 
 /// A column that is read, and its position in the file unless that lacks it.
 type Located<'a> = (Wanted<'a>, Option<usize>);
-type Decoders = Vec<Option<Box<dyn ArrayBatchDecoder>>>;
+type Decoders = Vec<Option<Decoder>>;
+
+enum Decoder {
+    Flat(Box<FlatColumn>),
+    /// With the layout that its arrays are settled into.
+    Library(Box<dyn ArrayBatchDecoder>, DataType),
+}
+
+impl Decoder {
+    fn next(&mut self, rows: usize) -> Result<ArrayRef, ArrowError> {
+        match self {
+            Self::Flat(column) => column.next(rows),
+            Self::Library(decoder, layout) => settle(&decoder.next_batch(rows, None)?, layout),
+        }
+    }
+
+    fn skip(&mut self, rows: usize) -> Result<(), ArrowError> {
+        match self {
+            Self::Flat(column) => column.next(rows).map(drop),
+            Self::Library(decoder, _) => Ok(decoder.skip_values(rows, None)?),
+        }
+    }
+}
 
 fn locate<'a>(read: &'a FileRead, tail: &Tail) -> Result<Vec<Located<'a>>> {
     let entry = &read.file.entry;
@@ -214,10 +237,20 @@ impl StripeRead<'_> {
         let stripe = Stripe::new(&mut fetched, &tail.metadata, &projected, self.place)
             .map_err(|error| entry.bad_data(error))?;
         let decoder = |position: usize| {
+            let (id, layout) = (tail.column_id(position), tail.fields[position].data_type());
+            if self.is_flat(position) {
+                let column = FlatColumn::new(layout, self.encoding(id)?, |kind| {
+                    self.input(&fetched, id, kind)
+                });
+                return Ok(Decoder::Flat(Box::new(
+                    column.map_err(|error| entry.bad_data(error))?,
+                )));
+            }
             let mut columns = stripe.columns().iter();
-            let column = columns.find(|it| it.column_id() as usize == tail.column_id(position));
+            let column = columns.find(|it| it.column_id() as usize == id);
             let column = column.ok_or_else(|| entry.undecodable())?;
             array_decoder_factory(column, tail.decoder_fields[position].data_type(), &stripe)
+                .map(|it| Decoder::Library(it, layout.clone()))
                 .map_err(|error| entry.bad_data(error))
         };
         self.columns
@@ -226,23 +259,36 @@ impl StripeRead<'_> {
             .collect()
     }
 
+    /// Whether the column at a position in the file is decoded without the library.
+    fn is_flat(&self, position: usize) -> bool {
+        self.read.request.selective
+            && FlatColumn::can_decode(self.tail.fields[position].data_type())
+    }
+
+    fn encoding(&self, id: usize) -> Result<&ColumnEncoding> {
+        self.footer
+            .columns
+            .get(id)
+            .ok_or_else(|| self.file.entry.bad_data("a column has no encoding"))
+    }
+
+    fn input(&self, fetched: &Fetched, id: usize, kind: Kind) -> Input {
+        let (_, ranges) = self.streams(|column, its_kind| (column, its_kind) == (id, kind));
+        let stored = ranges.first().and_then(|it| fetched.0.get(&it.start));
+        Input::new(
+            stored.cloned().unwrap_or_default(),
+            self.tail.metadata.compression(),
+        )
+    }
+
     fn check_fractions(&self, fetched: &Fetched) -> Result<()> {
-        let (tail, entry) = (self.tail, &self.file.entry);
-        let (ids, ranges) = self
-            .streams(|id, kind| kind == Kind::Secondary && tail.doubtful_timestamps.contains(&id));
-        let streams = ids
-            .into_iter()
-            .zip(ranges)
-            .filter_map(|(id, range)| Some((id, fetched.0.get(&range.start)?)));
-        for (id, stored) in streams {
-            let stream = decompress(stored.clone(), tail.metadata.compression())
-                .map_err(|error| entry.bad_data(error))?;
-            let is_version_2 = self
-                .footer
-                .columns
-                .get(id)
-                .is_some_and(|it| it.kind() == Encoding::DirectV2);
-            if has_negative(&stream, is_version_2) == Some(true) {
+        let entry = &self.file.entry;
+        for id in &self.tail.doubtful_timestamps {
+            let found = has_negative_fractions(
+                self.input(fetched, *id, Kind::Secondary),
+                self.encoding(*id)?,
+            );
+            if found.map_err(|error| entry.bad_data(error))? {
                 return Err(entry.bad_data("a timestamp before 1970 has a negative fraction of a second, which ORC does not allow"));
             }
         }
@@ -273,24 +319,21 @@ impl StripeRead<'_> {
         let skipped = decoders
             .iter_mut()
             .flatten()
-            .try_for_each(|it| it.skip_values(rows, None));
+            .try_for_each(|it| it.skip(rows));
         skipped.map_err(|error| self.file.entry.bad_data(error))
     }
 
     fn next(&self, decoders: &mut Decoders, first_row: u64, rows: usize) -> Result<Decoded> {
         let entry = &self.file.entry;
         let mut arrays = Vec::with_capacity(decoders.len());
-        for ((wanted, position), decoder) in self.columns.iter().zip(decoders) {
-            let (Some(position), Some(decoder)) = (position, decoder) else {
-                arrays.push(new_null_array(&wanted.column.ty.arrow_type(), rows));
-                continue;
-            };
-            let array = decoder
-                .next_batch(rows, None)
-                .map_err(|error| entry.bad_data(error))?;
-            let array = settle(&array, self.tail.fields[*position].data_type())
-                .map_err(|error| entry.bad_data(error))?;
-            arrays.push(wanted.conform(entry, &array)?);
+        for ((wanted, _), decoder) in self.columns.iter().zip(decoders) {
+            arrays.push(match decoder {
+                Some(decoder) => wanted.conform(
+                    entry,
+                    &decoder.next(rows).map_err(|error| entry.bad_data(error))?,
+                )?,
+                None => new_null_array(&wanted.column.ty.arrow_type(), rows),
+            });
         }
         let positions = self.read.positions(first_row..first_row + rows as u64);
         Ok(Decoded {

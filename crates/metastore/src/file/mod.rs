@@ -19,6 +19,7 @@ use crate::records::{no_schema, no_table, schema_exists};
 use crate::{HiveTable, Metastore, Parameters, Partition, partition_name, partition_values};
 
 const DOCUMENT: &str = ".trinoSchema";
+const PERMISSIONS: &str = ".trinoPermissions";
 
 #[derive(Debug)]
 pub struct FileMetastore {
@@ -208,7 +209,7 @@ impl Metastore for FileMetastore {
             && folder.holds(&Location::in_metadata(&table.storage.location)?)
         {
             return Err(Error::not_supported(format!(
-                "An external table cannot be in {folder}, which is deleted when it is dropped"
+                "An external table cannot be in {folder}, which is for its metadata"
             )));
         }
         let database: Option<DatabaseDocument> =
@@ -238,7 +239,21 @@ impl Metastore for FileMetastore {
     async fn drop_table(&self, table: &HiveTable) -> Result<()> {
         let folder = self.folder(&table.name)?;
         self.storage().delete_file(&folder.join(DOCUMENT)?).await?;
-        self.storage().delete_folder(&folder).await
+        if table.is_managed() {
+            return self.storage().delete_folder(&folder).await;
+        }
+        // A folder of that name may have been there before, with someone's files.
+        let partitions = self.partition_names(table, &[]).await?;
+        let documents = partitions
+            .iter()
+            .map(|name| folder.join(name)?.join(DOCUMENT));
+        self.storage()
+            .delete(&documents.collect::<Result<Vec<_>>>()?)
+            .await?;
+        self.storage()
+            .delete_folder(&folder.join(PERMISSIONS)?)
+            .await?;
+        self.storage().delete_empty_folder(&folder).await
     }
 
     async fn partition_names(

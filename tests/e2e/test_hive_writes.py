@@ -161,9 +161,8 @@ def test_optimize_keeps_digits_that_the_catalog_does_not_show(hive, warehouse):
 
 def test_written_rows_are_not_taken_for_a_spreadsheet(hive):
     rows = "VALUES ('', '$'), ('a', 'b'), (NULL, NULL), ('Total', '5')"
-    hive.rows(
-        "CREATE TABLE sheet (a varchar, b varchar) WITH (format = 'CSV', skip_header_line_count = 1)"
-    )
+    options = "format = 'CSV', skip_header_line_count = 1"
+    hive.rows(f"CREATE TABLE sheet (a varchar, b varchar) WITH ({options})")
     hive.rows(f"INSERT INTO sheet {rows}")
     hive.check("SELECT count(*), max(b) FROM sheet", [(4, "b")])
 

@@ -80,7 +80,8 @@ def test_pages_are_skipped(files):
 
 
 def test_bloom_filters_skip_row_groups(files):
-    pruned, whole = pruned_and_whole(files, "SELECT k FROM bloom WHERE k = 50000", [(50000,)])
+    sql = "SELECT k FROM bloom WHERE k = 50000"
+    pruned, whole = pruned_and_whole(files, sql, [(50000,)], **EVERY_ROW)
     assert (pruned["processedRows"], whole["processedRows"]) == (10_000, ROWS)
 
 

@@ -192,7 +192,7 @@ def test_a_path_is_a_table_in_process(binary, tmp_path):
     ("keys", "words"),
     [
         ({}, "'files.root' is required"),
-        ({"files.root": "hdfs://host/data"}, "'files.root' must be a path"),
+        ({"files.root": "ftp://host/data"}, "'files.root' must be a path"),
         ({"files.root": ".", "s3.regoin": "x"}, "Did you mean 's3.region'"),
         ({"files.root": ".", "s3.aws-secret-key": "hush"}, "must be set together"),
         ({"files.root": ".", "csv.delimiter": "ab"}, "'csv.delimiter' must be"),

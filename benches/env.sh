@@ -28,6 +28,23 @@ install_tool() {
     echo "$*" >"$prefix/.installed"
 }
 
+# install_debian NAME PACKAGE...: unpacks Debian's packages in tools/NAME, once. It needs no root.
+install_debian() {
+    local prefix=$TRIBUTARY_TEST_HOME/tools/$1 package
+    shift
+    [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+    command -v apt-get >/dev/null || die "apt-get is needed to fetch $*"
+    echo "installing $*" >&2
+    rm -rf "$prefix"
+    mkdir -p "$prefix/apt/lists/partial"
+    local apt=(apt-get -qq -o "Dir::State::Lists=$prefix/apt/lists" -o "Dir::Cache=$prefix/apt"
+        -o "APT::Sandbox::User=$(id -un)")
+    (cd "$prefix/apt" && "${apt[@]}" update && "${apt[@]}" download "$@") >&2
+    for package in "$prefix"/apt/*.deb; do dpkg --extract "$package" "$prefix"; done
+    rm -rf "$prefix/apt"
+    echo "$*" >"$prefix/.installed"
+}
+
 # install_venv NAME PINS: makes the Python environment NAME, or brings it up to date.
 install_venv() {
     local venv=$TRIBUTARY_TEST_HOME/$1 pins=$2

@@ -2,15 +2,18 @@
 # Real servers for the tests, on 127.0.0.1. Each starts with no data.
 #
 #   MySQL 8.4      port 21306  user test, password test
+#   MariaDB 10.11  port 21307  user test, password test
 #   PostgreSQL 17  port 21432  user test, password test, database test
 #   MinIO          port 21900  keys testkey and testsecret, region us-east-1
 #
+# MySQL and PostgreSQL also take TLS, with a certificate for localhost in their folder's `tls`.
+#
 # `start` installs what is missing and leaves a running server as it is.
-# `status` succeeds when all three run.
+# `status` succeeds when all of them run.
 set -euo pipefail
 source "$(dirname "$0")/../benches/env.sh"
 
-SERVICES=(mysql postgresql minio)
+SERVICES=(mysql mariadb postgresql minio)
 TOOLS=$TRIBUTARY_TEST_HOME/tools
 STATE=$TRIBUTARY_TEST_HOME/services
 HOST=127.0.0.1
@@ -41,9 +44,21 @@ await() {
     fail "$1"
 }
 
+# certify DIR OPENSSL: an authority, and what it signs for a server and for the user `certified`.
+certify() (
+    mkdir "$1" && cd "$1"
+    local request=("$2" req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365)
+    local signed=(-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE)
+    "${request[@]}" -subj /CN=authority -keyout ca.key -out ca.pem
+    "${request[@]}" "${signed[@]}" -subj /CN=localhost -addext subjectAltName=DNS:localhost \
+        -keyout server.key -out server.pem
+    "${request[@]}" "${signed[@]}" -subj /CN=certified -keyout client.key -out client.pem
+) 2>/dev/null
+
 start_mysql() {
     install_tool mysql mysql-server=8.4 mysql-client=8.4
     local bin=$TOOLS/mysql/bin dir=$STATE/mysql
+    certify "$dir/tls" "$bin/openssl"
     cat >"$dir/init.sql" <<SQL
 CREATE USER test IDENTIFIED BY 'test';
 GRANT ALL ON *.* TO test WITH GRANT OPTION;
@@ -57,6 +72,9 @@ socket=$dir/socket
 bind-address=$HOST
 port=21306
 mysqlx=OFF
+ssl-ca=$dir/tls/ca.pem
+ssl-cert=$dir/tls/server.pem
+ssl-key=$dir/tls/server.key
 local-infile=ON
 character-set-server=utf8mb4
 collation-server=utf8mb4_0900_ai_ci
@@ -73,10 +91,31 @@ CNF
     await mysql "$bin/mysql" --no-defaults --socket="$dir/socket" -utest -ptest -e 'SELECT 1'
 }
 
+# conda-forge has no MariaDB server.
+start_mariadb() {
+    install_debian mariadb mariadb-server-core libnuma1 liburing2
+    local base=$TOOLS/mariadb/usr dir=$STATE/mariadb
+    local server=(env "LD_LIBRARY_PATH=$(echo "$base"/lib/*-linux-gnu)" "$base/sbin/mariadbd"
+        --no-defaults "--user=$(id -un)" "--basedir=$base" "--datadir=$dir/data"
+        "--lc-messages-dir=$(dirname "$base"/share/*/english)" --character-set-server=utf8mb4
+        --innodb-use-native-aio=OFF --innodb-flush-log-at-trx-commit=0)
+    mkdir "$dir/data"
+    {
+        echo "CREATE DATABASE mysql; USE mysql; SET @auth_root_socket = NULL;"
+        cat "$base"/share/*/*_system_tables.sql "$base"/share/*/*_system_tables_data.sql
+    } | "${server[@]}" --bootstrap >>"$STATE/mariadb.log" 2>&1 || fail mariadb
+    echo "DELETE FROM mysql.global_priv WHERE user = ''; FLUSH PRIVILEGES;
+GRANT ALL ON *.* TO test IDENTIFIED BY 'test' WITH GRANT OPTION;" >"$dir/init.sql"
+    launch mariadb "${server[@]}" "--socket=$dir/socket" --bind-address=$HOST --port=21307 \
+        --skip-name-resolve --max-connections=500 "--init-file=$dir/init.sql"
+    await mariadb "$TOOLS/mysql/bin/mysql" --no-defaults -h$HOST -P21307 -utest -ptest -e 'SELECT 1'
+}
+
 start_postgresql() {
     install_tool postgresql postgresql=17
     local bin=$TOOLS/postgresql/bin dir=$STATE/postgresql as_owner=(env)
     echo test >"$dir/password"
+    certify "$dir/tls" "$bin/openssl"
     if ((EUID == 0)); then # PostgreSQL refuses to run as root.
         chown -R nobody "$dir"
         as_owner=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
@@ -84,8 +123,11 @@ start_postgresql() {
     "${as_owner[@]}" "$bin/initdb" -D "$dir/data" -U test --pwfile="$dir/password" \
         --auth=scram-sha-256 --encoding=UTF8 --locale=C.UTF-8 --no-sync \
         >>"$STATE/postgresql.log" 2>&1 || fail postgresql
+    sed -i '1i hostssl all certified all cert' "$dir/data/pg_hba.conf"
     launch postgresql "${as_owner[@]}" "$bin/postgres" -D "$dir/data" -h $HOST -p 21432 -k '' \
-        -c fsync=off -c max_connections=300 -c timezone=UTC
+        -c fsync=off -c max_connections=300 -c timezone=UTC -c ssl=on \
+        -c "ssl_ca_file=$dir/tls/ca.pem" -c "ssl_cert_file=$dir/tls/server.pem" \
+        -c "ssl_key_file=$dir/tls/server.key"
     await postgresql env PGPASSWORD=test "$bin/createdb" -h $HOST -p 21432 -U test test
 }
 

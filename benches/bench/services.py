@@ -5,6 +5,7 @@ from __future__ import annotations
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import boto3
@@ -18,6 +19,7 @@ from bench.process import HOST, Properties
 USER = "test"
 PASSWORD = "test"
 MYSQL_PORT = 21306
+MARIADB_PORT = 21307
 POSTGRESQL_PORT = 21432
 
 S3_ENDPOINT = f"http://{HOST}:21900"
@@ -38,6 +40,10 @@ MYSQL_CATALOG: Properties = {
     "connection-user": USER,
     "connection-password": PASSWORD,
 }
+MARIADB_CATALOG: Properties = {
+    **MYSQL_CATALOG,
+    "connection-url": f"jdbc:mariadb://{HOST}:{MARIADB_PORT}",
+}
 POSTGRESQL_CATALOG: Properties = {
     "connector.name": "postgresql",
     "connection-url": f"jdbc:postgresql://{HOST}:{POSTGRESQL_PORT}/test",
@@ -46,9 +52,9 @@ POSTGRESQL_CATALOG: Properties = {
 }
 
 
-def connect_mysql() -> pymysql.Connection[pymysql.cursors.Cursor]:
+def connect_mysql(port: int = MYSQL_PORT) -> pymysql.Connection[pymysql.cursors.Cursor]:
     return pymysql.connect(
-        host=HOST, port=MYSQL_PORT, user=USER, password=PASSWORD, autocommit=True, local_infile=True
+        host=HOST, port=port, user=USER, password=PASSWORD, autocommit=True, local_infile=True
     )
 
 
@@ -59,8 +65,14 @@ def connect_postgresql() -> psycopg.Connection[TupleRow]:
         user=USER,
         password=PASSWORD,
         dbname="test",
+        sslmode="disable",
         autocommit=True,
     )
+
+
+def certificates(service: str) -> Path:
+    """Holds `ca.pem`, and `client.pem` and `client.key` for the user `certified`."""
+    return home.HOME / "services" / service / "tls"
 
 
 def s3_client() -> Any:

@@ -22,6 +22,7 @@ use tributary_state::Store;
 use crate::active::{self, NodeRecord};
 use crate::admission::Admission;
 use crate::catalogs::{CatalogRegistry, Loaded};
+use crate::data_center::Transfers;
 use crate::members::{Member, Members};
 use crate::metrics::Counters;
 use crate::peers::Peers;
@@ -55,6 +56,7 @@ pub struct Coordinator {
     pub(crate) declined: Declined,
     pub(crate) admission: Admission,
     pub(crate) counters: Counters,
+    pub(crate) transfers: Transfers,
     pub(crate) started: Instant,
     /// Cloned by whatever holds rows of an ended query for a client, so that a drain waits for it.
     pub(crate) deliveries: Arc<()>,
@@ -106,6 +108,7 @@ impl Coordinator {
             declined: Declined::default(),
             admission,
             counters: Counters::default(),
+            transfers: Transfers::default(),
             started: Instant::now(),
             deliveries: Arc::default(),
             queries: Mutex::default(),
@@ -149,7 +152,7 @@ impl Coordinator {
 
     /// Registers a query. It starts when it is first polled, so a repeated submission runs nothing twice.
     pub fn submit(self: &Arc<Self>, sql: String, session: Session) -> Result<Arc<Query>> {
-        self.accept(sql, None, session)
+        self.accept(sql, Inputs::default(), session)
     }
 
     /// As [`Self::submit`], with a value for each `?`, or for each of `$1`, `$2` and so on.
@@ -159,7 +162,11 @@ impl Coordinator {
         parameters: Vec<Parameter>,
         session: Session,
     ) -> Result<Arc<Query>> {
-        self.accept(sql, Some(parameters), session)
+        let inputs = Inputs {
+            parameters: Some(parameters),
+            ..Inputs::default()
+        };
+        self.accept(sql, inputs, session)
     }
 
     /// The types of a statement's parameters and columns. Runs nothing.
@@ -174,7 +181,7 @@ impl Coordinator {
         declared: Vec<Option<SqlType>>,
         session: Session,
     ) -> Result<Description> {
-        let (session, this) = (self.begin(session), Arc::clone(self));
+        let (session, this) = (self.begin(session)?, Arc::clone(self));
         let work = self.spawn_cpu(async move {
             let statement = tributary_sql::parse_numbered(&sql)?;
             let catalogs = match statement.may_use_catalogs() {
@@ -194,7 +201,8 @@ impl Coordinator {
     }
 
     /// Makes a client's session that of one statement.
-    fn begin(&self, mut session: Session) -> Session {
+    fn begin(&self, mut session: Session) -> Result<Session> {
+        self.extend_route(&mut session.route)?;
         let now = Utc::now();
         let number = self.submitted.fetch_add(1, Ordering::Relaxed) % 100_000;
         session.query_id = format!(
@@ -206,23 +214,20 @@ impl Coordinator {
         if let Some(zone) = session.properties.remove(Session::TIME_ZONE_PROPERTY) {
             session.time_zone = Some(zone);
         }
-        session
+        Ok(session)
     }
 
-    fn accept(
+    pub(crate) fn accept(
         self: &Arc<Self>,
         sql: String,
-        parameters: Option<Vec<Parameter>>,
+        mut inputs: Inputs,
         session: Session,
     ) -> Result<Arc<Query>> {
         if self.is_draining() {
             return Err(shutting_down());
         }
-        let mut session = self.begin(session);
-        let inputs = Inputs {
-            parameters,
-            prepared_statements: std::mem::take(&mut session.prepared_statements),
-        };
+        let mut session = self.begin(session)?;
+        inputs.prepared_statements = std::mem::take(&mut session.prepared_statements);
         self.register(Query::new(sql, inputs, session, Arc::downgrade(self)))
     }
 

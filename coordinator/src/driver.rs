@@ -289,9 +289,13 @@ impl Driver<'_> {
         logical: datafusion::logical_expr::LogicalPlan,
         write: Option<PlannedWrite>,
     ) -> Result<Arc<Plan>> {
+        let mut result_filters = self.query.inputs().result_filters.clone();
+        let columns = logical.schema().fields().len();
+        result_filters.retain(|filter| filter.column < columns && write.is_none());
         let request = PlanRequest {
             logical,
             write,
+            result_filters,
             query: &self.context,
             workers: self.coordinator.members.worker_set(),
             statistics: Arc::clone(&self.coordinator.statistics) as _,

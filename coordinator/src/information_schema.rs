@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use datafusion::logical_expr::LogicalPlan;
 use tributary_spi::{
-    AsOf, BatchStream, Catalog, Connector, Domain, Error, Estimate, Grouping, Handle,
-    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Split,
+    AsOf, BatchStream, Catalog, Connector, Declined, Domain, Error, Estimate, Grouping, Handle,
+    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Site, Split,
     SplitStream, SqlType, Table, TableChange, TableDetails, TableName, View, WriteLayout,
     WriteTarget,
 };
@@ -198,6 +199,17 @@ impl Connector for WithInformationSchema {
         Ok(schemas)
     }
 
+    fn nested(&self, name: &str) -> Option<Arc<dyn Connector>> {
+        Some(Arc::new(Self(Catalog {
+            connector: self.inner().nested(name)?,
+            name: format!("{}.{name}", self.0.name),
+        })))
+    }
+
+    async fn nested_names(&self, session: &Session) -> Result<Vec<String>> {
+        self.inner().nested_names(session).await
+    }
+
     async fn tables(&self, session: &Session, schema: &str) -> Result<Vec<String>> {
         if schema == SCHEMA {
             return Ok(TABLES.iter().map(|table| table.name.to_owned()).collect());
@@ -266,6 +278,18 @@ impl Connector for WithInformationSchema {
 
     fn enforces(&self, table: &Table, column: usize, domain: &Domain) -> bool {
         !is_ours(table) && self.inner().enforces(table, column, domain)
+    }
+
+    fn site(&self, table: &Table) -> Option<Site> {
+        self.inner().site(table).filter(|_| !is_ours(table))
+    }
+
+    fn push_down(&self, node: &LogicalPlan, inputs: &[Scan]) -> Result<Table, Declined> {
+        self.inner().push_down(node, inputs)
+    }
+
+    fn fills_missing_columns(&self) -> bool {
+        self.inner().fills_missing_columns()
     }
 
     fn is_immutable(&self) -> bool {

@@ -14,6 +14,7 @@ mod admission;
 mod catalogs;
 mod cluster_service;
 mod coordinator;
+mod data_center;
 mod driver;
 mod execution;
 pub mod flight;

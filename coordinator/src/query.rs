@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tributary_exec::ResultFilter;
 use tributary_spi::{Column, Error, ErrorCode, Result, Session, SessionChange};
 use tributary_sql::Parameter;
 use url::Url;
@@ -117,6 +118,7 @@ pub(crate) struct Inputs {
     /// `None` for a protocol that binds none, whose statements then may not hold `$1`.
     pub parameters: Option<Vec<Parameter>>,
     pub prepared_statements: BTreeMap<String, String>,
+    pub result_filters: Vec<ResultFilter>,
 }
 
 pub struct Query {
@@ -314,7 +316,7 @@ impl Query {
         held
     }
 
-    fn start(self: &Arc<Self>) {
+    pub(crate) fn start(self: &Arc<Self>) {
         let mut inner = self.inner.lock();
         if inner.state == QueryState::Queued
             && !std::mem::replace(&mut inner.launched, true)

@@ -9,7 +9,7 @@ use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::Mutex;
 use tributary_exec::{
-    Assignment, FilterBoard, KeyReport, PlannedScan, QueryContext, Scheduler, Work,
+    Assignment, FilterBoard, KeyReport, Plan, PlannedScan, QueryContext, Scheduler, Work,
 };
 use tributary_proto::SplitRequest;
 use tributary_spi::{
@@ -44,7 +44,7 @@ struct Listing {
 
 impl SplitQueues {
     /// `scheduled` counts the splits handed out.
-    pub fn new(scans: &[PlannedScan], query: &QueryContext, scheduled: Counter) -> Result<Self> {
+    pub fn new(plan: &Plan, query: &QueryContext, scheduled: Counter) -> Result<Self> {
         let queue = |planned: &PlannedScan| {
             let queue = ScanQueue {
                 catalog: query.catalog(&planned.catalog)?,
@@ -56,9 +56,9 @@ impl SplitQueues {
         Ok(Self {
             session: Arc::clone(&query.session),
             batch_size: query.settings.batch_size,
-            scans: scans.iter().map(queue).collect::<Result<_>>()?,
+            scans: plan.scans.iter().map(queue).collect::<Result<_>>()?,
             scheduled,
-            filters: FilterBoard::new(scans, query.settings.dynamic_filter_wait),
+            filters: FilterBoard::new(plan, query.settings.dynamic_filter_wait),
         })
     }
 

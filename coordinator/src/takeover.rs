@@ -246,6 +246,7 @@ impl Coordinator {
         let inputs = Inputs {
             parameters: None,
             prepared_statements: copy.prepared_statements,
+            result_filters: Vec::new(),
         };
         let mut query = Query::new(copy.sql, inputs, copy.session, Arc::downgrade(self));
         query.slug = copy.slug;

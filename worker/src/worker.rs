@@ -30,7 +30,7 @@ struct Fetched {
 
 impl Fetched {
     fn same_as(&self, definition: &CatalogDefinition) -> Option<Catalog> {
-        let catalog = self.catalogs.get(&definition.name).cloned();
+        let catalog = self.catalogs.get(&definition.name);
         catalog.filter(|_| self.definitions.contains(definition))
     }
 }

@@ -13,6 +13,10 @@ pub fn cell<'a>(value: &'a Value, ty: &SqlType) -> Result<Cell<'a>, BadValue> {
         (Value::Bytes(text), &SqlType::Decimal { scale, .. }) => {
             Cell::Decimal(decimal(text, scale)?)
         }
+        // An expression of integers may be sent as a decimal.
+        (Value::Bytes(text), _) if ty.is_integer() || *ty == SqlType::Boolean => {
+            integer(decimal(text, 0)?, ty)?
+        }
         (Value::Bytes(bytes), _) => Cell::Bytes(bytes),
         // A view's expression may be sent in another width than the view declares.
         (&Value::Float(number), SqlType::Double) => Cell::Double(number.into()),

@@ -1,12 +1,17 @@
 //! The `mysql` connector, for MySQL and MariaDB.
 //!
 //! Start at [`connector`]. The work is done by `tributary_remote_sql`; this crate is MySQL's
-//! dialect, its type map (`types`), what is safe to push to it (`pushdown`), and its driver.
+//! dialect, its type map (`types`), what is safe to push to it (`pushdown`,
+//! `operations`), and its driver.
 //!
 //! Collations never decide an answer: text is compared byte by byte, as in Trino.
 
+mod database;
 mod decode;
+mod describe;
 mod dialect;
+mod encode;
+mod operations;
 mod pushdown;
 mod statistics;
 mod transport;
@@ -29,7 +34,13 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
         "mysql.jdbc.use-information-schema",
         "mysql.max-reconnects",
     ]);
-    let config = SourceConfig::read(properties, &UrlSyntax::MYSQL).map_err(Error::configuration)?;
+    let config = SourceConfig::read(properties, &UrlSyntax::MYSQL, &definition.base_dir)
+        .map_err(Error::configuration)?;
     let transport = Box::new(MySqlTransport::new(config.login.clone()));
-    Ok(Arc::new(RemoteConnector::new(MySql, transport, config)?))
+    Ok(Arc::new(RemoteConnector::new(
+        &definition.name,
+        MySql,
+        transport,
+        config,
+    )?))
 }

@@ -1,46 +1,26 @@
-//! Which filters MySQL answers as Trino would, and in what form.
+//! Which comparisons with constants MySQL answers as Trino would, and in what form.
 
 use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
 use tributary_remote_sql::{Condition, Pushdown, Shape};
 use tributary_spi::Value;
+
+use crate::dialect::{Kind, as_bytes, is_date};
 
 /// What a TIMESTAMP column can hold, in microseconds.
 const INSTANTS: RangeInclusive<i64> = 1_000_000..=i32::MAX as i64 * 1_000_000;
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum Kind {
-    /// Integers, decimals, bits and times.
-    Number,
-    /// DATE and DATETIME.
-    Calendar,
-    /// TIMESTAMP.
-    Instant,
-    /// Text in utf8mb4, which holds any literal.
-    Unicode,
-    /// Text in a character set that holds at least ASCII, each character in one way.
-    Ascii,
-    /// Any other text, ENUM and SET.
-    OtherText,
-    /// Floats, binary, JSON, YEAR, and whatever is converted to varchar.
-    Opaque,
-}
-
 pub fn decide(kind: Kind, condition: &Condition<'_>, column: &str) -> Pushdown {
-    let bytes = || format!("CAST(CONVERT({column} USING utf8mb4) AS BINARY)");
+    let bytes = || as_bytes(column);
     match (kind, condition.shape) {
-        (Kind::Number, _) => Pushdown::Exact,
+        (Kind::Number | Kind::Unsigned | Kind::Wide | Kind::Bytes, _) => Pushdown::Exact,
 
         // An index lookup would clamp the literal to the column's range.
         (Kind::Instant, _) if !condition.values.iter().all(|value| is_instant(value)) => {
             Pushdown::Refused
         }
         (Kind::Calendar | Kind::Instant, Shape::OneOf) => Pushdown::Exact,
-        // MySQL sorts 0000-00-00, 2023-07-00 and 2023-02-31 among the dates, which they are not.
-        (Kind::Calendar | Kind::Instant, _) => Pushdown::Guarded(format!(
-            "DAY({column}) BETWEEN 1 AND DAY(LAST_DAY({column}))"
-        )),
+        (Kind::Calendar | Kind::Instant, _) => Pushdown::Guarded(is_date(column)),
 
         // A collation may ignore case, accents and trailing spaces, so it finds too many rows.
         (Kind::Unicode, Shape::OneOf) => Pushdown::Narrowed(bytes()),
@@ -51,7 +31,7 @@ pub fn decide(kind: Kind, condition: &Condition<'_>, column: &str) -> Pushdown {
         // It also sorts differently, as does an ENUM, so its ranges could lose rows.
         (Kind::Unicode | Kind::Ascii | Kind::OtherText, _) => Pushdown::Through(bytes()),
 
-        (Kind::Opaque, _) => Pushdown::Refused,
+        (Kind::Float | Kind::Opaque, _) => Pushdown::Refused,
     }
 }
 

@@ -2,25 +2,33 @@
 
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use futures::FutureExt;
 use mysql_async::prelude::Queryable;
-use mysql_async::{BinaryProtocol, Conn, Opts, OptsBuilder, QueryResult, Row, Value};
+use mysql_async::{
+    BinaryProtocol, ClientIdentity, Conn, Opts, OptsBuilder, QueryResult, Row, SslOpts, Value,
+};
 use tributary_remote_sql::{
-    BadValue, BatchBuilder, Connection, Login, Progress, Record, Transport, source_error,
+    BadValue, BatchBuilder, Connection, Destination, Login, Progress, Record, Tls, TlsMode,
+    Transport, source_error,
 };
 use tributary_spi::{Error, Result};
 
-use crate::decode;
+use crate::{decode, describe, encode, operations};
 
-/// Undoes the server-wide settings that would change what is read: `sql_mode` can pad CHAR,
-/// `sql_select_limit` cuts results short, and without `autocommit` a pooled connection keeps its
-/// first snapshot. The server must also wait out back-pressure, however long that lasts.
-const SESSION_SETUP: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, \
-     sql_select_limit = 18446744073709551615, net_write_timeout = 31536000";
+/// Undoes the server-wide settings that would change what is read or written: `sql_mode` can pad
+/// CHAR or clip a value, `sql_select_limit` cuts results short, and without `autocommit` a pooled
+/// connection keeps its first snapshot. The server must also wait out back-pressure, however long
+/// that lasts. MariaDB, which alone runs the comment, has hash joins only from that level on.
+const SESSION_SETUP: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, \
+     sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', max_sort_length = 1024, sql_big_selects = 1, \
+     sql_select_limit = 18446744073709551615, net_write_timeout = 31536000 /*M! , join_cache_level = 4 */";
+const OUT_OF_RANGE: u16 = 1690;
 
 pub struct MySqlTransport {
     options: Opts,
+    tls: Tls,
 }
 
 impl MySqlTransport {
@@ -39,21 +47,65 @@ impl MySqlTransport {
             .init(vec![SESSION_SETUP]);
         Self {
             options: options.into(),
+            tls: login.tls,
         }
+    }
+
+    fn encryption(&self) -> Result<Option<SslOpts>> {
+        let verifies = self.tls.mode >= TlsMode::VerifyCa;
+        let roots = self
+            .tls
+            .trusted()?
+            .into_iter()
+            .map(|root| root.to_vec().into());
+        let identity = self.tls.identity().map(|(certificate, key)| {
+            ClientIdentity::new(certificate.to_owned().into(), key.to_owned().into())
+        });
+        let options = SslOpts::default()
+            .with_danger_accept_invalid_certs(!verifies)
+            .with_disable_built_in_roots(verifies)
+            .with_root_certs(roots.collect())
+            .with_client_identity(identity);
+        Ok((self.tls.mode > TlsMode::Disabled).then_some(options))
+    }
+
+    async fn open(&self, encryption: Option<SslOpts>) -> mysql_async::Result<Conn> {
+        Conn::new(OptsBuilder::from_opts(self.options.clone()).ssl_opts(encryption)).await
     }
 }
 
 #[async_trait]
 impl Transport for MySqlTransport {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        let conn = Conn::new(self.options.clone())
-            .await
-            .map_err(driver_error)?;
+        let encryption = self.encryption()?;
+        let conn = match (self.open(encryption.clone()).await, self.tls.mode) {
+            (
+                Err(mysql_async::Error::Driver(_) | mysql_async::Error::Io(_)),
+                TlsMode::Preferred,
+            ) => self.open(None).await,
+            (Err(error), TlsMode::VerifyCa) if let Some(name) = certified_name(&error) => {
+                self.open(encryption.map(|it| it.with_danger_tls_hostname_override(Some(name))))
+                    .await
+            }
+            (outcome, _) => outcome,
+        };
         Ok(Box::new(MySqlConnection {
-            conn,
+            conn: conn.map_err(driver_error)?,
             failed: false,
         }))
     }
+}
+
+/// The driver's switch for checking only the issuer has no effect with this rustls. So we ask again
+/// for a name that the certificate has, and it is then checked in full.
+fn certified_name(error: &mysql_async::Error) -> Option<String> {
+    let message = error.to_string();
+    let (_, names) = message.split_once("is only valid for ")?;
+    let name = match names.split_once("DnsName(\"") {
+        Some((_, rest)) => rest.split('"').next()?,
+        None => names.split_once("IpAddress(")?.1.split(')').next()?,
+    };
+    Some(name.replace('*', "any"))
 }
 
 struct MySqlConnection {
@@ -82,6 +134,33 @@ impl Connection for MySqlConnection {
             .await
             .map_err(|error| self.fail(error))?;
         Ok(rows.iter().map(record).collect())
+    }
+
+    async fn describe(&mut self, sql: &str) -> Result<Vec<Record>> {
+        let statement = self
+            .conn
+            .prep(sql)
+            .await
+            .map_err(|error| self.fail(error))?;
+        let version = self.conn.server_version();
+        let columns = statement
+            .columns()
+            .iter()
+            .map(|column| describe::record(column, version))
+            .collect();
+        // A statement that is kept would go on describing the tables as they are now.
+        self.conn
+            .close(statement)
+            .await
+            .map_err(|error| self.fail(error))?;
+        Ok(columns)
+    }
+
+    async fn insert(&mut self, into: &Destination, rows: &RecordBatch) -> Result<()> {
+        for statement in encode::statements(into, rows)? {
+            self.records(&statement).await?;
+        }
+        Ok(())
     }
 
     /// Prepared, for the binary protocol: the text one is slower, and rounds floats.
@@ -143,6 +222,9 @@ fn record(row: &Row) -> Record {
 
 fn driver_error(error: mysql_async::Error) -> Error {
     match error {
+        mysql_async::Error::Server(error) if error.code == OUT_OF_RANGE => {
+            operations::explain_overflow(&error.message)
+        }
         mysql_async::Error::Server(error) => {
             source_error(format!("{} (MySQL error {})", error.message, error.code))
         }

@@ -1,9 +1,9 @@
 //! MySQL's column types as Trino's.
 
 use tributary_remote_sql::{Mapping, Record, TypeRules};
-use tributary_spi::{Result, SqlType, Zone};
+use tributary_spi::{Error, Result, SqlType, Zone};
 
-use crate::pushdown::Kind;
+use crate::dialect::{Kind, MAX_KEY_LENGTH};
 
 const UNSIGNED_BIGINT: SqlType = SqlType::decimal(20, 0);
 
@@ -16,12 +16,15 @@ pub fn map(column: &Record, quoted: &str, rules: &TypeRules) -> Result<Option<Ma
         Some("utf8mb3" | "utf8" | "latin1" | "ascii") => Kind::Ascii,
         _ => Kind::OtherText,
     };
+    // Those of a fixed scale are compared only to that many digits.
+    let is_plain = matches!(column.get("declaration"), Some("float" | "double"));
+    let float = if is_plain { Kind::Float } else { Kind::Opaque };
     let mut expression = quoted.to_owned();
     let (ty, kind) = match column.get("type_name").unwrap_or_default() {
-        "tinyint" if unsigned => (SqlType::Smallint, Kind::Number),
-        "smallint" if unsigned => (SqlType::Integer, Kind::Number),
-        "int" if unsigned => (SqlType::Bigint, Kind::Number),
-        "bigint" if unsigned => (UNSIGNED_BIGINT, Kind::Number),
+        "tinyint" if unsigned => (SqlType::Smallint, Kind::Unsigned),
+        "smallint" | "mediumint" if unsigned => (SqlType::Integer, Kind::Unsigned),
+        "int" if unsigned => (SqlType::Bigint, Kind::Unsigned),
+        "bigint" if unsigned => (UNSIGNED_BIGINT, Kind::Unsigned),
         // Also BOOLEAN, which is tinyint(1) and holds any tinyint.
         "tinyint" => (SqlType::Tinyint, Kind::Number),
         "smallint" => (SqlType::Smallint, Kind::Number),
@@ -31,9 +34,9 @@ pub fn map(column: &Record, quoted: &str, rules: &TypeRules) -> Result<Option<Ma
             expression = format!("CAST({quoted} AS UNSIGNED)");
             // Trino reads any width as a boolean, and loses the bits.
             match column.required::<u8>("digits")? {
-                1 => (SqlType::Boolean, Kind::Number),
-                64 => (UNSIGNED_BIGINT, Kind::Number),
-                _ => (SqlType::Bigint, Kind::Number),
+                1 => (SqlType::Boolean, Kind::Unsigned),
+                64 => (UNSIGNED_BIGINT, Kind::Unsigned),
+                _ => (SqlType::Bigint, Kind::Unsigned),
             }
         }
         "decimal" => {
@@ -44,10 +47,20 @@ pub fn map(column: &Record, quoted: &str, rules: &TypeRules) -> Result<Option<Ma
             if let Some(scale) = fit.round_to {
                 expression = format!("ROUND({quoted}, {scale})");
             }
-            (fit.ty, Kind::Number)
+            match declared.0 > u16::from(SqlType::MAX_DECIMAL_PRECISION) {
+                true => (fit.ty, Kind::Wide),
+                false => (
+                    fit.ty,
+                    if unsigned {
+                        Kind::Unsigned
+                    } else {
+                        Kind::Number
+                    },
+                ),
+            }
         }
-        "float" => (SqlType::Real, Kind::Opaque),
-        "double" => (SqlType::Double, Kind::Opaque),
+        "float" => (SqlType::Real, float),
+        "double" => (SqlType::Double, float),
         "char" => (SqlType::Char(column.required("length")?), text),
         "varchar" => (SqlType::Varchar(Some(column.required("length")?)), text),
         "tinytext" => (SqlType::Varchar(Some(0xff)), text),
@@ -101,4 +114,37 @@ pub fn map_to_varchar(column: &Record, quoted: &str) -> Mapping<Kind> {
         kind: Kind::Opaque,
         expression,
     }
+}
+
+/// The type of a new column.
+pub fn declaration(ty: &SqlType) -> Result<String> {
+    Ok(match ty {
+        // MySQL's own `boolean` would be read back as a tinyint.
+        SqlType::Boolean => "bit(1)".to_owned(),
+        SqlType::Tinyint
+        | SqlType::Smallint
+        | SqlType::Integer
+        | SqlType::Bigint
+        | SqlType::Double
+        | SqlType::Json
+        | SqlType::Date
+        | SqlType::Time(_)
+        | SqlType::Decimal { scale: ..=30, .. }
+        | SqlType::Char(..=255)
+        | SqlType::Varchar(Some(..=MAX_KEY_LENGTH)) => ty.to_string(),
+        SqlType::Real => "float".to_owned(),
+        // A row has 64 kB for all of its varchars. The lengths of these are in bytes.
+        SqlType::Varchar(Some(..0x4000)) => "text".to_owned(),
+        SqlType::Varchar(Some(..0x40_0000)) => "mediumtext".to_owned(),
+        SqlType::Varchar(_) => "longtext".to_owned(),
+        SqlType::Varbinary => "longblob".to_owned(),
+        SqlType::Uuid => "char(36)".to_owned(),
+        SqlType::Timestamp(digits) => format!("datetime({digits})"),
+        SqlType::TimestampWithZone(digits, _) => format!("timestamp({digits})"),
+        other => {
+            return Err(Error::not_supported(format!(
+                "MySQL has no column type for {other}"
+            )));
+        }
+    })
 }

@@ -1,91 +1,43 @@
-//! PostgreSQL's spelling, and the queries of its catalog.
+//! PostgreSQL's spelling, and the forms in which it treats values as Trino does.
 
+use serde::{Deserialize, Serialize};
 use tributary_remote_sql::{
-    ColumnStatistics, Condition, Dialect, Mapping, PlanSize, Pushdown, Record, TypeRules,
+    Abilities, Call, Condition, Constant, Dialect, Operation, Pushdown, Term, Use, numbers,
 };
-use tributary_spi::{Result, SqlType, TableName};
+use tributary_spi::{SqlType, Value};
 
-use crate::pushdown::{self, Kind};
-use crate::statistics;
-use crate::types::{self, ArrayMapping};
-
-/// Tables, partitioned and foreign tables, views and materialized views.
-pub const RELATIONS: &str = "pg_class c JOIN pg_namespace n
-     ON n.oid = c.relnamespace AND c.relkind IN ('r', 'p', 'f', 'v', 'm')";
+use crate::types::{ArrayMapping, declaration};
+use crate::{operations, pushdown};
 
 pub struct PostgreSql {
     pub arrays: ArrayMapping,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Kind {
+    /// Booleans, integers, dates, times and timestamps.
+    Ordered,
+    Numeric,
+    Text {
+        /// Whether the database's encoding is UTF-8.
+        unicode: bool,
+        /// Whether the collation holds only identical strings equal.
+        deterministic: bool,
+        /// Whether it is char(n).
+        padded: bool,
+    },
+    /// Text under the collation "C".
+    Bytes,
+    Uuid,
+    Float,
+    /// Binary, JSON, arrays, and whatever is converted to varchar.
+    Opaque,
 }
 
 impl Dialect for PostgreSql {
     type Kind = Kind;
 
     const QUOTE: &'static str = "\"";
-    const IS_NULL: &'static str = "IS NULL";
-    const EXPLAIN: &'static str = "EXPLAIN";
-    const SCHEMAS_QUERY: &'static str = "SELECT nspname AS name FROM pg_namespace";
-
-    fn is_system_schema(name: &str) -> bool {
-        name == "information_schema" || name.starts_with("pg_")
-    }
-
-    fn tables_query(schema: &str) -> String {
-        format!(
-            "SELECT c.relname AS name FROM {RELATIONS} WHERE n.nspname = {}",
-            Self::text_literal(schema)
-        )
-    }
-
-    /// Each layer takes a domain or an array off a column's type, and the last is its base.
-    fn columns_query(table: &TableName) -> String {
-        format!(
-            "WITH RECURSIVE layer (relation, number, depth, arrays, type, modifier) AS (
-                 SELECT c.oid, a.attnum, 0, 0, a.atttypid, a.atttypmod
-                 FROM {RELATIONS} JOIN pg_attribute a ON a.attrelid = c.oid
-                 WHERE n.nspname = {} AND c.relname = {} AND a.attnum > 0 AND NOT a.attisdropped
-               UNION ALL
-                 SELECT relation, number, depth + 1, arrays + (t.typtype <> 'd')::int,
-                        CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END,
-                        CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE modifier END
-                 FROM layer JOIN pg_type t ON t.oid = layer.type
-                 WHERE t.typtype = 'd' OR t.typcategory = 'A' AND t.typelem <> 0
-             )
-             SELECT DISTINCT ON (number)
-                    a.attname AS name, col_description(relation, number) AS comment,
-                    CASE WHEN a.attnotnull THEN 'NO' ELSE 'YES' END AS nullable,
-                    declared.typname AS type_name, modifier, arrays, a.attndims AS dimensions,
-                    CASE WHEN base.typtype = 'e' THEN 'enum'
-                         WHEN base.typnamespace = 'pg_catalog'::regnamespace THEN base.typname END AS base,
-                    o.collisdeterministic AS deterministic, getdatabaseencoding() AS encoding
-             FROM layer
-             JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = number
-             JOIN pg_type declared ON declared.oid = a.atttypid
-             JOIN pg_type base ON base.oid = layer.type
-             LEFT JOIN pg_collation o ON o.oid = a.attcollation
-             ORDER BY number, depth DESC",
-            Self::text_literal(&table.schema),
-            Self::text_literal(&table.table)
-        )
-    }
-
-    fn map_type(
-        &self,
-        column: &Record,
-        quoted: &str,
-        rules: &TypeRules,
-    ) -> Result<Option<Mapping<Kind>>> {
-        types::map(column, quoted, rules, self.arrays)
-    }
-
-    /// `concat` prints a value as clients see it, which a cast to text does not always do.
-    fn map_to_varchar(_column: &Record, quoted: &str) -> Mapping<Kind> {
-        let expression = format!("CASE num_nulls({quoted}) WHEN 0 THEN concat({quoted}) END");
-        Mapping {
-            ty: SqlType::VARCHAR,
-            kind: Kind::Opaque,
-            expression,
-        }
-    }
 
     /// Only in an `E'…'` literal does a backslash mean the same under every setting.
     fn text_literal(text: &str) -> String {
@@ -100,21 +52,83 @@ impl Dialect for PostgreSql {
         pushdown::decide(kind, condition, expression)
     }
 
-    /// The first line ends as in `(cost=0.00..35.50 rows=2550 width=4)`.
-    fn plan_size(plan: &[Record]) -> Option<PlanSize> {
-        let (_, size) = plan.first()?.get("QUERY PLAN")?.rsplit_once(" rows=")?;
-        let (rows, width) = size.strip_suffix(')')?.split_once(" width=")?;
-        Some(PlanSize {
-            rows: rows.parse().ok()?,
-            row_bytes: width.parse().ok(),
+    fn constant(ty: &SqlType, value: &Constant) -> Option<String> {
+        let literal = match value {
+            Constant::Null => "NULL".to_owned(),
+            Constant::Float(number) => format!("'{number:e}'"),
+            Constant::Other(Value::Text(text)) if text.contains('\0') => return None,
+            Constant::Other(value) => Self::literal(ty, value)?,
+        };
+        Some(match (ty, value) {
+            (SqlType::Varchar(_), _) => as_bytes(&literal),
+            (SqlType::Boolean | SqlType::Integer | SqlType::Date, Constant::Other(_)) => literal,
+            (SqlType::Array(_) | SqlType::Varbinary, _) => return None,
+            _ => format!("CAST({literal} AS {})", declaration(ty)?),
         })
     }
 
-    fn statistics_queries(table: &TableName) -> Vec<String> {
-        vec![statistics::query(table)]
+    fn kind_of(ty: &SqlType) -> Kind {
+        match ty {
+            SqlType::Varchar(_) | SqlType::Char(_) => Kind::Bytes,
+            SqlType::Real | SqlType::Double => Kind::Float,
+            SqlType::Decimal { .. } => Kind::Numeric,
+            _ => Kind::Ordered,
+        }
     }
 
-    fn column_statistics(record: &Record) -> ColumnStatistics {
-        statistics::read(record)
+    fn form(term: &Term<Kind>, purpose: Use) -> Option<Term<Kind>> {
+        match (term.kind, purpose) {
+            (Kind::Opaque, _) => None,
+            (Kind::Text { .. }, _) | (Kind::Uuid, Use::Value) => {
+                Some(term.respelled(as_bytes(&term.sql), SqlType::VARCHAR, Kind::Bytes))
+            }
+            _ => Some(term.clone()),
+        }
     }
+
+    fn is_proper(term: &Term<Kind>) -> Option<String> {
+        matches!(term.kind, Kind::Numeric).then(|| is_number(&term.sql))
+    }
+
+    fn operation(
+        operation: Operation<'_>,
+        args: &[Term<Kind>],
+        ty: &SqlType,
+        _: Abilities,
+    ) -> Option<Term<Kind>> {
+        operations::write(operation, args, ty)
+    }
+
+    fn aggregate(
+        name: &str,
+        args: &[Term<Kind>],
+        ty: &SqlType,
+        call: Call<'_>,
+    ) -> Option<Term<Kind>> {
+        let sql = match (name, args, ty) {
+            ("min" | "$bool_and", [value], SqlType::Boolean) => call("bool_and", &value.sql),
+            ("max" | "$bool_or", [value], SqlType::Boolean) => call("bool_or", &value.sql),
+            // NaN is the greatest only where there is nothing else.
+            ("max", [value], SqlType::Real | SqlType::Double) => {
+                let numbers = format!("nullif({}, 'NaN')", value.sql);
+                format!(
+                    "coalesce({}, {})",
+                    call("max", &numbers),
+                    call("max", &value.sql)
+                )
+            }
+            _ => return numbers::aggregate::<Self>(name, args, ty, call),
+        };
+        Some(Term::computed::<Self>(sql, ty))
+    }
+}
+
+/// That of char(n) loses its padding, as ours does.
+pub fn as_bytes(text: &str) -> String {
+    format!("({text}::text COLLATE \"C\")")
+}
+
+/// PostgreSQL takes NaN for equal to itself, and for greater than every number.
+pub fn is_number(value: &str) -> String {
+    format!("{value} <> 'NaN'")
 }

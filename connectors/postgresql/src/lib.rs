@@ -1,12 +1,16 @@
 //! The `postgresql` connector.
 //!
 //! Start at [`connector`]. The work is done by `tributary_remote_sql`; this crate is PostgreSQL's
-//! dialect, its type map (`types`), what is safe to push to it (`pushdown`), and its driver.
+//! dialect, its type map (`types`), what is safe to push to it (`pushdown`,
+//! `operations`), and its driver.
 //!
 //! Only built-in types cross the wire: enums and the like are cast at the source.
 
+mod database;
 mod decode;
 mod dialect;
+mod encode;
+mod operations;
 mod pushdown;
 mod statistics;
 mod transport;
@@ -31,10 +35,11 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
         "postgresql.fetch-size",
         "postgresql.include-system-tables",
     ]);
-    let config =
-        SourceConfig::read(properties, &UrlSyntax::POSTGRESQL).map_err(Error::configuration)?;
+    let config = SourceConfig::read(properties, &UrlSyntax::POSTGRESQL, &definition.base_dir)
+        .map_err(Error::configuration)?;
     let transport = Box::new(PostgreSqlTransport::new(config.login.clone()));
     Ok(Arc::new(RemoteConnector::new(
+        &definition.name,
         PostgreSql { arrays },
         transport,
         config,

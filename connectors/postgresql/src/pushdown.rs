@@ -1,41 +1,26 @@
-//! Which filters PostgreSQL answers as Trino would, and in what form.
+//! Which comparisons with constants PostgreSQL answers as Trino would, and in what form.
 
-use serde::{Deserialize, Serialize};
 use tributary_remote_sql::{Condition, Pushdown, Shape};
 use uuid::Uuid;
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum Kind {
-    /// Booleans, integers, dates, times and timestamps.
-    Ordered,
-    Numeric,
-    Text {
-        /// Whether the database's encoding is UTF-8.
-        unicode: bool,
-        /// Whether the collation holds only identical strings equal.
-        deterministic: bool,
-        /// Whether it is char(n).
-        padded: bool,
-    },
-    Uuid,
-    /// Floats, binary, JSON, arrays, and whatever is converted to varchar.
-    Opaque,
-}
+use crate::dialect::{Kind, as_bytes, is_number};
 
 pub fn decide(kind: Kind, condition: &Condition<'_>, column: &str) -> Pushdown {
-    let bytes = || format!("{column}::text COLLATE \"C\"");
+    let bytes = || as_bytes(column);
     match (kind, condition.shape) {
         (Kind::Ordered, _) => Pushdown::Exact,
 
         (Kind::Numeric, Shape::OneOf) => Pushdown::Exact,
-        // PostgreSQL sorts NaN above every number.
-        (Kind::Numeric, _) => Pushdown::Guarded(format!("{column} <> 'NaN'")),
+        (Kind::Numeric, _) => Pushdown::Guarded(is_number(column)),
 
         // No statement can hold a NUL, or a character that the database's encoding lacks.
         // Against ASCII, the bytes of every encoding sort as those of UTF-8 do.
-        (Kind::Text { .. }, _) if !condition.all_text(|text| !text.contains('\0')) => {
+        (Kind::Text { .. } | Kind::Bytes, _)
+            if !condition.all_text(|text| !text.contains('\0')) =>
+        {
             Pushdown::Refused
         }
+        (Kind::Bytes, _) => Pushdown::Exact,
         (Kind::Text { unicode: false, .. }, _) if !condition.all_text(str::is_ascii) => {
             Pushdown::Refused
         }
@@ -60,7 +45,7 @@ pub fn decide(kind: Kind, condition: &Condition<'_>, column: &str) -> Pushdown {
         // Its bytes sort as its text does. Any other spelling is an error, or equal when it is not.
         (Kind::Uuid, _) if condition.all_text(is_canonical_uuid) => Pushdown::Exact,
 
-        (Kind::Uuid | Kind::Opaque, _) => Pushdown::Refused,
+        (Kind::Uuid | Kind::Float | Kind::Opaque, _) => Pushdown::Refused,
     }
 }
 

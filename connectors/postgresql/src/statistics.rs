@@ -3,7 +3,8 @@
 use tributary_remote_sql::{ColumnStatistics, Dialect, Record};
 use tributary_spi::TableName;
 
-use crate::dialect::{PostgreSql, RELATIONS};
+use crate::database::RELATIONS;
+use crate::dialect::PostgreSql;
 
 /// A scan reads a table's children too, so the statistics that include them win. The histogram
 /// leaves out the most common values, so a range needs both. Only numbers and times have one.

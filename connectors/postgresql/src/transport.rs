@@ -2,21 +2,28 @@
 
 use std::error::Error as StdError;
 use std::iter;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use futures::TryStreamExt;
+use futures::{SinkExt, TryStreamExt};
 use itertools::Itertools;
 use tokio::task::JoinHandle;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, Type};
-use tokio_postgres::{Client, Config, NoTls, Row, RowStream, SimpleQueryMessage, SimpleQueryRow};
+use tokio_postgres::{Client, Config, Row, RowStream, SimpleQueryMessage, SimpleQueryRow};
+use tokio_postgres_rustls::MakeRustlsConnect;
 use tributary_remote_sql::{
-    BadValue, BatchBuilder, Connection, Login, Progress, Record, Transport, source_error,
+    BadValue, BatchBuilder, Connection, Destination, Dialect, Login, Progress, Record, Tls,
+    TlsMode, Transport, source_error,
 };
-use tributary_spi::{Error, Result};
+use tributary_spi::{Error, ErrorCode, Result};
 
-use crate::decode;
+use crate::database::described;
+use crate::dialect::PostgreSql;
+use crate::{decode, encode};
 
 const SESSION_SETUP: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'";
 /// Makes the server stop a statement even if this process dies before it can cancel it.
@@ -24,6 +31,7 @@ const WATCH_CLIENT: &str = "SET client_connection_check_interval = '1s'";
 
 pub struct PostgreSqlTransport {
     config: Config,
+    tls: Tls,
 }
 
 impl PostgreSqlTransport {
@@ -42,16 +50,36 @@ impl PostgreSqlTransport {
         if let Some(password) = login.password {
             config.password(password);
         }
-        Self { config }
+        config.ssl_mode(match login.tls.mode {
+            TlsMode::Disabled => SslMode::Disable,
+            TlsMode::Preferred => SslMode::Prefer,
+            _ => SslMode::Require,
+        });
+        Self {
+            config,
+            tls: login.tls,
+        }
     }
 }
 
 #[async_trait]
 impl Transport for PostgreSqlTransport {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        let (client, socket) = self.config.connect(NoTls).await.map_err(driver_error)?;
+        let tls = MakeRustlsConnect::new(self.tls.client_config()?);
+        let (client, socket) = match self.config.connect(tls.clone()).await {
+            Err(error) if self.tls.mode == TlsMode::Preferred && may_be_of_tls(&error) => {
+                self.config
+                    .clone()
+                    .ssl_mode(SslMode::Disable)
+                    .connect(tls.clone())
+                    .await
+            }
+            outcome => outcome,
+        }
+        .map_err(driver_error)?;
         let connection = PostgreSqlConnection {
             client,
+            tls,
             socket: tokio::spawn(socket),
             rows: None,
         };
@@ -66,8 +94,16 @@ impl Transport for PostgreSqlTransport {
     }
 }
 
+/// A server may also admit a client only without it.
+fn may_be_of_tls(error: &tokio_postgres::Error) -> bool {
+    error
+        .code()
+        .is_none_or(|code| *code == SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+}
+
 struct PostgreSqlConnection {
     client: Client,
+    tls: MakeRustlsConnect,
     /// Owns the socket. It reads only as fast as `rows` is polled.
     socket: JoinHandle<Result<(), tokio_postgres::Error>>,
     rows: Option<Pin<Box<RowStream>>>,
@@ -95,6 +131,40 @@ impl Connection for PostgreSqlConnection {
         Ok(records.collect())
     }
 
+    /// Nothing tells the collation of such a column, so none is trusted.
+    async fn describe(&mut self, sql: &str) -> Result<Vec<Record>> {
+        let statement = self.client.prepare(sql).await.map_err(driver_error)?;
+        if statement.columns().is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut columns = statement
+            .columns()
+            .iter()
+            .enumerate()
+            .map(|(number, column)| {
+                let (name, ty, modifier) = (
+                    PostgreSql::text_literal(column.name()),
+                    column.type_().oid(),
+                    column.type_modifier(),
+                );
+                format!(
+                    "({number}, {name}, {ty}::oid, {modifier}, 1, NULL::oid, false, false, NULL)"
+                )
+            });
+        let query = described(&format!("VALUES {}", columns.join(", ")));
+        self.records(&query).await
+    }
+
+    async fn insert(&mut self, into: &Destination, rows: &RecordBatch) -> Result<()> {
+        let (copy, lines) = (
+            format!("COPY {} ({}) FROM STDIN", into.relation, into.columns),
+            encode::rows(rows)?,
+        );
+        let mut sink = pin!(self.client.copy_in(&copy).await.map_err(driver_error)?);
+        sink.send(lines).await.map_err(driver_error)?;
+        sink.finish().await.map(drop).map_err(driver_error)
+    }
+
     async fn start(&mut self, sql: &str) -> Result<()> {
         let rows = self
             .client
@@ -118,10 +188,10 @@ impl Connection for PostgreSqlConnection {
     }
 
     async fn abort(self: Box<Self>) {
-        let token = self.client.cancel_token();
+        let (token, tls) = (self.client.cancel_token(), self.tls.clone());
         drop(self);
         // This fails only if the server cannot be reached, and then nothing more can be done.
-        drop(token.cancel_query(NoTls).await);
+        drop(token.cancel_query(tls).await);
     }
 }
 
@@ -166,6 +236,12 @@ fn record(row: &SimpleQueryRow) -> Record {
 
 fn driver_error(error: tokio_postgres::Error) -> Error {
     match error.as_db_error() {
+        Some(error) if *error.code() == SqlState::DIVISION_BY_ZERO => {
+            Error::new(ErrorCode::DivisionByZero, "Division by zero")
+        }
+        Some(error) if *error.code() == SqlState::NUMERIC_VALUE_OUT_OF_RANGE => {
+            Error::new(ErrorCode::NumericValueOutOfRange, error.message())
+        }
         Some(error) => source_error(format!(
             "{} (SQLSTATE {})",
             error.message(),

@@ -3,7 +3,7 @@
 use tributary_remote_sql::{Mapping, Record, TypeRules};
 use tributary_spi::{Result, SqlType, Zone};
 
-use crate::pushdown::Kind;
+use crate::dialect::Kind;
 
 /// Trino's longest char(n).
 const MAX_CHAR_LENGTH: u32 = 65_536;
@@ -74,7 +74,7 @@ fn scalar(base: &str, column: &Record, rules: &TypeRules) -> Result<Option<Scala
         .unwrap_or(SqlType::MAX_TIME_PRECISION);
     let text = |padded| Kind::Text {
         unicode: column.get("encoding") == Some("UTF8"),
-        deterministic: column.get("deterministic") != Some("f"),
+        deterministic: column.get("deterministic") == Some("t"),
         padded,
     };
     let mut cast = match base {
@@ -88,8 +88,8 @@ fn scalar(base: &str, column: &Record, rules: &TypeRules) -> Result<Option<Scala
         "int2" => (SqlType::Smallint, Kind::Ordered),
         "int4" => (SqlType::Integer, Kind::Ordered),
         "int8" | "oid" => (SqlType::Bigint, Kind::Ordered),
-        "float4" => (SqlType::Real, Kind::Opaque),
-        "float8" => (SqlType::Double, Kind::Opaque),
+        "float4" => (SqlType::Real, Kind::Float),
+        "float8" => (SqlType::Double, Kind::Float),
         "numeric" => {
             let Some(fit) = rules.decimal(size.map(precision_and_scale)) else {
                 return Ok(None);
@@ -127,4 +127,30 @@ fn precision_and_scale(modifier: u32) -> (u16, u16) {
         scale @ ..0x400 => (precision, scale),
         negative => (precision.saturating_add(0x800 - negative), 0),
     }
+}
+
+/// The type of a new column, or of a cast.
+pub fn declaration(ty: &SqlType) -> Option<String> {
+    Some(match ty {
+        SqlType::Tinyint => "smallint".to_owned(),
+        SqlType::Double => "double precision".to_owned(),
+        SqlType::Varchar(Some(1..=10_485_760))
+        | SqlType::Char(1..)
+        | SqlType::Boolean
+        | SqlType::Smallint
+        | SqlType::Integer
+        | SqlType::Bigint
+        | SqlType::Real
+        | SqlType::Decimal { .. }
+        | SqlType::Uuid
+        | SqlType::Date
+        | SqlType::Time(_)
+        | SqlType::Timestamp(_)
+        | SqlType::TimestampWithZone(..) => ty.to_string(),
+        SqlType::Varchar(_) => "text".to_owned(),
+        SqlType::Varbinary => "bytea".to_owned(),
+        SqlType::Json => "jsonb".to_owned(),
+        SqlType::Array(element) => declaration(element)? + "[]",
+        _ => return None,
+    })
 }

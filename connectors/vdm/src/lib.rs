@@ -14,7 +14,7 @@ use tributary_config::Properties;
 use tributary_spi::{
     BatchStream, CatalogDefinition, Connector, Error, ErrorCode, Estimate, Handle, LiveConstraint,
     Placement, PropertyList, ReadRequest, Result, Scan, Session, Split, SplitStream, Table,
-    TableName, View,
+    TableChange, TableName, View, refuse,
 };
 use tributary_state::Store;
 
@@ -170,6 +170,27 @@ impl Connector for Mart {
             &name,
             "already exists",
         )
+    }
+
+    async fn alter_table(&self, _: &Session, table: &Table, change: TableChange) -> Result<()> {
+        let name = table.name.to_string();
+        let mut updated = false;
+        if let Some(mut record) = self.store.get::<StoredView>(&self.key_of(&table.name))? {
+            match change {
+                TableChange::SetComment(comment) => record.view.comment = comment,
+                TableChange::SetColumnComment { column, comment } => {
+                    let named = record
+                        .view
+                        .columns
+                        .iter_mut()
+                        .filter(|it| it.name == column);
+                    named.for_each(|column| column.comment.clone_from(&comment));
+                }
+                _ => return Err(refuse("altering views")),
+            }
+            updated = self.store.update(&record).await?;
+        }
+        self.require(updated, ErrorCode::TableNotFound, &name, "does not exist")
     }
 
     async fn drop_table(&self, _: &Session, table: &Table) -> Result<()> {

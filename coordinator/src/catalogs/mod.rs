@@ -104,7 +104,9 @@ impl CatalogRegistry {
     pub fn connector_name(&self, catalog: &str) -> String {
         let versions = self.versions.lock();
         let mut definitions = versions.in_use.iter().rev().flat_map(|(_, all)| all);
-        let defined = definitions.find(|definition| definition.name == catalog);
+        let outer = catalog.split('.').next();
+        let defined = definitions.clone().find(|it| it.name == catalog);
+        let defined = defined.or_else(|| definitions.find(|it| Some(it.name.as_str()) == outer));
         (defined.map_or(SYSTEM_CATALOG, |definition| &definition.connector)).to_owned()
     }
 

@@ -58,11 +58,9 @@ pub(super) async fn answer(
     let batch = match command {
         Command::CommandGetCatalogs(command) => {
             let mut builder = command.into_builder();
-            coordinator
-                .catalogs
-                .pin()
-                .names()
-                .for_each(|name| builder.append(name));
+            for name in coordinator.catalogs.pin().all_names(&session).await {
+                builder.append(name);
+            }
             builder.build().map_err(unbuilt)
         }
         Command::CommandGetDbSchemas(command) => schemas(coordinator, session, command).await,

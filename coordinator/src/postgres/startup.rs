@@ -90,11 +90,14 @@ fn settings(catalogs: &Catalogs, parameters: &[(String, String)]) -> Result<Sett
     let user = given("user").ok_or_else(|| Failure::new("28000", "The start-up names no user"))?;
     let database = given("database").unwrap_or(user).to_lowercase();
     let is_catalog = |name: &str| catalogs.names().any(|known| known == name);
-    let (catalog, schema) = match database.split_once('.') {
-        Some((catalog, schema)) if !is_catalog(&database) => (catalog, Some(schema.to_owned())),
+    let is_nested = |name: &str| !is_catalog(name) && catalogs.get(name).is_some();
+    let (catalog, schema) = match (database.split_once('.'), database.rsplit_once('.')) {
+        _ if is_catalog(&database) => (database.as_str(), None),
+        (_, Some((catalog, schema))) if is_nested(catalog) => (catalog, Some(schema.to_owned())),
+        (Some((catalog, schema)), _) if !is_nested(&database) => (catalog, Some(schema.to_owned())),
         _ => (database.as_str(), None),
     };
-    if !is_catalog(catalog) {
+    if !is_catalog(catalog) && !is_nested(catalog) {
         let message = format!("Catalog '{catalog}' does not exist; the database name picks one");
         let error = Error::new(ErrorCode::CatalogNotFound, message);
         return Err(error.suggest(catalog, catalogs.names()).into());

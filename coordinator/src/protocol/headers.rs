@@ -70,6 +70,7 @@ impl Family {
                     ))
                 })?,
             transaction: self.transaction(headers)?,
+            route: self.list(headers, "Tributary-Route"),
             ..Session::default()
         })
     }

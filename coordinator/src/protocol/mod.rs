@@ -30,7 +30,7 @@ pub(crate) use pager::ClientTraits;
 pub use server::serve;
 pub(crate) use statement::canceled;
 
-use crate::Coordinator;
+use crate::{Coordinator, data_center};
 
 /// A status and a plain-text reason.
 type Rejection = (StatusCode, String);
@@ -67,5 +67,9 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
             Arc::clone(&coordinator),
             compression::on_query_runtime,
         ))
-        .with_state(coordinator)
+        .with_state(Arc::clone(&coordinator))
+        .route_service(
+            "/tributary.v1.DataCenter/{call}",
+            data_center::service(coordinator),
+        )
 }

@@ -5,7 +5,6 @@ use tributary_spi::SqlType::{self, Bigint, Boolean};
 use super::jdbc_types::{JAVA_OBJECT, JdbcType, TABLE_TYPES, TypeFamily, type_families};
 use super::listing::{Depth, Entry};
 use super::{Source, SystemTable, TEXT};
-use crate::Coordinator;
 use crate::rows::Cell;
 
 // Constants of `DatabaseMetaData`.
@@ -44,7 +43,7 @@ pub(super) static TABLES: &[SystemTable] = &[
     SystemTable {
         name: "catalogs",
         columns: &[("table_cat", TEXT)],
-        source: Source::Cluster(catalogs),
+        source: Source::Catalogs(|_, name| vec![name.into()]),
     },
     SystemTable {
         name: "columns",
@@ -235,11 +234,6 @@ pub(super) static TABLES: &[SystemTable] = &[
         source: Source::Empty,
     },
 ];
-
-fn catalogs(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
-    let catalogs = coordinator.catalogs.pin();
-    catalogs.names().map(|name| vec![name.into()]).collect()
-}
 
 fn columns(table: &Entry) -> Vec<Vec<Cell>> {
     let numbered = table.columns.iter().zip(1u64..);

@@ -72,7 +72,7 @@ impl Listing<'_> {
     pub async fn of_all(&self, catalogs: &Catalogs) -> Result<Vec<Entry>> {
         let names = self
             .filter
-            .keep(&[], catalogs.names().map(str::to_owned).collect());
+            .keep(&[], catalogs.all_names(self.session).await);
         let wanted: Vec<_> = names.iter().filter_map(|name| catalogs.get(name)).collect();
         let walks: Vec<_> = wanted
             .iter()

@@ -16,7 +16,7 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("connector_id", TEXT),
             ("connector_name", TEXT),
         ],
-        source: Source::Cluster(catalogs),
+        source: Source::Catalogs(catalog),
     },
     properties("column_properties"),
     properties("materialized_view_properties"),
@@ -73,14 +73,10 @@ const fn properties(name: &'static str) -> SystemTable {
     }
 }
 
-fn catalogs(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
-    let catalogs = coordinator.catalogs.pin();
-    let row = |name: &str| {
-        vec![
-            name.into(),
-            name.into(),
-            coordinator.catalogs.connector_name(name).into(),
-        ]
-    };
-    catalogs.names().map(row).collect()
+fn catalog(coordinator: &Coordinator, name: &str) -> Vec<Cell> {
+    vec![
+        name.into(),
+        name.into(),
+        coordinator.catalogs.connector_name(name).into(),
+    ]
 }

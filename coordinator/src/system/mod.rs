@@ -34,6 +34,8 @@ pub(crate) enum Source {
     /// Tools read the table, and we have no such objects.
     Empty,
     Cluster(fn(&Coordinator) -> Vec<Vec<Cell>>),
+    /// A row for each catalog, given its name.
+    Catalogs(fn(&Coordinator, &str) -> Vec<Cell>),
     /// Rows that every coordinator has some of.
     Coordinators(for<'a> fn(&'a Coordinator) -> BoxFuture<'a, Vec<Vec<Cell>>>),
     /// Rows about what the connectors list.
@@ -72,6 +74,10 @@ async fn read(coordinator: Weak<Coordinator>, request: ReadRequest) -> Result<Ve
     match table.source {
         Source::Empty => Ok(Vec::new()),
         Source::Cluster(rows) => Ok(rows(&coordinator)),
+        Source::Catalogs(row) => {
+            let names = coordinator.catalogs.pin().all_names(&request.session).await;
+            Ok(names.iter().map(|name| row(&coordinator, name)).collect())
+        }
         Source::Coordinators(rows) => Ok(rows(&coordinator).await),
         Source::Listing { depth, names, rows } => {
             let catalogs = coordinator.catalogs.pin();

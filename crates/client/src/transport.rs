@@ -27,6 +27,7 @@ pub trait Transport: Send + Sync {
 /// The network, with the retries that the protocol asks of a client.
 pub struct HttpTransport {
     http: reqwest::Client,
+    retries: u32,
 }
 
 impl HttpTransport {
@@ -43,7 +44,18 @@ impl HttpTransport {
         let http = builder.build().map_err(|error| {
             Error::Transport(format!("Cannot set up HTTP: {}", root_cause(&error)))
         })?;
-        Ok(Self { http })
+        Ok(Self {
+            http,
+            retries: RETRIES,
+        })
+    }
+
+    /// The same connections, for a request that is to fail within a second if the server is down.
+    pub fn impatient(&self) -> Self {
+        Self {
+            http: self.http.clone(),
+            retries: RETRIES / 2,
+        }
     }
 
     async fn send_once(&self, request: &Request<Bytes>) -> reqwest::Result<Response<Bytes>> {
@@ -60,7 +72,7 @@ impl HttpTransport {
 impl Transport for HttpTransport {
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let mut outcome = self.send_once(&request).await;
-        for retry in 0..RETRIES {
+        for retry in 0..self.retries {
             let backoff = FIRST_PAUSE * (1 << retry);
             let pause = match &outcome {
                 Ok(reply) if matches!(reply.status().as_u16(), 429 | 502..=504) => {

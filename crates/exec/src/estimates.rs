@@ -10,8 +10,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use tributary_optimizer::Tables;
-use tributary_spi::{Catalog, Estimate, Scan, Session};
+use tributary_optimizer::{RemoteScan, Tables};
+use tributary_spi::{Catalog, Estimate, Scan, Session, Site, Table};
 
 use crate::shared_results::shared_table;
 use crate::table_source::ConnectorTable;
@@ -25,10 +25,14 @@ pub trait StoredStatistics: Debug + Send + Sync {
 }
 
 fn with_table<T>(scan: &TableScan, read: impl FnOnce(&ConnectorTable) -> T) -> Option<T> {
-    source_as_provider(&scan.source)
-        .ok()?
-        .downcast_ref()
-        .map(read)
+    with_source(&scan.source, read)
+}
+
+fn with_source<T>(
+    source: &Arc<dyn TableSource>,
+    read: impl FnOnce(&ConnectorTable) -> T,
+) -> Option<T> {
+    source_as_provider(source).ok()?.downcast_ref().map(read)
 }
 
 /// Leaves an estimate with each table of the plan.
@@ -142,5 +146,34 @@ impl Tables for PlanTables {
         let source = ConnectorTable::new(self.shared.clone(), table, schema, true);
         source.known.lock().learn(&source.columns(None), estimate);
         Ok(provider_as_source(Arc::new(source)))
+    }
+
+    fn site(&self, scan: &TableScan) -> Option<Site> {
+        with_table(scan, ConnectorTable::site)?
+    }
+
+    fn remote(&self, scan: &TableScan) -> Option<RemoteScan> {
+        with_table(scan, |table| RemoteScan {
+            catalog: table.catalog.clone(),
+            scan: table.as_scan(scan.projection.as_ref(), &scan.filters, scan.fetch),
+            is_query: table.is_query,
+        })
+    }
+
+    fn query(
+        &self,
+        catalog: Catalog,
+        table: Arc<Table>,
+        schema: SchemaRef,
+        estimate: Estimate,
+    ) -> Arc<dyn TableSource> {
+        let mut source = ConnectorTable::new(catalog, table, schema, true);
+        source.is_query = true;
+        source.known.lock().learn(&source.columns(None), estimate);
+        provider_as_source(Arc::new(source))
+    }
+
+    fn explain(&self, leaf: &Arc<dyn TableSource>, kept: Option<String>) {
+        with_source(leaf, |table| *table.kept.lock() = kept);
     }
 }

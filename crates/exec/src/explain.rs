@@ -58,6 +58,7 @@ pub fn explain(plan: &Plan, catalogs: &Catalogs, reports: &[QueryReport]) -> Str
             let own = figures.get(&path[..]).and_then(figures_line);
             let notes = source_query(operator, catalogs)
                 .into_iter()
+                .chain(kept_here(operator))
                 .chain(own.map(|line| line + &splits_skipped(operator)));
             lines.extend(notes.map(|note| format!("{indent}    {note}")));
             let children = operator.children().into_iter().enumerate().rev();
@@ -84,6 +85,11 @@ fn source_query(operator: &Arc<dyn ExecutionPlan>, catalogs: &Catalogs) -> Optio
             .connector
             .describe(&planned.scan)?
     ))
+}
+
+fn kept_here(operator: &Arc<dyn ExecutionPlan>) -> Option<String> {
+    let kept = operator.downcast_ref::<ScanExec>()?.kept.as_ref()?;
+    Some(format!("Not sent: {kept}"))
 }
 
 fn splits_skipped(operator: &Arc<dyn ExecutionPlan>) -> String {

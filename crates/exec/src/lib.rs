@@ -7,6 +7,7 @@
 //! All use of datafusion-distributed is in `stages`, with a guard for each of its known faults.
 //! This crate names no connector and chooses no split.
 
+pub mod between_clusters;
 mod dynamic_filters;
 mod engine;
 mod estimates;
@@ -29,7 +30,7 @@ mod table_source;
 mod task;
 
 pub use dynamic_filters::{
-    FilterBoard, FilterUse, Filters, KeyReport, filters_from_proto, filters_to_proto,
+    FilterBoard, FilterUse, Filters, KeyReport, ResultFilter, filters_from_proto, filters_to_proto,
 };
 pub use engine::{Engine, Limits};
 pub use estimates::StoredStatistics;

@@ -19,7 +19,9 @@ use crate::hints::HintPlanner;
 use crate::operators::{ScanExec, SharingExec, WriterExec, lay_out};
 use crate::shared_results::SHARED_CATALOG;
 use crate::stages::{self, Launch};
-use crate::{Engine, PlannedScan, QueryContext, StoredStatistics, interrupt, session_state};
+use crate::{
+    Engine, PlannedScan, QueryContext, ResultFilter, StoredStatistics, interrupt, session_state,
+};
 
 /// The nodes that a query may use.
 #[derive(Debug, Clone, Default)]
@@ -43,6 +45,7 @@ pub struct PlanRequest<'a> {
     pub logical: LogicalPlan,
     /// What takes the rows, if the client does not.
     pub write: Option<PlannedWrite>,
+    pub result_filters: Vec<ResultFilter>,
     pub query: &'a QueryContext,
     pub statistics: Arc<dyn StoredStatistics>,
     pub workers: WorkerSet,
@@ -56,6 +59,8 @@ pub struct Plan {
     pub(crate) launch: Option<Arc<Launch>>,
     workers: Vec<Url>,
     pub scans: Vec<PlannedScan>,
+    /// They are the query's first dynamic filters.
+    pub(crate) result_filters: Vec<ResultFilter>,
 }
 
 impl Plan {
@@ -89,6 +94,7 @@ impl Engine {
         let PlanRequest {
             logical,
             write,
+            result_filters,
             query,
             statistics,
             workers,
@@ -132,7 +138,7 @@ impl Engine {
         }
         let root =
             interrupt::add_to_join_filters(SharingExec::above(gathered(root), shared), &state)?;
-        let staged = stages::place(root, state, query, &workers).await?;
+        let staged = stages::place(root, state, query, &workers, &result_filters).await?;
         let scans = ScanExec::all_in(&staged.root)
             .into_iter()
             .map(ScanExec::planned)
@@ -143,6 +149,7 @@ impl Engine {
             launch: staged.launch,
             workers: workers.workers,
             scans,
+            result_filters,
         })
     }
 

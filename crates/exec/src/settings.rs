@@ -258,6 +258,11 @@ pub const PROPERTIES: &[Property] = &[
         "Let joins, sorts and aggregations go to disk at the memory limit"
     ),
     switch!(
+        "subquery_pushdown_enabled",
+        optimizer.subquery_pushdown,
+        "Have databases and other clusters compute expressions, joins, aggregates and top-N"
+    ),
+    switch!(
         "transform_self_join_to_aggregates",
         optimizer.differing_row,
         "Find a row that differs by the least and greatest value of each key"

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, T
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use tributary_optimizer::{constraint, exact_domain};
-use tributary_spi::{Catalog, Constraint, Domain, Error, Placement, Scan, Table};
+use tributary_spi::{Catalog, Constraint, Domain, Error, Placement, Scan, Site, Table};
 use tributary_sql::TableSourceFactory;
 
 use crate::Settings;
@@ -46,6 +46,10 @@ pub(crate) struct ConnectorTable {
     pub catalog: Catalog,
     pub table: Arc<Table>,
     pub known: Arc<Mutex<Known>>,
+    /// Whether the optimizer had it made of a subquery.
+    pub is_query: bool,
+    /// What its source was not asked to do, and why.
+    pub kept: Mutex<Option<String>>,
     schema: SchemaRef,
     pushdown: bool,
 }
@@ -56,9 +60,18 @@ impl ConnectorTable {
             catalog,
             table,
             known: Arc::default(),
+            is_query: false,
+            kept: Mutex::default(),
             schema,
             pushdown,
         }
+    }
+
+    pub fn site(&self) -> Option<Site> {
+        self.catalog
+            .connector
+            .site(&self.table)
+            .filter(|_| self.pushdown)
     }
 
     pub fn columns(&self, projection: Option<&Vec<usize>>) -> Vec<usize> {
@@ -149,6 +162,7 @@ impl TableProvider for ConnectorTable {
         );
         Ok(Arc::new(
             scan.with_estimate(estimate)
+                .with_kept(self.kept.lock().clone())
                 .with_hints_accepted(self.pushdown),
         ))
     }

@@ -63,7 +63,7 @@ impl QueryContext {
         let found = if name == SHARED_CATALOG {
             Some(shared())
         } else {
-            self.catalogs.get(name).cloned()
+            self.catalogs.get(name)
         };
         found.ok_or_else(|| Error::internal(format!("This node has no catalog '{name}'")))
     }

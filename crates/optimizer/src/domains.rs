@@ -88,26 +88,10 @@ pub fn exact_domain(expr: &Expr, table: &Schema) -> Option<(usize, Domain)> {
                 Some(column) => (column, *op, right),
                 None => (column(right)?, op.swap()?, left),
             };
-            Some((column, comparison(op, value(literal, column)?)?))
+            Some((column, Domain::of_comparison(op, value(literal, column)?)?))
         }
         _ => None,
     }
-}
-
-fn comparison(op: Operator, value: Value) -> Option<Domain> {
-    let range = |low, high| Domain::new([Range { low, high }], false);
-    Some(match op {
-        Operator::Eq | Operator::IsNotDistinctFrom => Domain::of_values([value]),
-        Operator::NotEq => Domain::of_values([value]).other_values(),
-        Operator::IsDistinctFrom => Domain::of_values([value])
-            .other_values()
-            .union(&Domain::only_null()),
-        Operator::Lt => range(Unbounded, Excluded(value)),
-        Operator::LtEq => range(Unbounded, Included(value)),
-        Operator::Gt => range(Excluded(value), Unbounded),
-        Operator::GtEq => range(Included(value), Unbounded),
-        _ => return None,
-    })
 }
 
 /// A condition that is true for just the values in the domain; `None` if the layout cannot hold them.

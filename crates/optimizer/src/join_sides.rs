@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Join, JoinType, LogicalPlan};
 use itertools::Itertools;
 
 use crate::estimate::{Rows, key_pairs, matched_share};
+use crate::link::fetching;
 use crate::plans::with_inputs;
 use crate::{Advice, JoinDistribution, Machines, Optimizer};
 
@@ -92,6 +93,7 @@ fn builds_right(join: &Join, left: &Rows, right: &Rows) -> bool {
         let work = probe.work.min(probe.count * 20.0);
         BUILD_COST * weight(build.count, build.width()) + probe.count
             - spared(work, matched).min(BUILD_COST * build.count)
+            + fetching(build.as_input(), probe.as_input(), matched)
     };
     let keeps_left = matches!(join.join_type, Full | Left | LeftAnti | LeftMark);
     let keeps_right = matches!(join.join_type, Full | Right | RightAnti | RightMark);

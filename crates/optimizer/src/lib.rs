@@ -17,7 +17,9 @@ mod filter_pushdown;
 mod hint;
 mod join_order;
 mod join_sides;
+mod link;
 mod plans;
+mod pushdown;
 mod sharing;
 mod simplification;
 mod top_n;
@@ -32,10 +34,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use tributary_spi::Estimate;
+use tributary_spi::{Catalog, Estimate, Site, Table};
 
 pub use domains::{constraint, exact_domain};
 pub use hint::{Advice, Hint};
+pub use pushdown::RemoteScan;
 pub use sharing::Plans;
 
 /// What the optimizer needs of the leaves of a plan.
@@ -52,6 +55,23 @@ pub trait Tables {
         schema: SchemaRef,
         estimate: Estimate,
     ) -> Result<Arc<dyn TableSource>>;
+
+    /// Set if its source runs SQL.
+    fn site(&self, scan: &TableScan) -> Option<Site>;
+
+    fn remote(&self, scan: &TableScan) -> Option<RemoteScan>;
+
+    /// The leaf that reads a table which a connector has made of a subquery.
+    fn query(
+        &self,
+        catalog: Catalog,
+        table: Arc<Table>,
+        schema: SchemaRef,
+        estimate: Estimate,
+    ) -> Arc<dyn TableSource>;
+
+    /// Notes what stays here above a leaf, and why.
+    fn explain(&self, leaf: &Arc<dyn TableSource>, kept: Option<String>);
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -72,6 +92,7 @@ pub struct Switches {
     pub max_broadcast_bytes: u64,
     pub semi_join_to_inner: bool,
     pub sharing: bool,
+    pub subquery_pushdown: bool,
     pub top_n: bool,
 }
 
@@ -119,7 +140,11 @@ impl<'a> Optimizer<'a> {
     }
 
     /// The rules that go by estimates. The result is for the physical planner alone.
-    pub fn optimize(&self, plan: LogicalPlan, machines: Machines) -> Result<Plans> {
+    pub fn optimize(&self, mut plan: LogicalPlan, machines: Machines) -> Result<Plans> {
+        // First as the query is written, since the other rules make it harder to send whole.
+        if self.switches.subquery_pushdown {
+            plan = self.push_down(&plan)?.unwrap_or(plan);
+        }
         let mut plans = self.share(plan)?;
         let shared = plans.shared.iter_mut().map(|(_, plan)| plan);
         for plan in shared.chain([&mut plans.main]) {
@@ -130,10 +155,11 @@ impl<'a> Optimizer<'a> {
 
     fn optimize_one(&self, mut plan: LogicalPlan, machines: Machines) -> Result<LogicalPlan> {
         type Rule<'a> = fn(&Optimizer<'a>, &LogicalPlan) -> Result<Option<LogicalPlan>>;
-        let rules: [(bool, Rule<'a>); 3] = [
+        let rules: [(bool, Rule<'a>); 4] = [
             (self.switches.differing_row, Self::group_differing_rows),
             (self.switches.join_order, Self::order_joins),
             (self.switches.early_aggregation, Self::aggregate_early),
+            (self.switches.subquery_pushdown, Self::push_down),
         ];
         for (_, rule) in rules.into_iter().filter(|(is_on, _)| *is_on) {
             if let Some(better) = rule(self, &plan)? {

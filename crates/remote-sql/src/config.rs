@@ -1,15 +1,18 @@
 //! The catalog keys that all databases share.
 
 use std::num::NonZeroU16;
+use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
 use tributary_config::{Properties, Result, TimeSpan};
 use tributary_spi::SqlType;
 
-use crate::{Login, UrlSyntax};
+use crate::{Allowed, Login, UrlSyntax};
 
 pub const MAX_CONNECTIONS_KEY: &str = "jdbc.connection.pool.maxTotal";
+pub const DROP_KEY: &str = "allow-drop-table";
+pub const DIRECT_INSERT_KEY: &str = "insert.non-transactional-insert.enabled";
 const URL_KEY: &str = "connection-url";
 const DECIMAL_SCALE_KEY: &str = "decimal-default-scale";
 
@@ -21,21 +24,15 @@ const DEFAULT_DECIMAL_SCALE: u8 = 10;
 
 /// Keys of Trino and openLooKeng that tune what is not here, and change no answer.
 const IGNORED: &[&str] = &[
-    "aggregation-pushdown.enabled",
-    "allow-drop-table",
     "case-insensitive-name-matching",
     "case-insensitive-name-matching.cache-ttl",
-    "complex-expression-pushdown.enabled",
     "complex-join-pushdown.enabled",
     "domain-compaction-threshold",
     "dynamic-filtering.",
     "experimental.join-pushdown.",
     "fetch-size",
-    "insert.non-transactional-insert.enabled",
     "jdbc.connection.pool.",
-    "jdbc.pushdown-enabled",
     "jdbc.pushdown-module",
-    "jdbc.table-split-enabled",
     "jdbc.table-split-fields",
     "jdbc.table-split-stepCalc-refresh-interval",
     "jdbc.table-split-stepCalc-threads",
@@ -43,7 +40,6 @@ const IGNORED: &[&str] = &[
     "metadata.",
     "query.comment-format",
     "query.reuse-connection",
-    "topn-pushdown.enabled",
     "use-connection-pool",
     "write.",
 ];
@@ -54,6 +50,17 @@ pub struct SourceConfig {
     pub(crate) types: TypeRules,
     /// Whether to ask the source for the statistics of columns.
     pub(crate) statistics: bool,
+    /// `None` if nothing but filters and limits is sent.
+    pub(crate) pushdown: Option<Allowed>,
+    pub(crate) reads_ranges: bool,
+    pub(crate) writes: WriteRules,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct WriteRules {
+    pub drops_tables: bool,
+    /// Whether an `INSERT` goes straight into its table, where a failure leaves some rows.
+    pub inserts_directly: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,10 +72,10 @@ pub struct PoolLimits {
 
 impl SourceConfig {
     /// Takes the shared keys and refuses any that is left, so a connector takes its own first.
-    pub fn read(mut properties: Properties, syntax: &UrlSyntax) -> Result<Self> {
+    pub fn read(mut properties: Properties, syntax: &UrlSyntax, base_dir: &Path) -> Result<Self> {
         let url = properties.required(URL_KEY)?;
         let url = syntax
-            .parse(&url)
+            .parse(&url, base_dir)
             .map_err(|problem| properties.invalid(URL_KEY, problem))?;
         for name in &url.ignored {
             let problem = format!("has the parameter '{name}', which has no effect in Tributary");
@@ -99,6 +106,19 @@ impl SourceConfig {
         };
         let types = TypeRules::read(&mut properties)?;
         let statistics = properties.flag("statistics.enabled")?.unwrap_or(true);
+        let mut is_on = |key| Ok(properties.flag(key)?.unwrap_or(true));
+        let allowed = Allowed {
+            aggregates: is_on("aggregation-pushdown.enabled")?,
+            expressions: is_on("complex-expression-pushdown.enabled")?,
+            joins: is_on("join-pushdown.enabled")?,
+            top_n: is_on("topn-pushdown.enabled")?,
+        };
+        let pushdown = is_on("jdbc.pushdown-enabled")?.then_some(allowed);
+        let reads_ranges = is_on("jdbc.table-split-enabled")?;
+        let writes = WriteRules {
+            drops_tables: is_on(DROP_KEY)?,
+            inserts_directly: properties.flag(DIRECT_INSERT_KEY)?.unwrap_or(false),
+        };
         properties.ignore(IGNORED);
         properties.finish()?;
         Ok(Self {
@@ -106,6 +126,9 @@ impl SourceConfig {
             pool,
             types,
             statistics,
+            pushdown,
+            reads_ranges,
+            writes,
         })
     }
 }

@@ -5,27 +5,45 @@ use std::{any, fmt};
 
 use async_stream::try_stream;
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
+use bytes::Bytes;
+use datafusion::logical_expr::LogicalPlan;
 use tributary_spi::{
-    BatchStream, Connector, Constraint, Domain, Estimate, Handle, LiveConstraint, ReadRequest,
-    Result, Scan, Session, Split, SplitStream, SqlType, Table, TableName,
+    BatchStream, Connector, Declined, Domain, Error, ErrorCode, Estimate, Handle, LiveConstraint,
+    PropertyList, ReadRequest, Result, Scan, Session, Site, Split, SplitStream, SqlType, Table,
+    TableName, WriteTarget, refuse,
 };
 
+use crate::config::{DROP_KEY, WriteRules};
 use crate::metadata::Metadata;
 use crate::pool::Pool;
-use crate::select::Select;
+use crate::splits::{self, Part};
 use crate::statistics::StatisticsCache;
-use crate::{BatchBuilder, Dialect, Progress, SourceConfig, Transport};
+use crate::{
+    Allowed, BatchBuilder, Database, MAX_LISTED_KEYS, Progress, Select, SourceConfig, Transport,
+    passed_query, qualified, quote,
+};
+
+/// A database takes about this many times as long to send a row as we take to probe with it.
+const ROW_COST: f64 = 50.0;
 
 pub struct RemoteConnector<D> {
+    catalog: String,
     metadata: Metadata<D>,
     pool: Arc<Pool>,
     statistics: Option<StatisticsCache>,
+    pushdown: Option<Allowed>,
+    reads_ranges: bool,
+    writes: WriteRules,
 }
 
-impl<D: Dialect> RemoteConnector<D> {
+impl<D: Database> RemoteConnector<D> {
     /// Does no I/O. Cancellations will run on the runtime that this is called in.
-    pub fn new(dialect: D, transport: Box<dyn Transport>, config: SourceConfig) -> Result<Self> {
+    pub fn new(
+        catalog: &str,
+        dialect: D,
+        transport: Box<dyn Transport>,
+        config: SourceConfig,
+    ) -> Result<Self> {
         let pool = Pool::new(transport, config.pool)?;
         let metadata = Metadata {
             dialect,
@@ -33,14 +51,18 @@ impl<D: Dialect> RemoteConnector<D> {
             pool: Arc::clone(&pool),
         };
         Ok(Self {
+            catalog: catalog.to_owned(),
             metadata,
             pool,
             statistics: config.statistics.then(StatisticsCache::default),
+            pushdown: config.pushdown,
+            reads_ranges: config.reads_ranges,
+            writes: config.writes,
         })
     }
 
-    fn sql(scan: &Scan) -> Result<String> {
-        Select::<D>::from(&scan.table)?.sql(scan)
+    async fn run(&self, statement: String) -> Result<()> {
+        self.pool.records(&statement).await.map(drop)
     }
 }
 
@@ -51,7 +73,7 @@ impl<D> fmt::Debug for RemoteConnector<D> {
 }
 
 #[async_trait]
-impl<D: Dialect> Connector for RemoteConnector<D> {
+impl<D: Database> Connector for RemoteConnector<D> {
     async fn schemas(&self, _session: &Session) -> Result<Vec<String>> {
         self.metadata.schemas().await
     }
@@ -64,14 +86,32 @@ impl<D: Dialect> Connector for RemoteConnector<D> {
         self.metadata.table(name).await
     }
 
+    fn table_function_parameters(&self, name: &TableName) -> Option<&'static [&'static str]> {
+        passed_query::parameters(name)
+    }
+
+    async fn table_function(
+        &self,
+        _: &Session,
+        name: &TableName,
+        arguments: PropertyList,
+    ) -> Result<Table> {
+        self.metadata
+            .query(name, &passed_query::text(arguments)?)
+            .await
+    }
+
     /// Asks the source's planner, which has its statistics and can see through its views.
     async fn estimate(&self, _session: &Session, scan: &Scan) -> Result<Estimate> {
-        let enforced_only = Scan {
-            constraint: Constraint::all(),
-            limit: None,
-            ..scan.clone()
-        };
-        let explain = format!("{} {}", D::EXPLAIN, Self::sql(&enforced_only)?);
+        let explain = format!(
+            "{} {}",
+            D::EXPLAIN,
+            Select::<D>::of_scan(&Scan {
+                limit: None,
+                ..scan.clone()
+            })?
+            .sql()
+        );
         // A user may be allowed to read a view and not to explain it.
         let plan = self.pool.records(&explain).await.inspect_err(|error| {
             tracing::debug!(table = %scan.table.name, %error, "The source gave no estimate");
@@ -101,33 +141,54 @@ impl<D: Dialect> Connector for RemoteConnector<D> {
     }
 
     fn enforces(&self, table: &Table, column: usize, domain: &Domain) -> bool {
-        Select::<D>::from(table).is_ok_and(|select| select.exact_filter(column, domain).is_some())
+        Select::<D>::decode(table).is_ok_and(|select| select.exact_filter(column, domain).is_some())
+    }
+
+    fn site(&self, _: &Table) -> Option<Site> {
+        Some(Site {
+            name: self.catalog.clone(),
+            row_cost: ROW_COST,
+            most_keys: MAX_LISTED_KEYS,
+        })
+    }
+
+    fn push_down(&self, node: &LogicalPlan, inputs: &[Scan]) -> Result<Table, Declined> {
+        crate::push_down::<D>(node, inputs, self.pushdown)
     }
 
     fn describe(&self, scan: &Scan) -> Option<String> {
-        Self::sql(scan).ok()
+        Some(Select::<D>::narrowed(scan, &scan.constraint).ok()?.sql())
     }
 
     fn splits(
         &self,
         _: Arc<Session>,
-        _: Arc<Scan>,
-        _: LiveConstraint,
-        _readers: usize,
+        scan: Arc<Scan>,
+        constraint: LiveConstraint,
+        readers: usize,
     ) -> SplitStream {
-        stream::iter([Ok(Split::new(Handle::default()))]).boxed()
+        let readers = if self.reads_ranges { readers } else { 1 };
+        splits::list::<D>(Arc::clone(&self.pool), scan, constraint, readers)
     }
 
-    fn read(&self, request: &ReadRequest, _split: Split) -> BatchStream {
+    fn read(&self, request: &ReadRequest, split: Split) -> BatchStream {
         let pool = Arc::clone(&self.pool);
         let request = request.clone();
         Box::pin(try_stream! {
-            let sql = Self::sql(&request.scan)?;
+            let Part { filter, begin } = split.handle.decode()?;
+            let select = Select::<D>::narrowed(&request.scan, &request.scan.constraint)?;
+            let sql = filter.into_iter().fold(select, Select::with_filter).sql();
             let mut batch = BatchBuilder::new(&request)?;
             let mut lease = pool.lease().await?;
+            if let Some(begin) = &begin {
+                lease.connection()?.records(begin).await?;
+            }
             lease.connection()?.start(&sql).await?;
             while lease.connection()?.fill(&mut batch).await? == Progress::More {
                 yield batch.take()?;
+            }
+            if begin.is_some() {
+                lease.connection()?.records("COMMIT").await?;
             }
             // Before the last batch, after which a LIMIT drops this stream without polling it again.
             lease.release();
@@ -136,6 +197,78 @@ impl<D: Dialect> Connector for RemoteConnector<D> {
                 yield last;
             }
         })
+    }
+
+    async fn create_schema(
+        &self,
+        _: &Session,
+        schema: &str,
+        properties: PropertyList,
+    ) -> Result<()> {
+        properties.finish()?;
+        D::check_name(schema)?;
+        self.run(format!("CREATE SCHEMA {}", quote::<D>(schema)))
+            .await
+    }
+
+    async fn drop_schema(&self, _: &Session, schema: &str) -> Result<()> {
+        let spelling = self.metadata.existing_schema(schema).await?;
+        // MySQL would drop them with it.
+        if let Some(table) = self
+            .metadata
+            .names(&D::tables_query(&spelling))
+            .await?
+            .first()
+        {
+            let message = format!("Schema '{schema}' still has tables, such as '{table}'");
+            return Err(Error::new(ErrorCode::SchemaNotEmpty, message));
+        }
+        self.run(format!("DROP SCHEMA {}", quote::<D>(&spelling)))
+            .await
+    }
+
+    async fn drop_table(&self, _: &Session, table: &Table) -> Result<()> {
+        if !self.writes.drops_tables {
+            return Err(Error::not_supported(format!(
+                "This catalog drops no tables, since '{DROP_KEY}' is false"
+            )));
+        }
+        let select = Select::<D>::decode(table)?;
+        let name = select
+            .plain_table()
+            .ok_or_else(|| refuse("dropping a query"))?;
+        self.run(format!("DROP TABLE {}", qualified::<D>(name)))
+            .await
+    }
+
+    fn fills_missing_columns(&self) -> bool {
+        true
+    }
+
+    async fn begin_write(&self, _: &Session, target: WriteTarget) -> Result<Handle> {
+        Handle::new(&self.metadata.begin_write(target, self.writes).await?)
+    }
+
+    async fn write(&self, _: &Session, write: &Handle, rows: BatchStream) -> Result<Vec<Bytes>> {
+        Ok(vec![self.metadata.write(&write.decode()?, rows).await?])
+    }
+
+    async fn commit_write(
+        &self,
+        _: &Session,
+        write: &Handle,
+        fragments: Vec<Bytes>,
+        _: Vec<Arc<Scan>>,
+    ) -> Result<()> {
+        self.metadata
+            .commit_write(&write.decode()?, &fragments)
+            .await
+    }
+
+    async fn abort_write(&self, write: &Handle, _: Vec<Bytes>) {
+        if let Ok(write) = write.decode() {
+            self.metadata.drop_staging(&write).await;
+        }
     }
 }
 

@@ -1,66 +1,195 @@
-//! What differs between databases in the SQL they are sent.
+//! What differs between sources in the SQL they are sent, and what each answers as we would.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tributary_spi::{Result, SqlType, TableName, Value};
+use tributary_spi::{SqlType, TableName, Value};
 
-use crate::{ColumnStatistics, Record, TypeRules};
+use crate::standard_literal;
 
-pub trait Dialect: Send + Sync + 'static {
-    /// Classes of columns that the source compares alike.
+/// Each `None` keeps that part of a query here.
+pub trait Dialect: Sized + Send + Sync + 'static {
+    /// Classes of values that the source compares alike.
     type Kind: Copy + Serialize + DeserializeOwned + Send + Sync;
 
     /// What surrounds a name.
     const QUOTE: &'static str;
     /// What follows an expression to test it for NULL.
-    const IS_NULL: &'static str;
-    /// What precedes a query to get the plan that [`Dialect::plan_size`] reads.
-    const EXPLAIN: &'static str;
-    /// Yields each schema's `name`.
-    const SCHEMAS_QUERY: &'static str;
-
-    fn is_system_schema(name: &str) -> bool;
-
-    /// Yields the `name` of each table and view.
-    fn tables_query(schema: &str) -> String;
-
-    /// Yields, in order, each column's `name`, `nullable` (`YES` or `NO`), `comment` and
-    /// `type_name`, and whatever else [`Dialect::map_type`] reads.
-    fn columns_query(table: &TableName) -> String;
-
-    /// How to read a column, whose quoted name is given; `None` if its type is not supported.
-    fn map_type(
-        &self,
-        column: &Record,
-        quoted: &str,
-        rules: &TypeRules,
-    ) -> Result<Option<Mapping<Self::Kind>>>;
-
-    /// How to read a column of any type as the text that the source prints for it.
-    fn map_to_varchar(column: &Record, quoted: &str) -> Mapping<Self::Kind>;
+    const IS_NULL: &'static str = "IS NULL";
+    /// The comparison in which NULL equals NULL.
+    const IS_SAME: &'static str = "IS NOT DISTINCT FROM";
+    const HAS_FULL_JOINS: bool = true;
 
     /// A literal that is this text whatever the session's settings are.
     fn text_literal(text: &str) -> String;
 
-    /// The table of what is safe to push. Tests for NULL always are, and are not asked about.
+    /// A literal to compare with a term of this type.
+    fn literal(ty: &SqlType, value: &Value) -> Option<String> {
+        standard_literal::<Self>(ty, value)
+    }
+
+    /// A literal that has this type by itself, in the form of [`Use::Value`].
+    fn constant(ty: &SqlType, value: &Constant) -> Option<String>;
+
+    /// That of what is in the form of [`Use::Value`].
+    fn kind_of(ty: &SqlType) -> Self::Kind;
+
+    /// The table of which comparisons with constants are safe. Tests for NULL always are.
     fn pushdown(kind: Self::Kind, condition: &Condition<'_>, expression: &str) -> Pushdown;
 
-    fn plan_size(plan: &[Record]) -> Option<PlanSize>;
+    /// The same values, in a form in which the source treats them as we do.
+    fn form(term: &Term<Self::Kind>, purpose: Use) -> Option<Term<Self::Kind>>;
 
-    /// Each yields a column's `name` and whatever [`Dialect::column_statistics`] reads. Where several
-    /// rows give the same figure the first wins, and a query that fails counts as empty.
-    fn statistics_queries(table: &TableName) -> Vec<String>;
+    /// A test that fails for what the source holds and we could not read, such as a zero date.
+    fn is_proper(_term: &Term<Self::Kind>) -> Option<String> {
+        None
+    }
 
-    fn column_statistics(record: &Record) -> ColumnStatistics;
+    /// `nulls_first` is `None` if there are no NULLs.
+    fn sort_key(key: &str, direction: &str, nulls_first: Option<bool>) -> String {
+        match nulls_first {
+            Some(true) => format!("{key} {direction} NULLS FIRST"),
+            Some(false) => format!("{key} {direction} NULLS LAST"),
+            None => format!("{key} {direction}"),
+        }
+    }
+
+    /// The table of safe operations. The result has the Arrow layout of `ty`.
+    fn operation(
+        operation: Operation<'_>,
+        args: &[Term<Self::Kind>],
+        ty: &SqlType,
+        abilities: Abilities,
+    ) -> Option<Term<Self::Kind>>;
+
+    /// The same for aggregates and window functions, by their names in a plan.
+    fn aggregate(
+        name: &str,
+        args: &[Term<Self::Kind>],
+        ty: &SqlType,
+        call: Call<'_>,
+    ) -> Option<Term<Self::Kind>>;
 }
 
-/// A source's column as the engine sees it.
+/// Writes a call of the source's function on these arguments, with `DISTINCT` or `OVER` as needed.
+pub type Call<'a> = &'a dyn Fn(&str, &str) -> String;
+
+/// What differs between the servers of one dialect.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Abilities {
+    /// Whether it holds any text, and can order it as UTF-8.
+    pub any_text: bool,
+    pub windows: bool,
+    /// Whether it has all the functions and casts of Trino.
+    pub all_functions: bool,
+    /// Whether it never computes what can fail on a row that it need not look at.
+    pub keeps_guards: bool,
+}
+
+/// A value in the source's SQL.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Mapping<Kind> {
+pub struct Term<Kind> {
+    /// It needs no parentheses as an operand.
+    pub sql: String,
     pub ty: SqlType,
     pub kind: Kind,
-    /// What is selected and compared: the quoted name, or a conversion of it.
-    pub expression: String,
+    /// The source's name of it, for a column of text.
+    pub collation: Option<String>,
+    pub nullable: bool,
+    pub can_fail: bool,
+    pub(crate) is_constant: bool,
+    /// The plan holds floats as integers for `min` and `max`. The source needs no such step.
+    pub(crate) stands_for_float_key: bool,
+    /// Set if it is a literal.
+    #[serde(skip)]
+    pub value: Option<Value>,
+}
+
+impl<Kind: Copy> Term<Kind> {
+    pub fn new(sql: String, ty: SqlType, kind: Kind) -> Self {
+        Self {
+            sql,
+            ty,
+            kind,
+            collation: None,
+            nullable: true,
+            can_fail: false,
+            is_constant: false,
+            stands_for_float_key: false,
+            value: None,
+        }
+    }
+
+    /// One that is in the form of [`Use::Value`].
+    pub fn computed<D: Dialect<Kind = Kind>>(sql: String, ty: &SqlType) -> Self {
+        Self::new(sql, ty.clone(), D::kind_of(ty))
+    }
+
+    pub fn failing(mut self, can_fail: bool) -> Self {
+        self.can_fail |= can_fail;
+        self
+    }
+
+    /// If it is such a literal.
+    pub fn positive_integer(&self) -> Option<i32> {
+        match self.value {
+            Some(Value::Integer(number @ 1..)) => number.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// The same values, written another way.
+    pub fn respelled(&self, sql: String, ty: SqlType, kind: Kind) -> Self {
+        Self {
+            sql,
+            ty,
+            kind,
+            collation: None,
+            ..self.clone()
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    /// With another term of its type.
+    Compare,
+    /// To sort, group or partition by.
+    Key,
+    /// To compute with, and to share a column with other terms of its type.
+    Value,
+}
+
+#[derive(Debug, Clone)]
+pub enum Constant {
+    Null,
+    Float(f64),
+    Other(Value),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Operation<'a> {
+    /// A scalar function, by its name in a plan.
+    Function(&'a str),
+    /// As `CAST` does it, from the type that the operand was declared with.
+    Cast { from: &'a SqlType },
+    /// With a pattern whose escape is `!`, as a literal.
+    Like(&'a str),
+    /// Turns a float's -0.0 into 0.0.
+    PlainZero,
+    /// Whether no float among the operands is NaN; NULL if any is NULL.
+    Ordered,
+}
+
+pub fn quote<D: Dialect>(name: &str) -> String {
+    format!(
+        "{0}{1}{0}",
+        D::QUOTE,
+        name.replace(D::QUOTE, &D::QUOTE.repeat(2))
+    )
+}
+
+pub fn qualified<D: Dialect>(name: &TableName) -> String {
+    format!("{}.{}", quote::<D>(&name.schema), quote::<D>(&name.table))
 }
 
 /// A filter on one column's values.
@@ -97,11 +226,4 @@ pub enum Pushdown {
     /// By comparing both: the column finds too many rows, but can use an index to find them.
     Narrowed(String),
     Refused,
-}
-
-/// What the source's planner expects a query to return.
-#[derive(Debug, Clone, Copy)]
-pub struct PlanSize {
-    pub rows: u64,
-    pub row_bytes: Option<u64>,
 }

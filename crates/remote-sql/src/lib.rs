@@ -1,29 +1,46 @@
-//! The one connector for SQL databases.
+//! What connectors to sources that speak SQL share: databases, and clusters in other data centres.
 //!
-//! Start at [`RemoteConnector`]. A database supplies a [`Dialect`] (its spelling, catalog queries,
-//! type map and table of what is safe to push) and a [`Transport`] (its driver).
+//! Start at [`Select`], which turns scans and the nodes above them into one query for any
+//! [`Dialect`]. For a database [`RemoteConnector`] does all the rest, given a [`Database`] (its
+//! catalog queries and type map) and a [`Transport`] (its driver).
 //!
-//! A filter is sent only in a form that selects exactly the rows Trino would. A value is read
-//! exactly or fails the query. A result is never held whole, and a connection goes back to the
-//! pool only after its statement has ended; any other is cancelled at the source and closed.
+//! Something is sent only in a form that gives exactly what Trino would. A value is read exactly or
+//! fails the query. A result is never held whole, and a connection goes back to the pool only after
+//! its statement has ended; any other is cancelled at the source and closed.
 
 mod batch;
 mod config;
 mod connector;
+mod database;
 mod dialect;
-mod filter;
 mod jdbc_url;
 mod json;
 mod metadata;
 mod pool;
-mod select;
+mod query;
+mod splits;
 mod statistics;
+mod tls;
 mod transport;
+mod write;
 
 pub use batch::{BadValue, BatchBuilder, Cell, ColumnBuilder};
 pub use config::{DecimalFit, SourceConfig, TypeRules, choice};
 pub use connector::RemoteConnector;
-pub use dialect::{Condition, Dialect, Mapping, PlanSize, Pushdown, Shape};
+pub use database::{Database, Mapping, PlanSize, Ranges};
+pub use dialect::{
+    Abilities, Call, Condition, Constant, Dialect, Operation, Pushdown, Shape, Term, Use,
+    qualified, quote,
+};
 pub use jdbc_url::{JdbcUrl, Login, UrlSyntax};
-pub use statistics::ColumnStatistics;
+pub use metadata::passed_query;
+pub use query::{
+    Allowed, Select,
+    filter::{MAX_RANGES as MAX_LISTED_KEYS, standard_literal},
+    numbers, push_down,
+};
+pub use splits::holding;
+pub use statistics::{ColumnStatistics, sample_value};
+pub use tls::{Tls, TlsMode};
 pub use transport::{Connection, Progress, Record, Transport, source_error};
+pub use write::{Destination, formatter};

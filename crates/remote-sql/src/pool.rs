@@ -43,6 +43,10 @@ impl Pool {
         Ok(records)
     }
 
+    pub fn free_connections(&self) -> usize {
+        self.permits.available_permits()
+    }
+
     /// The wait is bounded because the scans of one query may hold every connection while they
     /// wait for each other.
     pub async fn lease(self: &Arc<Self>) -> Result<Lease> {

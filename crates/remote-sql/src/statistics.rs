@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tributary_spi::{Column, ColumnEstimate, Scan, SqlType, Table, TableName, Value};
 
-use crate::metadata::RemoteTable;
 use crate::pool::Pool;
-use crate::{Dialect, Record};
+use crate::{Database, Record, Select, qualified};
 
 const KEPT_FOR: Duration = Duration::from_secs(60);
 
@@ -56,7 +55,7 @@ struct Summary {
 
 impl StatisticsCache {
     /// An estimate for each of the columns of a scan that yields `rows`.
-    pub async fn estimate<D: Dialect>(
+    pub async fn estimate<D: Database>(
         &self,
         pool: &Arc<Pool>,
         scan: &Scan,
@@ -93,12 +92,13 @@ impl StatisticsCache {
     }
 }
 
-async fn fetch<D: Dialect>(pool: &Arc<Pool>, table: &Table) -> TableStatistics {
+async fn fetch<D: Database>(pool: &Arc<Pool>, table: &Table) -> TableStatistics {
     let mut statistics = TableStatistics::default();
-    let Ok(remote) = table.handle.decode::<RemoteTable<D::Kind>>() else {
+    let select = Select::<D>::decode(table).ok();
+    let Some(remote) = select.as_ref().and_then(Select::plain_table) else {
         return statistics;
     };
-    for query in D::statistics_queries(&remote.name) {
+    for query in D::statistics_queries(remote) {
         for record in ask(pool, table, &query).await {
             let name = record.get("name").unwrap_or_default().to_lowercase();
             if let Some(column) = table.columns.iter().find(|column| column.name == name) {
@@ -110,7 +110,7 @@ async fn fetch<D: Dialect>(pool: &Arc<Pool>, table: &Table) -> TableStatistics {
     let has_share = |summary: &Summary| summary.figures.distinct_share.is_some();
     let needs_rows = statistics.columns.values().any(has_share);
     if needs_rows {
-        let query = format!("{} SELECT 1 FROM {}", D::EXPLAIN, remote.relation);
+        let query = format!("{} SELECT 1 FROM {}", D::EXPLAIN, qualified::<D>(remote));
         let plan = ask(pool, table, &query).await;
         statistics.rows = D::plan_size(&plan).map_or(0, |size| size.rows);
     }
@@ -166,14 +166,18 @@ impl Summary {
         known.null_fraction = known.null_fraction.or(more.null_fraction);
         known.average_bytes = known.average_bytes.or(more.average_bytes);
         if self.range.is_none() {
-            let values = || more.samples.iter().filter_map(|text| parse(text, ty));
+            let values = || {
+                more.samples
+                    .iter()
+                    .filter_map(|text| sample_value(text, ty))
+            };
             self.range = values().min().zip(values().max());
         }
     }
 }
 
 /// `None` for what is no value here, such as infinity, and for text, which sources order otherwise.
-fn parse(text: &str, ty: &SqlType) -> Option<Value> {
+pub fn sample_value(text: &str, ty: &SqlType) -> Option<Value> {
     Some(match ty {
         _ if ty.is_integer() => Value::Integer(text.parse().ok()?),
         SqlType::Decimal { precision, scale } => {
@@ -186,7 +190,7 @@ fn parse(text: &str, ty: &SqlType) -> Option<Value> {
             Value::Integer(date.to_epoch_days().into())
         }
         SqlType::Timestamp(_) | SqlType::TimestampWithZone(..) => {
-            let in_utc = text.strip_suffix("+00").unwrap_or(text);
+            let in_utc = text.trim_end_matches("+00").trim_end_matches(" UTC");
             let time = NaiveDateTime::parse_from_str(in_utc, "%Y-%m-%d %H:%M:%S%.f").ok()?;
             Value::Integer(time.and_utc().timestamp_micros())
         }

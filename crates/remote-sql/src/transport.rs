@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use tributary_spi::{Error, ErrorCode, Result};
 
-use crate::BatchBuilder;
+use crate::{BatchBuilder, Destination};
 
 pub fn source_error(message: impl Display) -> Error {
     Error::new(ErrorCode::JdbcError, message.to_string())
@@ -24,8 +25,14 @@ pub trait Transport: Send + Sync {
 pub trait Connection: Send {
     async fn is_alive(&mut self) -> bool;
 
-    /// Runs a query with a small result.
+    /// Runs a statement with a small result, or with none.
     async fn records(&mut self, sql: &str) -> Result<Vec<Record>>;
+
+    /// The columns of one query, which is not run, as [`crate::Database::columns_query`] gives a table's.
+    async fn describe(&mut self, sql: &str) -> Result<Vec<Record>>;
+
+    /// Adds the rows in bulk. A value that its column would change is an error.
+    async fn insert(&mut self, into: &Destination, rows: &RecordBatch) -> Result<()>;
 
     /// Starts a query whose rows [`Connection::fill`] reads.
     async fn start(&mut self, sql: &str) -> Result<()>;

@@ -5,9 +5,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use crate::{Connector, Error, ErrorType, Result};
+use crate::{Connector, Error, ErrorType, Result, Session};
 
 /// The unlisted catalog that answers `FROM 'path/to/file'` in process; a table's name is its path.
 pub const PATH_CATALOG: &str = "$path";
@@ -89,11 +90,37 @@ impl Catalogs {
         self.version
     }
 
-    pub fn get(&self, name: &str) -> Option<&Catalog> {
-        self.by_name.get(name)
+    /// A name with a dot may be that of a catalog within another.
+    pub fn get(&self, name: &str) -> Option<Catalog> {
+        self.by_name.get(name).cloned().or_else(|| {
+            let connector = name.match_indices('.').find_map(|(dot, _)| {
+                let outer = self.by_name.get(&name[..dot])?;
+                outer.connector.nested(&name[dot + 1..])
+            })?;
+            let name = name.to_owned();
+            Some(Catalog { name, connector })
+        })
     }
 
-    /// The names that users see, in order.
+    /// As [`Self::names`], with the catalogs within them. Those of one that fails are left out, so
+    /// that the others can be browsed.
+    pub async fn all_names(&self, session: &Session) -> Vec<String> {
+        let outer = self.names().filter_map(|name| self.by_name.get(name));
+        let lists = outer.map(|Catalog { name, connector }| async move {
+            let nested = connector.nested_names(session).await.unwrap_or_else(|error| {
+                tracing::warn!(catalog = name, %error, "its catalogs are left out of a listing");
+                Vec::new()
+            });
+            let nested = nested.iter().map(|inner| format!("{name}.{inner}"));
+            nested.chain([name.clone()]).collect::<Vec<_>>()
+        });
+        let mut names = join_all(lists.collect::<Vec<_>>()).await.concat();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// The names that users have given, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.by_name
             .keys()

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use async_trait::async_trait;
 use bytes::Bytes;
+use datafusion::logical_expr::LogicalPlan;
 use futures::stream::BoxStream;
 
 use crate::{
-    AsOf, Domain, Error, Estimate, Handle, LiveConstraint, PropertyList, ReadRequest, Result, Scan,
-    Session, SessionProperty, Split, SqlType, Table, TableChange, TableDetails, TableName, View,
-    WriteLayout, WriteTarget,
+    AsOf, Declined, Domain, Error, Estimate, Handle, LiveConstraint, PropertyList, ReadRequest,
+    Result, Scan, Session, SessionProperty, Site, Split, SqlType, Table, TableChange, TableDetails,
+    TableName, View, WriteLayout, WriteTarget,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -27,6 +28,15 @@ pub type Grouping = Box<dyn Fn(&RecordBatch) -> Result<Vec<ArrayRef>> + Send + S
 #[async_trait]
 pub trait Connector: Debug + Send + Sync {
     async fn schemas(&self, session: &Session) -> Result<Vec<String>>;
+
+    /// The catalog that users call `this.name`, if this one holds catalogs. It need not exist.
+    fn nested(&self, _name: &str) -> Option<Arc<dyn Connector>> {
+        None
+    }
+
+    async fn nested_names(&self, _session: &Session) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// Empty for a schema that does not exist.
     async fn tables(&self, session: &Session, schema: &str) -> Result<Vec<String>>;
@@ -84,6 +94,18 @@ pub trait Connector: Debug + Send + Sync {
     /// Whether reads will return exactly the rows in `domain`, when it is in [`Scan::enforced`].
     fn enforces(&self, _table: &Table, _column: usize, _domain: &Domain) -> bool {
         false
+    }
+
+    /// Set if the table's source can be asked to [`Connector::push_down`] more than filters.
+    fn site(&self, _table: &Table) -> Option<Site> {
+        None
+    }
+
+    /// A table that holds just the rows of `node`, in any order, given a scan at this site in the
+    /// place of each of its inputs. Their constraints do not count. A column of the type `unknown`
+    /// cannot be read, and only serves the next such step.
+    fn push_down(&self, _node: &LogicalPlan, _inputs: &[Scan]) -> Result<Table, Declined> {
+        Err(Declined::because("the source runs no queries"))
     }
 
     /// Whether its tables never change, so that they can be read at any isolation level.
@@ -183,6 +205,12 @@ pub trait Connector: Debug + Send + Sync {
 
     /// Whether `ANALYZE` is a write to [`WriteTarget::Statistics`]. If not, the engine keeps them.
     fn keeps_statistics(&self) -> bool {
+        false
+    }
+
+    /// Whether the source has defaults for the columns that an `INSERT` leaves out. If so, the
+    /// table of a [`WriteTarget::Existing`] has only the listed ones. If not, the others get NULL.
+    fn fills_missing_columns(&self) -> bool {
         false
     }
 

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::{Bound, RangeBounds};
 
+use datafusion::logical_expr::Operator;
 use serde::{Deserialize, Serialize};
 
 use crate::Value;
@@ -108,6 +109,24 @@ impl Domain {
     /// `None` stands for NULL.
     pub fn of_one(value: Option<Value>) -> Self {
         value.map_or_else(Self::only_null, |value| Self::of_values([value]))
+    }
+
+    /// What passes `column OP value`; `None` if that is no comparison.
+    pub fn of_comparison(op: Operator, value: Value) -> Option<Self> {
+        use Bound::{Excluded, Included, Unbounded};
+        let range = |low, high| Self::new([Range { low, high }], false);
+        Some(match op {
+            Operator::Eq | Operator::IsNotDistinctFrom => Self::of_values([value]),
+            Operator::NotEq => Self::of_values([value]).other_values(),
+            Operator::IsDistinctFrom => Self::of_values([value])
+                .other_values()
+                .union(&Self::only_null()),
+            Operator::Lt => range(Unbounded, Excluded(value)),
+            Operator::LtEq => range(Unbounded, Included(value)),
+            Operator::Gt => range(Excluded(value), Unbounded),
+            Operator::GtEq => range(Included(value), Unbounded),
+            _ => return None,
+        })
     }
 
     pub fn ranges(&self) -> &[Range] {

@@ -32,6 +32,10 @@ macro_rules! error_codes {
                 match self { $($(Self::$variant => $name,)*)* }
             }
 
+            pub fn named(name: &str) -> Option<Self> {
+                match name { $($($name => Some(Self::$variant),)*)* _ => None }
+            }
+
             pub fn number(self) -> u32 {
                 match self { $($(Self::$variant => $number,)*)* }
             }
@@ -153,6 +157,8 @@ error_codes! {
     }
     External {
         JdbcError "JDBC_ERROR" 67108864,
+        // Trino has no connector to another cluster, so this one is ours.
+        RemoteClusterError "REMOTE_CLUSTER_ERROR" 67174400,
         MemoryLimitExceeded "MEMORY_LIMIT_EXCEEDED" 84017153,
         HiveMetastoreError "HIVE_METASTORE_ERROR" 16777216,
         HiveCannotOpenSplit "HIVE_CANNOT_OPEN_SPLIT" 16777219,

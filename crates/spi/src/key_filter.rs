@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 use crate::constraint::MAX_RANGES;
-use crate::{Domain, KeySet, Range, Value};
+use crate::{Domain, KeySet, Range, SqlType, Value};
 
 /// More rows than this are not searched for a short list of values.
 const MAX_ROWS_LISTED: usize = 8 * MAX_RANGES;
@@ -103,6 +103,18 @@ impl KeyFilter {
             domain: self.domain.union(&other.domain).widened(MAX_RANGES),
             set: sets.and_then(|(one, another)| one.union(another)),
         }
+    }
+
+    /// The keys of a column of this type, if they are known one by one and are no more than `most`.
+    pub fn listed(&self, ty: &SqlType, most: usize) -> Option<Domain> {
+        let is_own_code = ty.is_integer() || *ty == SqlType::Date;
+        let bitmap = self
+            .set
+            .as_ref()
+            .filter(|set| is_own_code && matches!(set, KeySet::Bitmap { .. }))?;
+        let codes: Vec<_> = bitmap.bitmap_codes().take(most + 1).collect();
+        let points = codes.iter().map(|code| Range::point(Value::Integer(*code)));
+        (codes.len() <= most).then(|| Domain::new(points, self.domain.null_passes()))
     }
 
     /// The rows that may pass; `None` if it cannot tell.

@@ -106,7 +106,8 @@ impl KeySet {
         }
     }
 
-    fn bitmap_codes(&self) -> impl Iterator<Item = i64> {
+    /// None for a bloom filter.
+    pub(crate) fn bitmap_codes(&self) -> impl Iterator<Item = i64> {
         let words = self.span().into_iter().flatten().zip(self.words());
         words
             .filter(|(_, word)| **word != 0)

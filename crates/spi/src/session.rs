@@ -30,6 +30,9 @@ pub struct Session {
     #[serde(skip)]
     pub prepared_statements: BTreeMap<String, String>,
     pub transaction: Option<Transaction>,
+    /// A mark of each coordinator through which the query has come, and last of its own.
+    #[serde(default)]
+    pub route: Vec<String>,
 }
 
 impl Session {

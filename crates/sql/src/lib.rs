@@ -20,6 +20,8 @@ pub use analysis::{
     Analysis, CatalogChange, Context, Description, Measure, Parameter, QueryPlan, Survey,
     TableSourceFactory,
 };
-pub use semantics::{aggregate_functions, scalar_functions, text, window_functions};
+pub use semantics::{
+    aggregate_functions, function_of_kernel, scalar_functions, text, window_functions,
+};
 pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, spell_type};
 pub use syntax::{QueryType, Statement, parse, parse_numbered, parse_sql_type, without_secrets};

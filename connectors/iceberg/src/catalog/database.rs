@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tributary_config::{ConfigError, Properties};
-use tributary_remote_sql::{Login, UrlSyntax};
+use tributary_remote_sql::{Login, TlsMode, UrlSyntax};
 use tributary_spi::{CatalogDefinition, Result};
 
 use super::{catalog_error, outcome_unknown};
@@ -70,9 +70,14 @@ impl Database {
         );
         let login = |syntax: UrlSyntax| {
             let login = syntax
-                .parse(&url)
+                .parse(&url, &definition.base_dir)
                 .map_err(|problem| properties.invalid(URL, problem))?
                 .login;
+            if login.tls.mode > TlsMode::Preferred {
+                return Err(
+                    properties.invalid(URL, "demands TLS, which a JDBC catalog does not support")
+                );
+            }
             Ok::<_, ConfigError>(Login {
                 user: user.or(login.user),
                 password: password.or(login.password),
@@ -89,6 +94,7 @@ impl Database {
                         database,
                         user,
                         password,
+                        ..
                     },
                     mut config,
                 ) = (login(UrlSyntax::POSTGRESQL)?, tokio_postgres::Config::new());
@@ -108,6 +114,7 @@ impl Database {
                     database,
                     user,
                     password,
+                    ..
                 } = login(UrlSyntax::MYSQL)?;
                 let options = mysql_async::OptsBuilder::default()
                     .ip_or_hostname(host)

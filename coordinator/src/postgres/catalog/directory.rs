@@ -56,7 +56,7 @@ impl Directory {
     pub fn new(coordinator: &Coordinator, settings: Settings) -> Result<Self> {
         let catalogs = coordinator.catalogs.pin();
         let name = settings.session.catalog.as_deref().unwrap_or_default();
-        let catalog = catalogs.get(name).cloned().ok_or_else(|| {
+        let catalog = catalogs.get(name).ok_or_else(|| {
             let message = format!("Catalog '{name}' does not exist");
             Error::new(ErrorCode::CatalogNotFound, message)
         })?;

@@ -8,6 +8,7 @@ use tributary_state::Store;
 type Constructor = fn(&CatalogDefinition) -> Result<Arc<dyn Connector>>;
 
 const CONNECTORS: &[(&str, Constructor)] = &[
+    ("dc", tributary_dc::connector),
     ("files", tributary_files::connector),
     ("hive", tributary_hive::connector),
     ("hive-hadoop2", tributary_hive::connector),

@@ -64,6 +64,7 @@ async fn info(State(node): Node) -> Json<Value> {
         "coordinator": node.coordinator.is_some(),
         "starting": node.is_starting(),
         "uptime": format!("{:.2}s", node.started.elapsed().as_secs_f64()),
+        "servesDataCenters": node.coordinator.is_some(),
         "grpcUri": node.presence.grpc_uri.as_str(),
     }))
 }

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tributary_spi::{Constraint, KeyFilter};
 
 use super::{Filters, KeyReport};
-use crate::PlannedScan;
+use crate::{Plan, PlannedScan};
 
 pub struct FilterBoard {
     scans: Vec<PlannedScan>,
@@ -25,13 +25,17 @@ struct Partial {
 }
 
 impl FilterBoard {
-    pub fn new(scans: &[PlannedScan], wait: Duration) -> Self {
-        Self {
-            scans: scans.to_vec(),
+    pub fn new(plan: &Plan, wait: Duration) -> Self {
+        let board = Self {
+            scans: plan.scans.clone(),
             wait,
             partial: Mutex::default(),
             complete: watch::Sender::default(),
+        };
+        for (number, result) in (0..).zip(&plan.result_filters) {
+            board.add(number, Arc::clone(&result.keys), 0, 1);
         }
+        board
     }
 
     /// Returns when the filters are complete, or the time to wait for them is over.

@@ -37,6 +37,13 @@ impl fmt::Display for FilterUse {
     }
 }
 
+/// The keys of a join in another cluster, which wants only the rows of this query that have them.
+#[derive(Debug, Clone)]
+pub struct ResultFilter {
+    pub column: usize,
+    pub keys: Arc<KeyFilter>,
+}
+
 /// The keys of one of the parts that make up a join's build side.
 pub struct KeyReport {
     pub query_id: String,

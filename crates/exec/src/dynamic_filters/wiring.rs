@@ -24,8 +24,8 @@ use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use tributary_spi::KeyFilter;
 
-use super::FilterUse;
-use crate::operators::{GroupTopExec, JoinExec, OpaqueExec, ScanExec, column_sources};
+use super::{FilterUse, ResultFilter};
+use crate::operators::{GroupTopExec, JoinExec, OpaqueExec, ScanExec, SharingExec, column_sources};
 use crate::rules::rewrite;
 use crate::short_circuit::can_fail;
 use crate::stages;
@@ -35,9 +35,13 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// More filters than this on one scan are unlikely to drop anything further.
 const MAX_FILTERS_PER_SCAN: usize = 16;
 
-/// Puts our join in the place of each hash join and, if `filtering`, connects it to scans.
-pub(crate) fn wire_joins(plan: Plan, filtering: bool) -> Result<Plan> {
-    let wiring = RefCell::new(Wiring::default());
+/// Puts our join in the place of each hash join and, if `filtering`, connects it to scans. So it
+/// does for the first filters, which test these columns of the plan's result.
+pub(crate) fn wire_joins(plan: Plan, filtering: bool, results: &[ResultFilter]) -> Result<Plan> {
+    let wiring = RefCell::new(Wiring {
+        filters: results.len() as u32,
+        uses: HashMap::new(),
+    });
     let plan = plan.transform_up(|node| {
         let Some(join) = node
             .downcast_ref::<HashJoinExec>()
@@ -54,8 +58,16 @@ pub(crate) fn wire_joins(plan: Plan, filtering: bool) -> Result<Plan> {
             Arc::new(JoinExec::new(join.builder().build()?, filters)) as Plan,
         ))
     });
-    let uses = wiring.into_inner().uses;
-    rewrite(plan.data()?, |node| {
+    let (plan, mut wiring) = (plan.data()?, wiring.into_inner());
+    for (filter, result) in (0..).zip(results).filter(|_| filtering) {
+        let above = Above {
+            null_passes: result.keys.domain.null_passes(),
+            may_fail: false,
+        };
+        wiring.connect(filter, &plan, result.column, above);
+    }
+    let uses = wiring.uses;
+    rewrite(plan, |node| {
         let scan = node.downcast_ref::<ScanExec>();
         Ok(scan.and_then(|scan| {
             Some(Arc::new(scan.clone().with_filters(uses.get(&scan.id())?.clone())) as Plan)
@@ -63,7 +75,6 @@ pub(crate) fn wire_joins(plan: Plan, filtering: bool) -> Result<Plan> {
     })
 }
 
-#[derive(Default)]
 struct Wiring {
     filters: u32,
     /// By the number of the scan.
@@ -95,40 +106,38 @@ impl Wiring {
             let layout = key.data_type(&join.right().schema());
             let column = column_of(key, join.right())
                 .filter(|_| layout.is_ok_and(|layout| KeyFilter::supports(&layout)));
-            let mut pending = Vec::from_iter(column.map(|column| (join.right(), column, above)));
-            let (filter, mut is_used) = (self.filters, false);
-            while let Some((node, column, above)) = pending.pop() {
-                match node.downcast_ref::<ScanExec>() {
-                    Some(scan) if scan.can_be_filtered() => {
-                        let (uses, used) = (
-                            self.uses.entry(scan.id()).or_default(),
-                            FilterUse {
-                                filter,
-                                position: column,
-                            },
-                        );
-                        if uses.len() < MAX_FILTERS_PER_SCAN && !uses.contains(&used) {
-                            uses.push(used);
-                            is_used = true;
-                        }
-                    }
-                    _ => {
-                        let may_fail = above.may_fail || may_fail_on_rows(node);
-                        let found = sources(node, column, above).into_iter();
-                        pending.extend(
-                            found.map(|(input, column)| {
-                                (input, column, Above { may_fail, ..above })
-                            }),
-                        );
-                    }
-                }
-            }
-            if is_used {
+            let filter = self.filters;
+            if column.is_some_and(|column| self.connect(filter, join.right(), column, above)) {
                 made.push(FilterUse { filter, position });
                 self.filters += 1;
             }
         }
         made
+    }
+
+    /// Returns whether any scan takes the filter.
+    fn connect(&mut self, filter: u32, plan: &Plan, column: usize, above: Above) -> bool {
+        let (mut pending, mut is_used) = (vec![(plan, column, above)], false);
+        while let Some((node, position, above)) = pending.pop() {
+            match node.downcast_ref::<ScanExec>() {
+                Some(scan) if scan.can_be_filtered() => {
+                    let uses = self.uses.entry(scan.id()).or_default();
+                    let used = FilterUse { filter, position };
+                    if uses.len() < MAX_FILTERS_PER_SCAN && !uses.contains(&used) {
+                        uses.push(used);
+                        is_used = true;
+                    }
+                }
+                _ => {
+                    let may_fail = above.may_fail || may_fail_on_rows(node);
+                    let found = sources(node, position, above).into_iter();
+                    pending.extend(
+                        found.map(|(input, column)| (input, column, Above { may_fail, ..above })),
+                    );
+                }
+            }
+        }
+        is_used
     }
 }
 
@@ -179,6 +188,8 @@ fn sources(node: &Plan, column: usize, above: Above) -> Vec<(&Plan, usize)> {
     };
     if node.fetch().is_some() {
         Vec::new()
+    } else if node.is::<SharingExec>() {
+        Vec::from_iter(inputs.last().map(|main| (*main, column)))
     } else if let Some(join) = node.downcast_ref::<JoinExec>() {
         join_sources(join.plan(), column, above)
     } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {

@@ -61,6 +61,8 @@ pub(crate) struct ScanExec {
     hints: Vec<Arc<dyn PhysicalExpr>>,
     accepts_hints: bool,
     estimate: Estimate,
+    /// What its source was not asked to do, and why.
+    pub kept: Option<String>,
     /// How many times the operator was reset to read its table again.
     run: u32,
     started: Arc<[AtomicBool]>,
@@ -94,6 +96,7 @@ impl ScanExec {
             hints: Vec::new(),
             accepts_hints: true,
             estimate: Estimate::default(),
+            kept: None,
             run: 0,
             started: (0..partitions).map(|_| AtomicBool::new(false)).collect(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
@@ -103,6 +106,10 @@ impl ScanExec {
 
     pub fn with_estimate(self, estimate: Estimate) -> Self {
         Self { estimate, ..self }
+    }
+
+    pub fn with_kept(self, kept: Option<String>) -> Self {
+        Self { kept, ..self }
     }
 
     pub fn with_hints(self, hints: Vec<Arc<dyn PhysicalExpr>>) -> Self {

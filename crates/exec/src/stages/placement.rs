@@ -27,7 +27,7 @@ use super::codec::OperatorCodec;
 use super::{Launch, guards, top_stage};
 use crate::dynamic_filters::wire_joins;
 use crate::operators::{CompactExec, ScanExec, SharingExec, TaskRootExec, WriterExec};
-use crate::{QueryContext, WorkerSet};
+use crate::{QueryContext, ResultFilter, WorkerSet};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -45,9 +45,15 @@ pub(crate) async fn place(
     state: SessionState,
     query: &QueryContext,
     workers: &WorkerSet,
+    result_filters: &[ResultFilter],
 ) -> Result<Staged> {
-    let finish =
-        |plan| CompactExec::below_sorts(wire_joins(plan, query.settings.dynamic_filtering)?);
+    let finish = |plan| {
+        CompactExec::below_sorts(wire_joins(
+            plan,
+            query.settings.dynamic_filtering,
+            result_filters,
+        )?)
+    };
     let forced = query.settings.force_distributed;
     let wanted_tasks = ScanExec::all_in(&plan)
         .into_iter()

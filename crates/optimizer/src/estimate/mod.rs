@@ -18,6 +18,7 @@ pub(crate) use joins::{Side, joined_rows, key_pairs, matched_share};
 pub(crate) use values::{Spread, Values};
 
 use crate::Optimizer;
+use crate::link::{Input, Link};
 use crate::plans::unaliased;
 
 /// For a table that tells nothing: too many to broadcast without a thought.
@@ -36,11 +37,21 @@ pub(crate) struct Rows {
     pub columns: Vec<Values>,
     /// False if some table below told nothing.
     is_founded: bool,
+    /// Set if all the tables below lie at one source that runs SQL.
+    pub link: Option<Link>,
 }
 
 impl Rows {
     pub fn width(&self) -> f64 {
         self.columns.iter().map(|values| values.width).sum()
+    }
+
+    pub fn as_input(&self) -> Input {
+        Input {
+            link: self.link,
+            rows: self.count,
+            row_bytes: self.width(),
+        }
     }
 
     pub fn values(&self, expr: &Expr) -> Values {
@@ -140,6 +151,9 @@ impl Optimizer<'_> {
         };
         input.work += inputs.iter().map(|other| other.work).sum::<f64>();
         input.is_founded &= inputs.iter().all(|other| other.is_founded);
+        input.link = input
+            .link
+            .filter(|link| inputs.iter().all(|other| other.link == Some(*link)));
         match (plan, inputs.first()) {
             (LogicalPlan::Join(join), Some(left)) => joins::join(plan, join, left, &input),
             (LogicalPlan::Filter(filter), _) => input.filtered(&filter.predicate),
@@ -166,7 +180,12 @@ impl Optimizer<'_> {
             },
             (LogicalPlan::Sort(_) | LogicalPlan::Window(_), _) => {
                 input.work += 10.0 * input.count;
-                input.reshaped(plan, input.columns.clone(), input.count)
+                let most = plan
+                    .fetch()
+                    .ok()
+                    .flatten()
+                    .map_or(MOST_ROWS, |rows| rows as f64);
+                input.reshaped(plan, input.columns.clone(), input.count.min(most))
             }
             (LogicalPlan::Unnest(_), _) => {
                 input.reshaped(plan, Vec::new(), input.count * UNNESTED_ROWS)
@@ -185,6 +204,7 @@ impl Optimizer<'_> {
             schema: Arc::clone(plan.schema()),
             columns: Vec::new(),
             is_founded: true,
+            link: None,
         };
         match plan {
             LogicalPlan::TableScan(scan) => self.guess_scan(scan, none),
@@ -206,6 +226,7 @@ impl Optimizer<'_> {
                 Values::of_table(field.data_type(), estimate.columns.get(index), count)
             })
             .collect();
+        rows.link = self.tables.site(scan).as_ref().map(Link::to);
         rows.is_founded = estimate.rows.is_some();
         rows.work = count * (1.0 + rows.width() / 32.0);
         rows.with_count(count.min(scan.fetch.map_or(count, |fetch| fetch as f64)))

@@ -10,6 +10,7 @@ use super::region::{Attachment, Operand, Region, Term};
 use super::{Set, covers, members};
 use crate::estimate::{Rows, Side, Spread, joined_rows, matched_share};
 use crate::join_sides::{BUILD_COST, spared, weight};
+use crate::link::{Input, Link as SiteLink, fetching};
 
 pub(super) struct Graph {
     /// Without the terms that became classes.
@@ -47,6 +48,18 @@ pub(super) struct Size {
     width: f64,
     /// One for each class.
     spreads: Vec<Option<Spread>>,
+    /// Set if one source can join them all.
+    site: Option<SiteLink>,
+}
+
+impl Size {
+    fn as_input(&self) -> Input {
+        Input {
+            link: self.site,
+            rows: self.rows,
+            row_bytes: self.width,
+        }
+    }
 }
 
 impl Graph {
@@ -108,6 +121,7 @@ impl Graph {
                 rows: rows.count,
                 width: rows.width(),
                 spreads,
+                site: rows.link,
             };
             Tree {
                 set,
@@ -188,6 +202,7 @@ impl Graph {
         let spreads = one.spreads.iter().zip(&other.spreads).map(merged);
         Size {
             rows,
+            site: one.site.filter(|_| one.site == other.site),
             // Keys are dropped once they are used.
             width: one.width.max(other.width) + one.width.min(other.width) / 2.0,
             spreads: spreads
@@ -197,19 +212,25 @@ impl Graph {
     }
 
     pub fn cost(&self, left: &Tree, right: &Tree, size: &Size) -> f64 {
+        let fetched = |build: &Tree, probe: &Tree, matched: f64| match size.site {
+            Some(_) => 0.0,
+            None => fetching(build.size.as_input(), probe.size.as_input(), matched),
+        };
         let own = if self.has_key(left.set, right.set) {
             let hashing = |build: &Tree, probe: &Tree| {
                 let built = BUILD_COST * weight(build.size.rows, build.size.width);
                 let mut cost = built + probe.size.rows;
-                if probe.inputs.is_none() && self.attachment(right.set).is_none() {
-                    let matched = matched_share(&self.keys(probe, build), build.size.rows);
+                let is_read_whole = probe.inputs.is_none() || probe.size.site.is_some();
+                let mut matched = 1.0;
+                if is_read_whole && self.attachment(right.set).is_none() {
+                    matched = matched_share(&self.keys(probe, build), build.size.rows);
                     cost -= spared(probe.cost.min(probe.size.rows), matched);
                 }
-                cost
+                cost + fetched(build, probe, matched)
             };
             hashing(left, right).min(hashing(right, left))
         } else {
-            left.size.rows * right.size.rows
+            left.size.rows * right.size.rows + fetched(left, right, 1.0)
         };
         left.cost + right.cost + own + weight(size.rows, size.width)
     }

@@ -53,13 +53,13 @@ pub(crate) type Tables = HashMap<TableKey, ResolvedTable>;
 pub(crate) struct RelationPlanner<'a>(pub Context<'a>);
 
 impl RelationPlanner<'_> {
-    /// Completes a name from the session. Of four parts, the first two name the catalog.
+    /// Completes a name from the session. All but its last two parts name the catalog.
     pub fn table_path(self, parts: &[Ident]) -> Result<TablePath> {
         let (catalog, schema, table) = match parts {
             [path] if path.quote_style == Some('\'') => return self.file_path(&path.value),
             [table] => (None, self.session_schema()?, table),
             [schema, table] => (None, fold(schema), table),
-            [catalog @ .., schema, table] if catalog.len() <= 2 => {
+            [catalog @ .., schema, table] if self.may_name_catalog(catalog) => {
                 (Some(fold_name(catalog)), fold(schema), table)
             }
             _ => return Err(too_many_dots("table", parts)),
@@ -76,9 +76,15 @@ impl RelationPlanner<'_> {
         match parts {
             [] => Ok((self.session_catalog()?, self.session_schema()?)),
             [schema] => Ok((self.session_catalog()?, fold(schema))),
-            [catalog @ .., schema] if catalog.len() <= 2 => Ok((fold_name(catalog), fold(schema))),
+            [catalog @ .., schema] if self.may_name_catalog(catalog) => {
+                Ok((fold_name(catalog), fold(schema)))
+            }
             _ => Err(too_many_dots("schema", parts)),
         }
+    }
+
+    fn may_name_catalog(self, parts: &[Ident]) -> bool {
+        parts.len() <= 2 || self.0.catalogs.get(&fold_name(parts)).is_some()
     }
 
     fn file_path(self, path: &str) -> Result<TablePath> {
@@ -119,7 +125,7 @@ impl RelationPlanner<'_> {
     }
 
     pub fn catalog(self, name: &str) -> Result<Catalog> {
-        self.0.catalogs.get(name).cloned().ok_or_else(|| {
+        self.0.catalogs.get(name).ok_or_else(|| {
             Error::new(
                 ErrorCode::CatalogNotFound,
                 format!("Catalog '{name}' does not exist"),

@@ -40,6 +40,6 @@ pub(crate) use literals::{
     string_literal, typed_literal,
 };
 pub(crate) use registry::{FunctionKind, argument_types, function_kind, function_names};
-pub use registry::{aggregate_functions, scalar_functions};
+pub use registry::{aggregate_functions, function_of_kernel, scalar_functions};
 pub(crate) use windows::window;
 pub use windows::window_functions;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl};
 use itertools::Itertools;
 use tributary_spi::{Error, ErrorCode, Result, Session, SqlType};
 
 use super::casts::cast;
+use super::expression::null_of;
 use super::kernel::Kernel;
 use super::signature::{Body, Function};
 use super::{aggregates, arithmetic, casts, coercion, comparison, functions, like, windows};
@@ -107,6 +108,28 @@ pub(super) fn forms_of(name: &str) -> &'static [&'static Function] {
 /// The types that a call would coerce these arguments to.
 pub(crate) fn argument_types(name: &str, args: &[Typed]) -> Option<Vec<SqlType>> {
     forms_of(name).iter().find_map(|form| form.admit(args, 0))
+}
+
+/// The function that a user calls to have this kernel run on just these arguments, and the type
+/// of its result. Only the types of `args` count.
+pub fn function_of_kernel(kernel: &str, args: &[SqlType]) -> Option<(&'static str, SqlType)> {
+    let args: Vec<_> = args.iter().map(null_of).collect();
+    let runs_it =
+        |form: &Function| matches!(form.body, Body::Kernel(own, _) if own.name() == kernel);
+    let mut candidates =
+        function_names().filter(|name| forms_of(name).iter().any(|form| runs_it(form)));
+    candidates.find_map(|name| {
+        let (form, types) = forms_of(name)
+            .iter()
+            .find_map(|form| Some((form, form.admit(&args, 0)?)))?;
+        let needs_no_cast = args.iter().zip(&types).all(|(arg, ty)| arg.ty == *ty);
+        match form.body {
+            Body::Kernel(_, returns) if runs_it(form) && needs_no_cast => {
+                Some((name, returns(&args)))
+            }
+            _ => None,
+        }
+    })
 }
 
 /// Finds the form of a function that takes these arguments, and coerces them for it.

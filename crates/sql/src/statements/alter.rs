@@ -30,10 +30,15 @@ impl Analyzer<'_> {
             return Ok(SKIPPED);
         }
         let target = self.names.table(&path).await?;
-        if target.view()?.is_some() {
-            return Err(Error::not_supported(format!(
-                "'{path}' is a view, which cannot be altered"
-            )));
+        let problem = match (target.view()?, alteration) {
+            (None, Alteration::SetViewComment(_)) => Some("is a table; use COMMENT ON TABLE"),
+            (Some(_), Alteration::SetComment(_)) => Some("is a view; use COMMENT ON VIEW"),
+            (None, _)
+            | (_, Alteration::SetViewComment(_) | Alteration::SetColumnComment { .. }) => None,
+            (Some(_), _) => Some("is a view, which cannot be altered"),
+        };
+        if let Some(problem) = problem {
+            return Err(Error::not_supported(format!("'{path}' {problem}")));
         }
         let ResolvedTable { catalog, table } = target;
         let change = match alteration {
@@ -81,7 +86,9 @@ impl Analyzer<'_> {
                         .property_list(PropertyOwner::Table, written)?,
                 )
             }
-            Alteration::SetComment(comment) => TableChange::SetComment(comment.clone()),
+            Alteration::SetComment(comment) | Alteration::SetViewComment(comment) => {
+                TableChange::SetComment(comment.clone())
+            }
             Alteration::SetColumnComment { column, comment } => TableChange::SetColumnComment {
                 column: existing(&table, column)?,
                 comment: comment.clone(),

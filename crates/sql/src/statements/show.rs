@@ -11,7 +11,7 @@ use super::Analyzer;
 use crate::analysis::Analysis;
 use crate::planner::{Field, Planner, Relation, TablePath};
 use crate::semantics::{self, string_literal};
-use crate::syntax::{Pattern, Subject, fold};
+use crate::syntax::{Pattern, Subject, fold_name};
 
 impl Analyzer<'_> {
     pub(super) async fn show(self, subject: &Subject, like: Option<&Pattern>) -> Result<Analysis> {
@@ -24,13 +24,17 @@ impl Analyzer<'_> {
             }
             Subject::Functions(schema) => return self.functions(schema.as_deref(), like),
             Subject::Catalogs => {
-                let rows = self.context.catalogs.names().map(|name| [name.to_owned()]);
-                text_rows(&mut planner, ["Catalog"], rows)?
+                let names = self.context.catalogs.all_names(self.context.session).await;
+                text_rows(
+                    &mut planner,
+                    ["Catalog"],
+                    names.into_iter().map(|name| [name]),
+                )?
             }
             Subject::Schemas(catalog) => {
                 let catalog = catalog
-                    .as_ref()
-                    .map(fold)
+                    .as_deref()
+                    .map(fold_name)
                     .map_or_else(|| self.names.session_catalog(), Ok)?;
                 let schemas = self
                     .metadata_table(&mut planner, catalog, "schemata")

@@ -25,7 +25,7 @@ impl Analyzer<'_> {
     async fn schema_definition(self, name: &[Ident]) -> Result<String> {
         let (catalog, schema) = self.names.schema_path(name)?;
         let schemas = match self.context.catalogs.get(&catalog) {
-            Some(catalog) => self.names.schemas(catalog).await?,
+            Some(catalog) => self.names.schemas(&catalog).await?,
             None => Vec::new(),
         };
         if !schemas.contains(&schema) {

@@ -92,6 +92,9 @@ impl Analyzer<'_> {
         let session = self.context.session;
         let (ResolvedTable { catalog, mut table }, targets) =
             self.insert_targets(name, listed).await?;
+        if catalog.connector.fills_missing_columns() {
+            Arc::make_mut(&mut table).columns.clone_from(&targets);
+        }
         let (mut planner, relation) = self.query(query).await?;
         let mismatch = || {
             let expected = targets.iter().map(|column| &column.ty).join(", ");

@@ -192,7 +192,7 @@ pub(crate) struct Argument {
 #[derive(Debug, Clone)]
 pub(crate) enum Subject {
     Catalogs,
-    Schemas(Option<Ident>),
+    Schemas(Option<Name>),
     Tables(Option<Name>),
     Columns(Name),
     Functions(Option<Name>),

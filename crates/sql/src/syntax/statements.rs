@@ -36,7 +36,6 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("reset", &["session authorization"]),
     ("show", &["create function", "grants", "roles", "role grants", "current roles"]),
     ("refresh", &["materialized view"]),
-    ("comment", &["on view"]),
     ("deny", &[]), ("grant", &[]), ("revoke", &[]), ("truncate", &[]),
 ];
 
@@ -287,11 +286,7 @@ impl Reader<'_, '_> {
         let subject = if self.words("catalogs") {
             Subject::Catalogs
         } else if self.words("schemas") {
-            Subject::Schemas(
-                self.names_place()
-                    .then(|| identifier(self.parser))
-                    .transpose()?,
-            )
+            Subject::Schemas(self.names_place().then(|| self.name()).transpose()?)
         } else if self.words("tables") {
             Subject::Tables(self.names_place().then(|| self.name()).transpose()?)
         } else if self.words("columns") {

@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use tokio::runtime::Handle;
 use tributary_client::Client;
 use url::Url;
 
 use super::data;
+use super::link::Link;
 use crate::commands::failure::Failure;
 
 const WORKERS: [&str; 2] = ["worker-1", "worker-2"];
@@ -22,14 +24,17 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 pub struct Cluster {
     pub url: Url,
+    /// The one node of the other data centre.
+    far_url: Url,
+    pub link: Link,
     /// `None` once stopped. The servers are dropped before their folder.
     running: Mutex<Option<(Vec<Server>, TempDir)>>,
 }
 
 impl Cluster {
     /// Returns before the nodes are ready.
-    pub fn start() -> Result<Self, Failure> {
-        Self::launch().map_err(|error| {
+    pub fn start(runtime: &Handle) -> Result<Self, Failure> {
+        Self::launch(runtime).map_err(|error| {
             Failure::Run(format!(
                 "Cannot start the demo in {}: {error}",
                 std::env::temp_dir().display()
@@ -37,15 +42,21 @@ impl Cluster {
         })
     }
 
-    fn launch() -> io::Result<Self> {
+    fn launch(runtime: &Handle) -> io::Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("tributary-demo-")
             .tempdir()?;
         let root = std::path::absolute(folder.path().join("data"))?;
         data::write(&root)?;
 
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let url = Url::parse(&format!("http://{address}")).map_err(io::Error::other)?;
+        // The link's port is taken while these two are still held.
+        let free = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        let ports = (free()?, free()?);
+        let (address, far_address) = (ports.0.local_addr()?, ports.1.local_addr()?);
+        let link = runtime.block_on(Link::to(far_address))?;
+        drop(ports);
+        let url_of = |address| Url::parse(&format!("http://{address}")).map_err(io::Error::other);
+        let (url, far_url) = (url_of(address)?, url_of(far_address)?);
         let catalogs = folder.path().join("coordinator/catalog");
         fs::create_dir_all(&catalogs)?;
         let root = Url::from_directory_path(&root)
@@ -61,11 +72,27 @@ impl Cluster {
             )?;
         }
 
+        fs::write(
+            catalogs.join("east.properties"),
+            format!(
+                "connector.name=dc\nconnection-url=http://{}\n",
+                link.address
+            ),
+        )?;
+        let far_catalogs = folder.path().join("east/catalog");
+        fs::create_dir_all(&far_catalogs)?;
+        fs::write(
+            far_catalogs.join("tpch.properties"),
+            "connector.name=tpch\n",
+        )?;
+
         let config = format!(
             "node-scheduler.include-coordinator=false\nhttp-server.http.port={}\n",
             address.port()
         );
         let mut servers = vec![Server::start(folder.path(), "coordinator", &config, &url)?];
+        let far_config = format!("http-server.http.port={}\n", far_address.port());
+        servers.push(Server::start(folder.path(), "east", &far_config, &far_url)?);
         for worker in WORKERS {
             servers.push(Server::start(
                 folder.path(),
@@ -76,18 +103,26 @@ impl Cluster {
         }
         Ok(Self {
             url,
+            far_url,
+            link,
             running: Mutex::new(Some((servers, folder))),
         })
     }
 
     pub async fn wait_for_nodes(&self, client: &mut Client) -> Result<(), Failure> {
+        self.wait_for(client, 1 + WORKERS.len()).await?;
+        self.wait_for(&mut Client::connect(self.far_url.clone())?, 1)
+            .await
+    }
+
+    async fn wait_for(&self, client: &mut Client, count: usize) -> Result<(), Failure> {
         let started = Instant::now();
         loop {
             let obstacle = match client
                 .query("SELECT node_id FROM system.runtime.nodes")
                 .await
             {
-                Ok(nodes) if nodes.rows.len() > WORKERS.len() => return Ok(()),
+                Ok(nodes) if nodes.rows.len() >= count => return Ok(()),
                 Ok(_) => "a worker has not joined".to_owned(),
                 Err(error) => error.to_string(),
             };

@@ -1,4 +1,5 @@
-//! The demo's files: made-up sales to the customers of `tpch.tiny`, the same on every run.
+//! The demo's files: made-up sales to the customers of `tpch.tiny` and complaints about its orders,
+//! the same on every run.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,6 +15,8 @@ pub const SCHEMA: &str = "shop";
 const CHANNELS: &str = "id,name\n1,web\n2,store\n3,phone\n";
 const YEARS: std::ops::Range<i64> = 2018..2026;
 const SALES_A_YEAR: i64 = 5000;
+const COMPLAINTS: usize = 20;
+const REASONS: [&str; 3] = ["late", "damaged", "wrong item"];
 const CUSTOMERS: i64 = 1500;
 
 pub fn write(root: &Path) -> io::Result<()> {
@@ -26,6 +29,12 @@ pub fn write(root: &Path) -> io::Result<()> {
             (year - YEARS.start) * SALES_A_YEAR,
         )?;
     }
+    let complaints =
+        (0..COMPLAINTS).map(|n| format!("{},{}\n", 1 + n * 2976, REASONS[n % REASONS.len()]));
+    fs::write(
+        schema.join("complaints.csv"),
+        format!("orderkey,reason\n{}", complaints.collect::<String>()),
+    )?;
     fs::write(schema.join("channels.csv"), CHANNELS)
 }
 

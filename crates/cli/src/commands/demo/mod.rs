@@ -1,7 +1,8 @@
-//! `tributary demo`: a real cluster in a temporary folder, and one federated query on it.
+//! `tributary demo`: two real clusters in a temporary folder, and federated queries on them.
 
 mod cluster;
 mod data;
+mod link;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::sync::Arc;
@@ -29,6 +30,13 @@ JOIN tpch.tiny.nation n ON n.nationkey = c.nationkey
 GROUP BY n.name, ch.name
 ORDER BY revenue DESC
 LIMIT 5";
+const FAR_JOIN: &str = "\
+SELECT c.reason, count(*) AS items, sum(l.quantity) AS quantity
+FROM files.shop.complaints c                                -- here
+JOIN east.tpch.tiny.lineitem l ON l.orderkey = c.orderkey   -- in the other data centre
+GROUP BY c.reason
+ORDER BY c.reason";
+const FILTERING: &str = "enable_dynamic_filtering";
 /// Data this small would otherwise be left to one worker.
 const SPREAD: &str = "force_distributed";
 
@@ -43,8 +51,10 @@ pub fn run() -> Result<(), Failure> {
                 signal(SignalKind::hangup())?,
             ]
         };
-        note("Starting a coordinator and two workers, with sample data...");
-        let cluster = Arc::new(Cluster::start()?);
+        note(
+            "Starting a coordinator and two workers with sample data, and a second data centre...",
+        );
+        let cluster = Arc::new(Cluster::start(&runtime)?);
         exit_on(terminate, &cluster, &runtime);
         exit_on(hangup, &cluster, &runtime);
         let exit_on_interrupt = exit_on(interrupt, &cluster, &runtime);
@@ -99,7 +109,31 @@ fn tour(cluster: &Cluster, runtime: Handle) -> Result<Runner, Failure> {
         runner.last_query_id.replace('\'', "''")
     );
     show(&mut runner, "What each node did for it", &work)?;
+    cross_the_link(cluster, &mut runner)?;
     Ok(runner)
+}
+
+fn cross_the_link(cluster: &Cluster, runner: &mut Runner) -> Result<(), Failure> {
+    let start = cluster.link.bytes.get();
+    runner
+        .client
+        .session
+        .properties
+        .insert(FILTERING.to_owned(), "false".to_owned());
+    show(
+        runner,
+        "A join across two data centres, with the dynamic filter off",
+        FAR_JOIN,
+    )?;
+    let between = cluster.link.bytes.get();
+    runner.client.session.properties.remove(FILTERING);
+    note("\n-- The same with the filter, which sends the keys there first\n");
+    runner.run(FAR_JOIN)?;
+    let (without, with) = (between - start, cluster.link.bytes.get() - between);
+    note("\n-- What crossed the link, in both directions\n");
+    runner.run(&format!(
+        "SELECT * FROM (VALUES ('without the filter', {without}), ('with the filter', {with})) AS t (run, bytes_crossed)"
+    ))
 }
 
 fn show(runner: &mut Runner, title: &str, sql: &str) -> Result<(), Failure> {

@@ -33,6 +33,7 @@ pub(crate) enum Alteration {
     /// No value is `DEFAULT`.
     SetProperties(Vec<(Ident, Option<Expr>)>),
     SetComment(Option<String>),
+    SetViewComment(Option<String>),
     SetColumnComment {
         column: Ident,
         comment: Option<String>,
@@ -128,8 +129,9 @@ impl Reader<'_, '_> {
 
     pub(super) fn comment_on(&mut self) -> Parsed<Kind> {
         let is_column = self.words("column");
-        if !is_column && !self.words("table") {
-            return expected(self.parser, "TABLE or COLUMN");
+        let is_view = !is_column && self.words("view");
+        if !is_column && !is_view && !self.words("table") {
+            return expected(self.parser, "TABLE, VIEW or COLUMN");
         }
         let mut name = self.name()?;
         if is_column && name.len() == 1 {
@@ -140,6 +142,7 @@ impl Reader<'_, '_> {
         let comment = comment.transpose()?;
         let alteration = match name.pop_if(|_| is_column) {
             Some(column) => Alteration::SetColumnComment { column, comment },
+            None if is_view => Alteration::SetViewComment(comment),
             None => Alteration::SetComment(comment),
         };
         Ok(Kind::AlterTable {

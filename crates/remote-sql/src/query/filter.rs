@@ -7,14 +7,14 @@ use arrow::temporal_conversions::{date32_to_datetime, time64us_to_time, timestam
 use chrono::{Datelike, NaiveDateTime};
 use tributary_spi::{Domain, Range, SqlType, Value};
 
-use crate::{Condition, Dialect, Mapping, Pushdown, Shape};
+use crate::{Condition, Dialect, Pushdown, Shape, Term};
 
 /// Past this, parsing the filter costs a source more than it is likely to save.
-const MAX_RANGES: usize = 5000;
+pub const MAX_RANGES: usize = 5000;
 
 /// `None` if the source cannot be trusted with this filter. The result can be an operand of AND.
-pub fn exact<D: Dialect>(column: &Mapping<D::Kind>, domain: &Domain) -> Option<String> {
-    let expression = &column.expression;
+pub(super) fn exact<D: Dialect>(column: &Term<D::Kind>, domain: &Domain) -> Option<String> {
+    let expression = &column.sql;
     let values = match domain.ranges() {
         [] => None,
         [only] if *only == Range::ALL => Some(format!("{expression} IS NOT NULL")),
@@ -28,14 +28,14 @@ pub fn exact<D: Dialect>(column: &Mapping<D::Kind>, domain: &Domain) -> Option<S
 }
 
 /// The OR of the tests, as an operand of AND.
-pub fn any_of(mut tests: Vec<String>) -> String {
+pub(super) fn any_of(mut tests: Vec<String>) -> String {
     match tests.len() {
         0 | 1 => tests.pop().unwrap_or_else(|| "FALSE".to_owned()),
         _ => format!("({})", tests.join(" OR ")),
     }
 }
 
-fn value_test<D: Dialect>(column: &Mapping<D::Kind>, domain: &Domain) -> Option<String> {
+fn value_test<D: Dialect>(column: &Term<D::Kind>, domain: &Domain) -> Option<String> {
     let others = domain.other_values();
     let condition = match (domain.values(), others.values()) {
         (Some(values), _) => Condition {
@@ -60,7 +60,7 @@ fn value_test<D: Dialect>(column: &Mapping<D::Kind>, domain: &Domain) -> Option<
             }
         }
     };
-    let write = |value: &Value| literal::<D>(&column.ty, value);
+    let write = |value: &Value| D::literal(&column.ty, value);
     let test = |operand: &str| match condition.shape {
         Shape::OneOf => membership(operand, ("=", "IN"), &condition.values, &write),
         Shape::NoneOf => membership(operand, ("<>", "NOT IN"), &condition.values, &write),
@@ -72,8 +72,8 @@ fn value_test<D: Dialect>(column: &Mapping<D::Kind>, domain: &Domain) -> Option<
             tests.collect::<Option<_>>().map(any_of)
         }
     };
-    let plain = || test(&column.expression);
-    match D::pushdown(column.kind, &condition, &column.expression) {
+    let plain = || test(&column.sql);
+    match D::pushdown(column.kind, &condition, &column.sql) {
         Pushdown::Exact => plain(),
         Pushdown::Guarded(guard) => Some(format!("{} AND {guard}", plain()?)),
         Pushdown::Through(operand) => test(&operand),
@@ -122,7 +122,7 @@ fn comparison(bound: &Bound<Value>) -> Option<(&'static str, &Value)> {
 }
 
 /// `None` for a value that a source might refuse, or round before it compares.
-fn literal<D: Dialect>(ty: &SqlType, value: &Value) -> Option<String> {
+pub fn standard_literal<D: Dialect>(ty: &SqlType, value: &Value) -> Option<String> {
     let has_standard_year = |moment: &NaiveDateTime| (1..=9999).contains(&moment.year());
     let fits = |micros: i64, digits: u8| {
         micros % 10_i64.pow(SqlType::MAX_TIME_PRECISION.saturating_sub(digits).into()) == 0

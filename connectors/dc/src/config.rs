@@ -1,0 +1,137 @@
+//! The catalog's keys, which are openLooKeng's.
+
+use std::num::NonZeroU8;
+use std::time::Duration;
+
+use tributary_config::{Properties, Result, TimeSpan};
+use tributary_spi::{CatalogDefinition, Session};
+use url::Url;
+
+use crate::remote::Protocol;
+
+const URL_KEY: &str = "connection-url";
+pub const PATIENCE_KEY: &str = "dc.http-client-timeout";
+const MAX_STREAMS: u8 = 64;
+
+const IGNORED: &[&str] = &[
+    "dc.http-compression",
+    "dc.http-request-readTimeout",
+    "dc.httpclient.maximum.idle.connections",
+    "dc.max.anticipated.delay",
+    "dc.metadata.cache.maximum.size",
+    "dc.query.pushdown.module",
+    "dc.remote.cluster.id",
+    "hetu.dc.",
+];
+
+/// It has no `Debug`, for the secrets' sake.
+pub struct Config {
+    pub catalog: String,
+    pub url: Url,
+    user: Option<String>,
+    pub password: Option<String>,
+    pub token: Option<String>,
+    pub source: String,
+    /// `None` leaves it to the remote cluster to say.
+    pub protocol: Option<Protocol>,
+    pub pushdown: bool,
+    pub streams: u8,
+    pub connect_timeout: Duration,
+    /// How long a transfer tries to get over a broken link.
+    pub patience: Duration,
+    pub metadata_ttl: Duration,
+}
+
+impl Config {
+    pub fn read(definition: &CatalogDefinition) -> Result<Self> {
+        let mut properties = Properties::new(&definition.file, definition.properties.clone());
+        let is_plain = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.has_host()
+                && url.username().is_empty()
+                && url.password().is_none()
+                && url.path() == "/"
+                && url.query().is_none()
+        };
+        let url = Url::parse(&properties.required(URL_KEY)?)
+            .ok()
+            .filter(is_plain);
+        let url = url.ok_or_else(|| {
+            properties.invalid(URL_KEY, "must be http://HOST:PORT or https://HOST:PORT")
+        })?;
+        let is_encrypted = url.scheme() == "https";
+        if properties.flag("dc.ssl")? == Some(true) && !is_encrypted {
+            return Err(properties.invalid(
+                "dc.ssl",
+                "needs a 'connection-url' that starts with https://",
+            ));
+        }
+        let protocols = [
+            ("AUTO", None),
+            ("TRIBUTARY", Some(Protocol::Native)),
+            ("TRINO", Some(Protocol::Trino)),
+            ("OPENLOOKENG", Some(Protocol::Presto)),
+        ];
+        let protocol = properties.choice("dc.protocol", protocols)?.flatten();
+        if is_encrypted && protocol == Some(Protocol::Native) {
+            return Err(properties.invalid("dc.protocol", "cannot be TRIBUTARY over https"));
+        }
+        let streams = properties.parsed("dc.streams")?.map_or(4, NonZeroU8::get);
+        if streams > MAX_STREAMS {
+            return Err(properties.invalid("dc.streams", format!("must be at most {MAX_STREAMS}")));
+        }
+        let is_cached = properties
+            .flag("dc.metadata.cache.enabled")?
+            .unwrap_or(true);
+        let mut span = |key, seconds| {
+            Ok(properties
+                .parsed(key)?
+                .map_or(Duration::from_secs(seconds), |TimeSpan(span)| span))
+        };
+        let (connect_timeout, patience) = (
+            span("dc.http-request-connectTimeout", 5)?,
+            span(PATIENCE_KEY, 30)?,
+        );
+        let metadata_ttl = span("dc.metadata.cache.ttl", 1)?;
+        let config = Self {
+            catalog: definition.name.clone(),
+            url,
+            user: properties
+                .text("connection-user")
+                .filter(|user| !user.is_empty()),
+            password: properties
+                .text("connection-password")
+                .filter(|text| !text.is_empty()),
+            token: properties.text("dc.accesstoken"),
+            source: properties
+                .text("dc.application.name.prefix")
+                .unwrap_or_else(|| "tributary-dc".to_owned()),
+            protocol,
+            pushdown: properties
+                .flag("dc.query.pushdown.enabled")?
+                .unwrap_or(true),
+            streams,
+            connect_timeout,
+            patience,
+            metadata_ttl: if is_cached {
+                metadata_ttl
+            } else {
+                Duration::ZERO
+            },
+        };
+        if !is_encrypted && (config.password.is_some() || config.token.is_some()) {
+            tracing::warn!(
+                "{}",
+                properties.invalid(URL_KEY, "is not https, so no password or token is sent")
+            );
+        }
+        properties.ignore(IGNORED);
+        properties.finish()?;
+        Ok(config)
+    }
+
+    /// Who the remote cluster takes the query to come from.
+    pub fn user<'a>(&'a self, session: &'a Session) -> &'a str {
+        self.user.as_deref().unwrap_or(&session.identity.user)
+    }
+}

@@ -1,0 +1,118 @@
+//! What a request to another data centre adds to a client's: credentials, compression, the route,
+//! and openLooKeng's names for the headers.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use flate2::read::GzDecoder;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header};
+use tributary_client::{Error, HttpTransport, Result, Transport};
+use tributary_exec::between_clusters::MAX_MESSAGE_BYTES;
+use tributary_spi::{Counter, Session};
+
+use crate::config::Config;
+use crate::remote::link_error;
+
+pub struct Wire {
+    connections: Arc<HttpTransport>,
+    origin: String,
+    headers: HeaderMap,
+    is_presto: bool,
+    received: Counter,
+}
+
+impl Wire {
+    pub fn new(
+        connections: Arc<HttpTransport>,
+        config: &Config,
+        session: &Session,
+        is_presto: bool,
+        received: Counter,
+    ) -> tributary_spi::Result<Self> {
+        let password = config.password.as_ref();
+        let basic = password.map(|password| {
+            format!(
+                "Basic {}",
+                STANDARD.encode(format!("{}:{password}", config.user(session)))
+            )
+        });
+        let credentials = config
+            .token
+            .as_ref()
+            .map(|token| format!("Bearer {token}"))
+            .or(basic);
+        let added = [
+            ("accept-encoding", Some("gzip".to_owned())),
+            (
+                "authorization",
+                credentials.filter(|_| config.url.scheme() == "https"),
+            ),
+            ("x-trino-source", Some(config.source.clone())),
+            ("x-trino-tributary-route", Some(session.route.join(","))),
+        ];
+        let mut headers = HeaderMap::new();
+        for (name, value) in added
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+        {
+            let value = HeaderValue::try_from(value).map_err(|_| {
+                link_error(format!(
+                    "The catalog's keys do not fit in the header {name}"
+                ))
+            });
+            headers.insert(name, value?);
+        }
+        Ok(Self {
+            connections,
+            origin: config.url.origin().ascii_serialization(),
+            headers,
+            is_presto,
+            received,
+        })
+    }
+}
+
+#[async_trait]
+impl Transport for Wire {
+    async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>> {
+        // A server may name itself by an address that is not reached from here, and no other host
+        // is to get the credentials.
+        let path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str());
+        *request.uri_mut() = Uri::try_from(format!("{}{path}", self.origin))
+            .map_err(|error| Error::Protocol(error.to_string()))?;
+        request.headers_mut().extend(self.headers.clone());
+        if self.is_presto {
+            let renamed = request.headers().iter().filter_map(|(name, value)| {
+                Some((
+                    HeaderName::try_from(name.as_str().replace("x-trino-", "x-presto-")).ok()?,
+                    value.clone(),
+                ))
+            });
+            *request.headers_mut() = renamed.collect();
+        }
+        let mut reply = self.connections.send(request).await?;
+        self.received.add(reply.body().len() as u64);
+        if reply
+            .headers()
+            .get(header::CONTENT_ENCODING)
+            .is_some_and(|encoding| encoding == "gzip")
+        {
+            let mut body = Vec::new();
+            let read = GzDecoder::new(&reply.body()[..])
+                .take(MAX_MESSAGE_BYTES as u64)
+                .read_to_end(&mut body);
+            read.map_err(|error| {
+                Error::Protocol(format!("The reply cannot be decompressed: {error}"))
+            })?;
+            *reply.body_mut() = body.into();
+        }
+        Ok(reply)
+    }
+}

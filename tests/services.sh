@@ -101,11 +101,10 @@ start_mariadb() {
         --innodb-use-native-aio=OFF --innodb-flush-log-at-trx-commit=0)
     mkdir "$dir/data"
     {
-        echo "CREATE DATABASE mysql; USE mysql; SET @auth_root_socket = NULL;"
+        printf '%s;\n' 'CREATE DATABASE mysql' 'USE mysql' 'SET @auth_root_socket = NULL'
         cat "$base"/share/*/*_system_tables.sql "$base"/share/*/*_system_tables_data.sql
     } | "${server[@]}" --bootstrap >>"$STATE/mariadb.log" 2>&1 || fail mariadb
-    echo "DELETE FROM mysql.global_priv WHERE user = ''; FLUSH PRIVILEGES;
-GRANT ALL ON *.* TO test IDENTIFIED BY 'test' WITH GRANT OPTION;" >"$dir/init.sql"
+    echo "GRANT ALL ON *.* TO test IDENTIFIED BY 'test' WITH GRANT OPTION;" >"$dir/init.sql"
     launch mariadb "${server[@]}" "--socket=$dir/socket" --bind-address=$HOST --port=21307 \
         --skip-name-resolve --max-connections=500 "--init-file=$dir/init.sql"
     await mariadb "$TOOLS/mysql/bin/mysql" --no-defaults -h$HOST -P21307 -utest -ptest -e 'SELECT 1'

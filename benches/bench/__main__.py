@@ -10,6 +10,7 @@ from bench import (
     binary,
     coordinators,
     data,
+    data_centers,
     drain,
     federated,
     filtering,
@@ -21,6 +22,7 @@ from bench import (
     orders,
     queries,
     scaling,
+    scans,
     soak,
     tpc,
     trino_server,
@@ -80,6 +82,11 @@ def main() -> bool:
             return json_functions.run(tributary, data.prepare("json", args.scale), peers, args.runs)
         case "federated":
             return federated.run(tributary(), data.prepare("tpch", args.scale))
+        case "datacenters":
+            return data_centers.run(tributary(), data.prepare("tpch", args.scale), args.runs)
+        case "scans":
+            dataset = data.prepare("tpch", args.scale)
+            return scans.run(tributary(), dataset, Repeats(1, args.runs), loads=not args.loaded)
         case "data":
             dataset = data.prepare(args.suite, args.scale, args.by_date)
             print(dataset.path, queries.dump(args.suite), sep="\n")
@@ -232,6 +239,15 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser(
         "federated", parents=[built, scale], help="join Parquet, MySQL and PostgreSQL on a cluster"
     )
+    far = commands.add_parser(
+        "datacenters", parents=[built, scale], help="a join and a copy over a slow link"
+    )
+    far.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    scanned = commands.add_parser(
+        "scans", parents=[built, scale], help="read lineitem from MySQL and PostgreSQL"
+    )
+    scanned.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    scanned.add_argument("--loaded", action="store_true", help="the running servers have the table")
     commands.add_parser("data", parents=[suite, scale], help="only write the data and query texts")
 
     trino = commands.add_parser("trino", help="run Trino with tpch, tpcds and memory catalogs")

@@ -1,6 +1,6 @@
 """Bulk copies of a Parquet table in MySQL and PostgreSQL, in a schema named as its data set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,9 +9,9 @@ from bench import home, services
 from bench.data import Dataset
 
 
-def into_mysql(dataset: Dataset, table: str) -> None:
+def into_mysql(dataset: Dataset, table: str, key: Sequence[str] = ()) -> None:
     name = f"{dataset.schema}.{table}"
-    with _as_csv(dataset, table) as (columns, file), services.connect_mysql() as connection:
+    with _as_csv(dataset, table, key) as (columns, file), services.connect_mysql() as connection:
         cursor = connection.cursor()
         cursor.execute(f"CREATE DATABASE IF NOT EXISTS {dataset.schema}")
         cursor.execute(f"DROP TABLE IF EXISTS {name}")
@@ -24,9 +24,12 @@ def into_mysql(dataset: Dataset, table: str) -> None:
         cursor.execute(f"ANALYZE TABLE {name}")
 
 
-def into_postgresql(dataset: Dataset, table: str) -> None:
+def into_postgresql(dataset: Dataset, table: str, key: Sequence[str] = ()) -> None:
     name = f"{dataset.schema}.{table}"
-    with _as_csv(dataset, table) as (columns, file), services.connect_postgresql() as connection:
+    with (
+        _as_csv(dataset, table, key) as (columns, file),
+        services.connect_postgresql() as connection,
+    ):
         cursor = connection.cursor()
         cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {dataset.schema}")
         cursor.execute(f"DROP TABLE IF EXISTS {name}")
@@ -34,16 +37,16 @@ def into_postgresql(dataset: Dataset, table: str) -> None:
         with cursor.copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy, file.open("rb") as csv:
             while block := csv.read(1 << 20):
                 copy.write(block)
-        cursor.execute(f"ANALYZE {name}")
+        cursor.execute(f"VACUUM ANALYZE {name}")
 
 
 @contextmanager
-def _as_csv(dataset: Dataset, table: str) -> Iterator[tuple[str, Path]]:
-    """The table's column definitions, keyed by the first column, and a file of its rows."""
+def _as_csv(dataset: Dataset, table: str, key: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    """The table's column definitions, keyed by `key` or the first column, and a file of its rows."""
     with dataset.open_in_duckdb() as duckdb, TemporaryDirectory(dir=home.HOME) as folder:
         described = duckdb.execute(f"DESCRIBE {table}").fetchall()
         columns = [f"{c} {kind.replace('VARCHAR', 'VARCHAR(128)')}" for c, kind, *_ in described]
-        columns[0] += " PRIMARY KEY"
+        columns.append(f"PRIMARY KEY ({', '.join(key) or described[0][0]})")
         file = Path(folder, f"{table}.csv")
         duckdb.view(table).write_csv(str(file), header=False)
         yield ", ".join(columns), file

@@ -4,7 +4,6 @@ import json
 import random
 import socket
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -16,6 +15,7 @@ from bench import memory, services
 from bench.cluster import Cluster, write_etc
 from bench.process import HOST, free_ports
 from database_samples import BOTH, CASES, FILTERED, MYSQL, POSTGRESQL, SHARED_TABLES, TABLES, TYPES
+from database_source import opened, quoted, wait_until
 
 SCHEMA = "connectors"
 CATALOGS = {MYSQL: services.MYSQL_CATALOG, POSTGRESQL: services.POSTGRESQL_CATALOG}
@@ -23,73 +23,13 @@ DISTRIBUTED = {"force_distributed": "true"}
 SECRET = "s3cr3t-pw"
 
 
-class Source:
-    """A database, through its own Python driver, in a schema that starts empty."""
-
-    def __init__(self, catalog, connection):
-        self.catalog = catalog
-        self.cursor = connection.cursor()
-        self.drop(SCHEMA)
-        self.run(f"CREATE SCHEMA {SCHEMA}")
-        if catalog == MYSQL:
-            self.run(f"USE {SCHEMA}; SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES'")
-        else:
-            self.run(f"SET search_path = {SCHEMA}")
-
-    def run(self, script):
-        for statement in script.split(";"):
-            self.cursor.execute(statement)
-
-    def rows(self, sql):
-        self.cursor.execute(sql)
-        return [list(row) for row in self.cursor.fetchall()]
-
-    def quote(self, name):
-        return quoted(name, "`" if self.catalog == MYSQL else '"')
-
-    def drop(self, schema):
-        cascade = "CASCADE" if self.catalog == POSTGRESQL else ""
-        self.cursor.execute(f"DROP SCHEMA IF EXISTS {self.quote(schema)} {cascade}")
-
-    def running(self, view):
-        """The ids of the connections that are reading the view."""
-        sessions = {
-            MYSQL: "SELECT id, info FROM information_schema.processlist",
-            POSTGRESQL: "SELECT pid, query FROM pg_stat_activity WHERE state = 'active'",
-        }
-        return [
-            session
-            for session, sql in self.rows(sessions[self.catalog])
-            if sql and sql.startswith("SELECT") and self.quote(view) in sql
-        ]
-
-    def kill(self, session):
-        mysql = self.catalog == MYSQL
-        self.run(f"KILL {session}" if mysql else f"SELECT pg_terminate_backend({session}, 5000)")
-
-
-def quoted(text, mark):
-    return mark + text.replace(mark, mark * 2) + mark
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 10
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
-
-
 @pytest.fixture(scope="module")
 def sources():
-    with services.connect_mysql() as mysql, services.connect_postgresql() as postgresql:
-        sources = {MYSQL: Source(MYSQL, mysql), POSTGRESQL: Source(POSTGRESQL, postgresql)}
+    with opened(SCHEMA, BOTH) as sources:
         for catalog, source in sources.items():
             source.run(SHARED_TABLES)
             source.run(TABLES[catalog])
         yield sources
-        for source in sources.values():
-            source.drop(SCHEMA)
 
 
 @pytest.fixture(params=BOTH)
@@ -392,8 +332,9 @@ def test_explain_shows_the_sql_that_is_sent(node, source):
     unpushed = sent(limited, {"pushdown_enabled": "false"})
     assert f'SELECT "id", "v" FROM "{SCHEMA}"."t"' in unpushed
     assert '"t" WHERE' not in unpushed and '"t" LIMIT' not in unpushed
-    # The engine checks an OR across columns again, so no limit may go below it.
-    either = sent("SELECT id FROM t WHERE v = 10 OR id = 1 LIMIT 1")
+    # As a mere hint, an OR across columns is checked again here, so no limit may go below it.
+    only_hints = {"subquery_pushdown_enabled": "false"}
+    either = sent("SELECT id FROM t WHERE v = 10 OR id = 1 LIMIT 1", only_hints)
     assert '"v" = 10' in either and '"id" = 1' in either
     assert ") LIMIT" not in either
 
@@ -428,7 +369,9 @@ def test_a_connection_lost_half_way_fails_the_query(node, source):
 def test_half_a_gigabyte_streams_in_bounded_memory(node, source):
     before = memory.resident_mb(node.pids())
     with memory.Peak(node.pids) as peak:
-        sql = "SELECT count(*) FROM bulky WHERE starts_with(payload, substr(payload, 1, 2))"
+        sql = (
+            "SELECT count(*) FROM bulky WHERE starts_with(payload, reverse(substr(payload, 1, 1)))"
+        )
         assert ask(node, source.catalog, sql) == [[10_000]]
     assert peak.mb - before < 150
 
@@ -448,7 +391,7 @@ def test_more_scans_than_connections_take_turns_or_fail_but_never_hang(node, sou
     assert ask(node, catalog, "SELECT count(*) FROM l, r, t WHERE l.id = r.id AND r.id = t.id") == [
         [2]
     ]
-    both = "SELECT sum(n) FROM (SELECT n FROM slow UNION ALL SELECT n FROM slow)"
+    both = "SELECT sum(n) FROM (SELECT n FROM slow UNION ALL SELECT abs(n * 1e0) FROM slow)"
     assert "jdbc.connection.pool.maxTotal" in failure(node, catalog, both)
     wait_until(lambda: not source.running("slow"))
 
@@ -473,10 +416,10 @@ def test_a_source_that_cannot_be_used_names_its_catalog_and_no_secret(
 @pytest.mark.parametrize(
     ("database", "url", "cause"),
     [
-        (MYSQL, "jdbc:mysql://{}?sslMode=VERIFY_CA", "'sslMode'"),
-        (MYSQL, "jdbc:mariadb://{}/db?useSsl=true", "'useSSL'"),
-        (POSTGRESQL, "jdbc:postgresql://{}/db?sslmode=require", "'sslmode'"),
-        (POSTGRESQL, "jdbc:postgresql://{}/db?ssl", "'ssl'"),
+        (MYSQL, "jdbc:mysql://{}?sslMode=VERIFY", "'sslMode'"),
+        (MYSQL, "jdbc:mariadb://{}/db?useSsl=maybe", "'useSSL'"),
+        (POSTGRESQL, "jdbc:postgresql://{}/db?gssEncMode=require", "'gssEncMode'"),
+        (POSTGRESQL, "jdbc:postgresql://{}/db?channelBinding=require", "'channelBinding'"),
         (POSTGRESQL, "jdbc:mysql://{}/db", "must be jdbc:postgresql://"),
         (MYSQL, f"jdbc:mysql://{{}},{HOST}/db", "one host"),
     ],

@@ -52,11 +52,17 @@ def test_without_a_terminal_it_shows_both_workers_at_work_and_ends(binary, envir
     scanned = dict(re.findall(r"^ (worker-\d) +\| +\d+ \| +(\d+)$", done.stdout, re.MULTILINE))
     assert scanned.keys() == {"worker-1", "worker-2"}
     assert all(int(rows) > 0 for rows in scanned.values())
+    crossed = dict(
+        re.findall(r"^ (with(?:out)?) the filter +\| +(\d+)$", done.stdout, re.MULTILINE)
+    )
+    assert 0 < 10 * int(crossed["with"]) < int(crossed["without"])
+    answers = re.findall(r"^ damaged .*$", done.stdout, re.MULTILINE)
+    assert len(answers) == 2 and answers[0] == answers[1]
     assert leftovers(temp) == []
 
 
 def test_its_shell_queries_the_files_and_survives_ctrl_c(terminal, temp):
-    assert len(servers(temp)) == 3
+    assert len(servers(temp)) == 4
     terminal.send("SELECT sum(partkey) FROM tpch.sf1000.lineitem;\r")
     terminal.expect_exact("RUNNING")
     terminal.sendintr()

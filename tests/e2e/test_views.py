@@ -81,6 +81,17 @@ def test_tools_can_list_and_recreate_a_view(node):
     assert node.query(f"{listed} AND table_name = 'v'") == [("VIEW", "it's mine")]
 
 
+def test_a_view_and_its_columns_take_comments(node):
+    node.query("CREATE VIEW mart.s.noted COMMENT 'old' AS SELECT 1 AS n")
+    node.query("COMMENT ON VIEW mart.s.noted IS 'new'")
+    node.query("COMMENT ON COLUMN mart.s.noted.n IS 'one'")
+    assert node.query("DESCRIBE mart.s.noted") == [("n", "integer", "", "one")]
+    assert "COMMENT 'new' AS" in node.query("SHOW CREATE VIEW mart.s.noted")[0][0]
+    node.query("COMMENT ON VIEW mart.s.noted IS NULL")
+    assert "COMMENT" not in node.query("SHOW CREATE VIEW mart.s.noted")[0][0]
+    assert node.query("TABLE mart.s.noted") == [(1,)]
+
+
 def test_a_view_whose_source_has_changed_is_named(node):
     def recreate(columns):
         node.query("DROP TABLE IF EXISTS memory.default.t")
@@ -116,6 +127,8 @@ def test_what_cannot_be_done_with_a_view_is_refused(node):
         ("INSERT INTO mart.s.a VALUES 2", "NOT_SUPPORTED"),
         ("ANALYZE mart.s.a", "NOT_SUPPORTED"),
         ("SHOW CREATE TABLE mart.s.a", "is a view, not a table"),
+        ("COMMENT ON TABLE mart.s.a IS 'x'", "COMMENT ON VIEW"),
+        ("COMMENT ON VIEW shop.s.sales IS 'x'", "COMMENT ON TABLE"),
         ("DROP TABLE mart.s.a", "DROP VIEW"),
         ("DROP VIEW shop.s.sales", "DROP TABLE"),
         ("DROP SCHEMA mart.s", "SCHEMA_NOT_EMPTY"),

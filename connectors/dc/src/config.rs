@@ -10,7 +10,6 @@ use url::Url;
 use crate::remote::Protocol;
 
 const URL_KEY: &str = "connection-url";
-pub const PATIENCE_KEY: &str = "dc.http-client-timeout";
 const MAX_STREAMS: u8 = 64;
 
 const IGNORED: &[&str] = &[
@@ -90,7 +89,7 @@ impl Config {
         };
         let (connect_timeout, patience) = (
             span("dc.http-request-connectTimeout", 5)?,
-            span(PATIENCE_KEY, 30)?,
+            span("dc.http-client-timeout", 30)?,
         );
         let metadata_ttl = span("dc.metadata.cache.ttl", 1)?;
         let config = Self {

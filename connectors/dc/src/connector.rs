@@ -97,7 +97,9 @@ impl Connector for RemoteCatalog {
             ),
             None => format!("({sql}\n) AS q"),
         };
-        self.cluster.relation(session, name, from, false).await
+        self.cluster
+            .relation(session, name, from, async { false })
+            .await
     }
 
     async fn estimate(&self, session: &Session, scan: &Scan) -> Result<Estimate> {

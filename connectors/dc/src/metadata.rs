@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tributary_exec::between_clusters::decode_type;
 use tributary_proto::RemoteColumn;
-use tributary_remote_sql::{Abilities, Select, Term, quote, sample_value};
+use tributary_remote_sql::{Abilities, Dialect, Select, Term, quote, sample_value};
 use tributary_spi::{
     Column, ColumnEstimate, ErrorCode, Estimate, Handle, Placement, Result, Scan, Session, Table,
     TableName,
@@ -117,9 +117,12 @@ impl Cluster {
         let relation = [catalog, &name.schema, &name.table]
             .map(quote::<TrinoSql>)
             .join(".");
+        // Once, and not for each of the questions below.
+        self.protocol().await?;
         let describe = format!("DESCRIBE {relation}");
+        let is_stored = self.is_stored(session, catalog, name);
         let (table, described) = tokio::join!(
-            self.relation(session, name, relation, true),
+            self.relation(session, name, relation, is_stored),
             self.rows(&self.rows, session, &describe)
         );
         let mut table = match table {
@@ -147,19 +150,37 @@ impl Cluster {
         Ok(Some(table))
     }
 
+    /// Whether it is known to be no view. Another Tributary need not be asked: it keeps the filters
+    /// of a view ahead of ours by itself.
+    async fn is_stored(&self, session: &Session, catalog: &str, name: &TableName) -> bool {
+        let [schema, table] = [&name.schema, &name.table].map(|name| TrinoSql::text_literal(name));
+        let views = format!("{}.information_schema.views", quote::<TrinoSql>(catalog));
+        let sql = format!(
+            "SELECT table_name FROM {views} WHERE table_schema = {schema} AND table_name = {table}"
+        );
+        self.protocol()
+            .await
+            .is_ok_and(|protocol| protocol != Protocol::Native)
+            && self
+                .rows(&self.rows, session, &sql)
+                .await
+                .is_ok_and(|views| views.is_empty())
+    }
+
     /// A column of a type that we lack is left out.
     pub async fn relation(
         &self,
         session: &Session,
         name: &TableName,
         from: String,
-        is_table: bool,
+        is_stored: impl Future<Output = bool>,
     ) -> Result<Table> {
         let fetch = async { Ok(self.remote().await?.columns(session, &from).await?.into()) };
-        let all = self
-            .columns
-            .get(self.question(session, &from), fetch)
-            .await?;
+        let (all, is_stored) = tokio::join!(
+            self.columns.get(self.question(session, &from), fetch),
+            is_stored
+        );
+        let all = all?;
         let known = all
             .iter()
             .filter_map(|column| Some((&column.name, decode_type(column)?)));
@@ -179,10 +200,8 @@ impl Cluster {
             keeps_guards: protocol == Protocol::Native,
         };
         let names: Vec<_> = all.iter().map(|column| column.name.clone()).collect();
-        let mut select = Select::<TrinoSql>::new(from, &names, terms, abilities);
-        if is_table {
-            select = select.of_table(name.clone());
-        }
+        let select = Select::<TrinoSql>::new(from, &names, terms, abilities)
+            .of_table(name.clone(), is_stored);
         Ok(Table {
             name: name.clone(),
             columns,

@@ -37,9 +37,10 @@ impl Database for MySql {
                     data_type AS type_name, column_type AS declaration, character_set_name AS charset,
                     character_maximum_length AS length, numeric_precision AS digits,
                     numeric_scale AS scale, datetime_precision AS fraction,
-                    collation_name AS `collation`, version() AS version
+                    collation_name AS `collation`, version() AS version,
+                    (SELECT 1 FROM information_schema.tables WHERE {0} AND table_type = 'BASE TABLE') AS is_stored
              FROM information_schema.columns
-             WHERE {}
+             WHERE {0}
              ORDER BY ordinal_position",
             is_table(table)
         )
@@ -132,6 +133,15 @@ impl Database for MySql {
             cuts.dedup().map(|cut| cut.to_string()).collect(),
             None,
         )))
+    }
+
+    fn keeps_values(column: &Record) -> bool {
+        match column.get("type_name") {
+            Some("float" | "double") => {
+                !column.get("declaration").is_some_and(|it| it.contains('('))
+            }
+            name => name != Some("year"),
+        }
     }
 
     fn create_table(

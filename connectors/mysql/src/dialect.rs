@@ -50,10 +50,17 @@ impl Dialect for MySql {
     /// What a backslash means depends on `sql_mode`, so text that needs one goes as hex digits.
     fn text_literal(text: &str) -> String {
         if text.contains(|character: char| character == '\\' || character.is_control()) {
-            let digits: String = text.bytes().map(|byte| format!("{byte:02X}")).collect();
-            format!("_utf8mb4 X'{digits}'")
+            format!("_utf8mb4 {}", hex_literal(text))
         } else {
             format!("'{}'", text.replace('\'', "''"))
+        }
+    }
+
+    /// When MySQL copies a comparison of bytes into a union, it encodes a text in it once more.
+    fn exact_literal(ty: &SqlType, value: &Value) -> Option<String> {
+        match value {
+            Value::Text(text) if !text.is_ascii() => Some(hex_literal(text)),
+            _ => Self::literal(ty, value),
         }
     }
 
@@ -70,7 +77,7 @@ impl Dialect for MySql {
             Constant::Other(value @ (Value::Text(_) | Value::Decimal(_))) => {
                 format!(
                     "CAST({} AS {})",
-                    Self::literal(ty, value)?,
+                    Self::exact_literal(ty, value)?,
                     cast_target(ty)?
                 )
             }
@@ -150,6 +157,10 @@ impl Dialect for MySql {
         };
         numbers::aggregate::<Self>(name, args, ty, call)
     }
+}
+
+fn hex_literal(text: &str) -> String {
+    format!("X'{}'", hex::encode(text))
 }
 
 fn longest(text: &SqlType) -> u32 {

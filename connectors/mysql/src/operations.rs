@@ -51,7 +51,7 @@ impl ExactNumbers for MySql {
 
     fn checked(number: &str, ty: &SqlType) -> Option<String> {
         // A number fits in so many bits just if it fits a bigint when shifted by the others.
-        let within = |bits: u32| format!("({number} * {0} DIV {0})", 1_i64 << (64 - bits));
+        let within = |bits: u32| format!("({number} * {0}.0 DIV 1 DIV {0})", 1_i64 << (64 - bits));
         Some(match ty {
             SqlType::Tinyint => within(8),
             SqlType::Smallint => within(16),
@@ -65,6 +65,11 @@ impl ExactNumbers for MySql {
                 )
             }
         })
+    }
+
+    /// As a decimal. With integers, each server misjudges some results at the least bigint.
+    fn first_operand(integer: String) -> String {
+        format!("({integer} + 0.0)")
     }
 
     fn quotient(dividend: &str, divisor: &str, of_integers: bool) -> String {

@@ -13,7 +13,8 @@ const INSTANTS: RangeInclusive<i64> = 1_000_000..=i32::MAX as i64 * 1_000_000;
 pub fn decide(kind: Kind, condition: &Condition<'_>, column: &str) -> Pushdown {
     let bytes = || as_bytes(column);
     match (kind, condition.shape) {
-        (Kind::Number | Kind::Unsigned | Kind::Wide | Kind::Bytes, _) => Pushdown::Exact,
+        (Kind::Number | Kind::Unsigned | Kind::Wide, _) => Pushdown::Exact,
+        (Kind::Bytes, _) => Pushdown::Through(column.to_owned()),
 
         // An index lookup would clamp the literal to the column's range.
         (Kind::Instant, _) if !condition.values.iter().all(|value| is_instant(value)) => {

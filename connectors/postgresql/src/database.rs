@@ -13,8 +13,8 @@ use crate::{statistics, types};
 /// It would cut a longer one short.
 const MAX_NAME_BYTES: usize = 63;
 /// Ranges wait for their lock behind any DDL, which waits for the lock of their snapshot.
-const BEGIN_SNAPSHOT: &str =
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '60s'";
+const BEGIN_SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; \
+    SET LOCAL lock_timeout = '60s'; SET LOCAL idle_in_transaction_session_timeout = 0";
 
 /// Tables, partitioned and foreign tables, views and materialized views.
 pub const RELATIONS: &str = "pg_class c JOIN pg_namespace n
@@ -39,7 +39,8 @@ impl Database for PostgreSql {
     fn columns_query(table: &TableName) -> String {
         described(&format!(
             "SELECT a.attnum, a.attname::text, a.atttypid, a.atttypmod, a.attndims::int, a.attcollation,
-                    a.attnotnull, c.relkind = 'f' OR c.relhassubclass, col_description(c.oid, a.attnum)
+                    a.attnotnull, c.relkind = 'f' OR c.relhassubclass, c.relkind IN ('r', 'p', 'm'),
+                    col_description(c.oid, a.attnum)
              FROM {RELATIONS} JOIN pg_attribute a ON a.attrelid = c.oid
              WHERE {} AND a.attnum > 0 AND NOT a.attisdropped",
             is_table(table)
@@ -118,7 +119,7 @@ impl Database for PostgreSql {
         };
         // Reading the table locks it, so that VACUUM FULL cannot move its rows between two ranges.
         let export = format!(
-            "{BEGIN_SNAPSHOT}; SET LOCAL idle_in_transaction_session_timeout = 0; SELECT FROM {} LIMIT 0; SELECT pg_export_snapshot() AS id",
+            "{BEGIN_SNAPSHOT}; SELECT FROM {} LIMIT 0; SELECT pg_export_snapshot() AS id",
             qualified::<Self>(table)
         );
         let exported = connection.records(&export).await?;
@@ -132,6 +133,10 @@ impl Database for PostgreSql {
         );
         let cuts = (1..count).map(|part| format!("'({},0)'::tid", pages * part / count));
         Ok(Some(Ranges::between("ctid", cuts.collect(), Some(begin))))
+    }
+
+    fn keeps_values(column: &Record) -> bool {
+        !matches!(column.get("base"), Some("name" | "char" | "money" | "oid"))
     }
 
     fn create_table(
@@ -201,7 +206,8 @@ fn is_table(name: &TableName) -> String {
 pub fn described(columns: &str) -> String {
     format!(
         "WITH RECURSIVE
-         listed (number, name, type, modifier, dimensions, collator, required, unchecked, comment) AS ({columns}),
+         listed (number, name, type, modifier, dimensions, collator, required, unchecked, stored, comment)
+         AS ({columns}),
          layer (number, depth, arrays, type, modifier) AS (
              SELECT number, 0, 0, type, modifier FROM listed
            UNION ALL
@@ -212,7 +218,8 @@ pub fn described(columns: &str) -> String {
              WHERE t.typtype = 'd' OR t.typcategory = 'A' AND t.typelem <> 0
          )
          SELECT DISTINCT ON (number)
-                name, comment, CASE WHEN required THEN 'NO' ELSE 'YES' END AS nullable, nullif(unchecked, false) AS unchecked,
+                name, comment, CASE WHEN required THEN 'NO' ELSE 'YES' END AS nullable,
+                nullif(unchecked, false) AS unchecked, nullif(stored, false) AS is_stored,
                 declared.typname AS type_name, layer.modifier, arrays, dimensions,
                 CASE WHEN base.typtype = 'e' THEN 'enum'
                      WHEN base.typnamespace = 'pg_catalog'::regnamespace THEN base.typname END AS base,

@@ -82,6 +82,12 @@ impl Dialect for PostgreSql {
             (Kind::Text { .. }, _) | (Kind::Uuid, Use::Value) => {
                 Some(term.respelled(as_bytes(&term.sql), SqlType::VARCHAR, Kind::Bytes))
             }
+            // Or the key of a group could be -0.0.
+            (Kind::Float, Use::Key) => Some(term.respelled(
+                format!("({} + '0')", term.sql),
+                term.ty.clone(),
+                Kind::Float,
+            )),
             _ => Some(term.clone()),
         }
     }

@@ -148,7 +148,7 @@ impl Connection for PostgreSqlConnection {
                     column.type_modifier(),
                 );
                 format!(
-                    "({number}, {name}, {ty}::oid, {modifier}, 1, NULL::oid, false, false, NULL)"
+                    "({number}, {name}, {ty}::oid, {modifier}, 1, NULL::oid, false, false, false, NULL)"
                 )
             });
         let query = described(&format!("VALUES {}", columns.join(", ")));

@@ -19,7 +19,7 @@ use tributary_exec::between_clusters::{
 };
 use tributary_proto::data_center_server::{DataCenter, DataCenterServer};
 use tributary_proto::{
-    Acknowledgement, Answer, Caller, Page, Question, Released, RemoteQuery, TransferId,
+    Acknowledgement, Answer, Caller, Noted, Page, Question, RemoteQuery, TransferId,
 };
 use tributary_spi::{Error, ErrorCode, Identity, Result, Session};
 
@@ -143,13 +143,22 @@ impl DataCenter for Service {
         ))
     }
 
-    async fn release(&self, request: Request<TransferId>) -> Result<Response<Released>, Status> {
+    async fn keep(&self, request: Request<TransferId>) -> Result<Response<Noted>, Status> {
         let id = request.into_inner();
         if id.node != self.0.node_id() {
-            return relay::release(&self.0, id).await;
+            return relay::owner(&self.0, &id)?.keep(id).await;
+        }
+        self.0.transfers.find(&id.secret).ok_or_else(gone)?.hear();
+        Ok(Response::new(Noted {}))
+    }
+
+    async fn release(&self, request: Request<TransferId>) -> Result<Response<Noted>, Status> {
+        let id = request.into_inner();
+        if id.node != self.0.node_id() {
+            return relay::owner(&self.0, &id)?.release(id).await;
         }
         self.0.transfers.close(&id.secret);
-        Ok(Response::new(Released {}))
+        Ok(Response::new(Noted {}))
     }
 }
 

@@ -6,12 +6,12 @@ use tonic::{Response, Status, Streaming};
 use tributary_exec::PeerChannel;
 use tributary_exec::between_clusters::MAX_MESSAGE_BYTES;
 use tributary_proto::data_center_client::DataCenterClient;
-use tributary_proto::{Acknowledgement, Page, Released, TransferId};
+use tributary_proto::{Acknowledgement, Page, TransferId};
 
 use super::gone;
 use crate::Coordinator;
 
-fn owner(
+pub(super) fn owner(
     coordinator: &Coordinator,
     id: &TransferId,
 ) -> Result<DataCenterClient<PeerChannel>, Status> {
@@ -35,11 +35,4 @@ pub(super) async fn fetch(
         .fetch(stream::iter([first]).chain(rest))
         .await?;
     Ok(Response::new(pages.into_inner().boxed()))
-}
-
-pub(super) async fn release(
-    coordinator: &Coordinator,
-    id: TransferId,
-) -> Result<Response<Released>, Status> {
-    owner(coordinator, &id)?.release(id).await
 }

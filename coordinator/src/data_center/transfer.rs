@@ -124,6 +124,10 @@ async fn keep_while_heard(coordinator: Weak<Coordinator>, secret: String, patien
 }
 
 impl Transfer {
+    pub fn hear(&self) {
+        *self.last_heard.lock() = Instant::now();
+    }
+
     /// The pages of one stream, from the first that is not acknowledged.
     pub fn serve(
         self: Arc<Self>,
@@ -147,7 +151,7 @@ impl Transfer {
         tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
             let mut heard = Some(first);
             while let Some(Acknowledgement { next_page, .. }) = heard {
-                *self.last_heard.lock() = Instant::now();
+                self.hear();
                 log.send_modify(|log| log.acknowledge(next_page));
                 heard = acknowledgements.message().await.ok().flatten();
             }

@@ -16,6 +16,8 @@ use tributary_sql::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
 const MAX_HEADER_LINES: usize = MAX_PREPARED_STATEMENTS + 200;
 /// URL-encoding makes a text up to three times as long.
 const MAX_HEADER_BYTES: usize = 4 * MAX_PREPARED_BYTES;
+/// Another data centre has one open for each scan, on a few connections.
+const MAX_STREAMS: u32 = 10_000;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 /// Returns after `stop`, once the requests that have begun are answered. A request past these
@@ -27,6 +29,7 @@ pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToke
         .http1()
         .max_headers(MAX_HEADER_LINES)
         .max_buf_size(MAX_HEADER_BYTES);
+    builder.http2().max_concurrent_streams(MAX_STREAMS);
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let connection = match accepted {
             Ok((connection, _)) => connection,

@@ -12,7 +12,6 @@ use crate::{Allowed, Login, UrlSyntax};
 
 pub const MAX_CONNECTIONS_KEY: &str = "jdbc.connection.pool.maxTotal";
 pub const DROP_KEY: &str = "allow-drop-table";
-pub const DIRECT_INSERT_KEY: &str = "insert.non-transactional-insert.enabled";
 const URL_KEY: &str = "connection-url";
 const DECIMAL_SCALE_KEY: &str = "decimal-default-scale";
 
@@ -31,6 +30,7 @@ const IGNORED: &[&str] = &[
     "dynamic-filtering.",
     "experimental.join-pushdown.",
     "fetch-size",
+    "insert.non-transactional-insert.enabled",
     "jdbc.connection.pool.",
     "jdbc.pushdown-module",
     "jdbc.table-split-fields",
@@ -53,14 +53,7 @@ pub struct SourceConfig {
     /// `None` if nothing but filters and limits is sent.
     pub(crate) pushdown: Option<Allowed>,
     pub(crate) reads_ranges: bool,
-    pub(crate) writes: WriteRules,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct WriteRules {
-    pub drops_tables: bool,
-    /// Whether an `INSERT` goes straight into its table, where a failure leaves some rows.
-    pub inserts_directly: bool,
+    pub(crate) drops_tables: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -115,10 +108,7 @@ impl SourceConfig {
         };
         let pushdown = is_on("jdbc.pushdown-enabled")?.then_some(allowed);
         let reads_ranges = is_on("jdbc.table-split-enabled")?;
-        let writes = WriteRules {
-            drops_tables: is_on(DROP_KEY)?,
-            inserts_directly: properties.flag(DIRECT_INSERT_KEY)?.unwrap_or(false),
-        };
+        let drops_tables = is_on(DROP_KEY)?;
         properties.ignore(IGNORED);
         properties.finish()?;
         Ok(Self {
@@ -128,7 +118,7 @@ impl SourceConfig {
             statistics,
             pushdown,
             reads_ranges,
-            writes,
+            drops_tables,
         })
     }
 }

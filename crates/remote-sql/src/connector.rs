@@ -13,7 +13,7 @@ use tributary_spi::{
     TableName, WriteTarget, refuse,
 };
 
-use crate::config::{DROP_KEY, WriteRules};
+use crate::config::DROP_KEY;
 use crate::metadata::Metadata;
 use crate::pool::Pool;
 use crate::splits::{self, Part};
@@ -33,7 +33,7 @@ pub struct RemoteConnector<D> {
     statistics: Option<StatisticsCache>,
     pushdown: Option<Allowed>,
     reads_ranges: bool,
-    writes: WriteRules,
+    drops_tables: bool,
 }
 
 impl<D: Database> RemoteConnector<D> {
@@ -57,7 +57,7 @@ impl<D: Database> RemoteConnector<D> {
             statistics: config.statistics.then(StatisticsCache::default),
             pushdown: config.pushdown,
             reads_ranges: config.reads_ranges,
-            writes: config.writes,
+            drops_tables: config.drops_tables,
         })
     }
 
@@ -228,7 +228,7 @@ impl<D: Database> Connector for RemoteConnector<D> {
     }
 
     async fn drop_table(&self, _: &Session, table: &Table) -> Result<()> {
-        if !self.writes.drops_tables {
+        if !self.drops_tables {
             return Err(Error::not_supported(format!(
                 "This catalog drops no tables, since '{DROP_KEY}' is false"
             )));
@@ -246,7 +246,7 @@ impl<D: Database> Connector for RemoteConnector<D> {
     }
 
     async fn begin_write(&self, _: &Session, target: WriteTarget) -> Result<Handle> {
-        Handle::new(&self.metadata.begin_write(target, self.writes).await?)
+        Handle::new(&self.metadata.begin_write(target).await?)
     }
 
     async fn write(&self, _: &Session, write: &Handle, rows: BatchStream) -> Result<Vec<Bytes>> {

@@ -22,7 +22,8 @@ pub trait Database: Dialect {
 
     /// Yields, in order, each column's `name`, `nullable` (`YES` or `NO`), `comment`, `collation` and
     /// `type_name`, and whatever else [`Database::map_type`] and [`Database::abilities`] read.
-    /// `unchecked` is set if the source does not hold the column to its `nullable`.
+    /// `unchecked` is set if the source does not hold the column to its `nullable`, and `is_stored`
+    /// if the table is no view.
     fn columns_query(table: &TableName) -> String;
 
     fn abilities(column: &Record) -> Abilities;
@@ -52,6 +53,9 @@ pub trait Database: Dialect {
         table: &TableName,
         count: u64,
     ) -> Result<Option<Ranges>>;
+
+    /// False if it would cut or round values of the type that the column is read as.
+    fn keeps_values(column: &Record) -> bool;
 
     /// The statements that make a table, to be run in order.
     fn create_table(

@@ -22,6 +22,11 @@ pub trait Dialect: Sized + Send + Sync + 'static {
     /// A literal that is this text whatever the session's settings are.
     fn text_literal(text: &str) -> String;
 
+    /// One to compare with what [`Pushdown::Through`] and [`Pushdown::Narrowed`] hold.
+    fn exact_literal(ty: &SqlType, value: &Value) -> Option<String> {
+        Self::literal(ty, value)
+    }
+
     /// A literal to compare with a term of this type.
     fn literal(ty: &SqlType, value: &Value) -> Option<String> {
         standard_literal::<Self>(ty, value)

@@ -175,10 +175,14 @@ impl UrlSyntax {
         }
         let host = &parsed.login.host;
         let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        parsed.login.tls.mode = parsed
-            .named_mode
-            .or(parsed.implied_mode)
-            .unwrap_or(if is_local { Disabled } else { Preferred });
+        let usual = if is_local { Disabled } else { Preferred };
+        let tls = &mut parsed.login.tls;
+        tls.mode = match (parsed.named_mode.or(parsed.implied_mode), &tls.roots) {
+            (Some(Required), Some(_)) => VerifyCa,
+            // Anyone can have a public authority certify some name.
+            (Some(VerifyCa), None) => return Err("checks only who signed the certificate, so 'sslrootcert' must name a PEM file of whom to trust".to_owned()),
+            (mode, _) => mode.unwrap_or(usual),
+        };
         Ok(parsed)
     }
 

@@ -125,13 +125,18 @@ impl<D: Database> Metadata<D> {
             term.nullable = column.nullable || record.get("unchecked").is_some();
             columns.push(column);
             terms.push(term);
-            writable.push((!is_converted).then(|| spelling.clone()));
+            writable.push((!is_converted && D::keeps_values(record)).then(|| spelling.clone()));
         }
         let abilities = records.first().map(D::abilities).unwrap_or_default();
         let mut select = Select::<D>::new(from, &names, terms, abilities);
         select.writable = writable;
         if let Some(remote) = remote {
-            select = select.of_table(remote);
+            select = select.of_table(
+                remote,
+                records
+                    .iter()
+                    .all(|record| record.get("is_stored").is_some()),
+            );
         }
         Ok(Table {
             name: name.clone(),

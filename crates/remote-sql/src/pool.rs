@@ -14,15 +14,19 @@ use crate::{Connection, Record, Transport, source_error};
 
 /// Connections that a burst opened beyond these are closed when it ends.
 const MAX_IDLE: usize = 16;
+/// Ranges leave most of the connections to others.
+const SHARE_OF_CONNECTIONS: usize = 4;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Pool {
     transport: Box<dyn Transport>,
     limits: PoolLimits,
     permits: Arc<Semaphore>,
+    /// Each scan that is cut into ranges has one, since it may hold a connection that it does not read.
+    ranged_scans: Arc<Semaphore>,
     idle: Mutex<Vec<Box<dyn Connection>>>,
     /// Where cancellations run, so that they never wait behind a query's CPU work.
-    runtime: Handle,
+    pub runtime: Handle,
 }
 
 impl Pool {
@@ -31,6 +35,9 @@ impl Pool {
             transport,
             limits,
             permits: Arc::new(Semaphore::new(limits.max_connections.get().into())),
+            ranged_scans: Arc::new(Semaphore::new(
+                usize::from(limits.max_connections.get()) / SHARE_OF_CONNECTIONS,
+            )),
             idle: Mutex::default(),
             runtime: Handle::try_current().map_err(Error::internal)?,
         }))
@@ -43,8 +50,13 @@ impl Pool {
         Ok(records)
     }
 
-    pub fn free_connections(&self) -> usize {
-        self.permits.available_permits()
+    /// Leave to cut a scan into ranges, and into how many at most.
+    pub fn allow_ranges(&self) -> Option<(OwnedSemaphorePermit, usize)> {
+        let leave = Arc::clone(&self.ranged_scans).try_acquire_owned().ok()?;
+        Some((
+            leave,
+            self.permits.available_permits() / SHARE_OF_CONNECTIONS,
+        ))
     }
 
     /// The wait is bounded because the scans of one query may hold every connection while they

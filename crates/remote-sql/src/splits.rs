@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedSemaphorePermit;
 use tributary_spi::{Error, Handle, LiveConstraint, Result, Scan, Split, SplitStream};
 
 use crate::pool::{Lease, Pool};
@@ -14,8 +15,6 @@ use crate::{Database, Select};
 const ROWS_PER_RANGE: u64 = 100_000;
 /// A reader that is done early takes another range.
 const RANGES_PER_READER: usize = 2;
-/// One scan leaves most of the free connections to others.
-const SHARE_OF_CONNECTIONS: usize = 4;
 
 /// A split's handle. With neither, it is the whole table.
 #[derive(Default, Serialize, Deserialize)]
@@ -54,11 +53,13 @@ async fn cut<D: Database>(
     scan: &Scan,
     constraint: &LiveConstraint,
     readers: usize,
-) -> Result<(Vec<Part>, Option<Lease>)> {
+) -> Result<(Vec<Part>, Option<(Lease, OwnedSemaphorePermit)>)> {
     let whole = Ok((vec![Part::default()], None));
-    let most = (readers * RANGES_PER_READER).min(pool.free_connections() / SHARE_OF_CONNECTIONS);
     let select = Select::<D>::narrowed(scan, &constraint.current())?;
-    let Some(table) = select.plain_table().filter(|_| readers > 1 && most > 1) else {
+    let allowed = pool
+        .allow_ranges()
+        .filter(|(_, most)| readers > 1 && *most > 1);
+    let Some((table, (leave, most))) = select.plain_table().zip(allowed) else {
         return whole;
     };
     // A filter that an index answers leaves few rows, and ranges would only get in its way.
@@ -69,7 +70,7 @@ async fn cut<D: Database>(
         .ok()
         .and_then(|plan| D::plan_size(&plan))
         .map_or(0, |size| size.rows);
-    let count = (rows / ROWS_PER_RANGE).min(most as u64);
+    let count = (rows / ROWS_PER_RANGE).min(most.min(readers * RANGES_PER_READER) as u64);
     if count < 2 {
         return whole;
     }
@@ -91,7 +92,7 @@ async fn cut<D: Database>(
     });
     let parts = parts.collect();
     if ranges.begin.is_some() {
-        return Ok((parts, Some(lease)));
+        return Ok((parts, Some((lease, leave))));
     }
     lease.release();
     Ok((parts, None))

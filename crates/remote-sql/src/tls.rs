@@ -39,7 +39,7 @@ pub struct Tls {
 
 fn unreadable(file: &Path, problem: impl std::fmt::Display) -> tributary_spi::Error {
     source_error(format!(
-        "{} is not a PEM file that can be read: {problem}",
+        "{} cannot be used for TLS: {problem}",
         file.display()
     ))
 }
@@ -47,7 +47,7 @@ fn unreadable(file: &Path, problem: impl std::fmt::Display) -> tributary_spi::Er
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     match all.map_err(|error| unreadable(file, error))? {
-        all if all.is_empty() => Err(unreadable(file, "it holds no certificate")),
+        all if all.is_empty() => Err(unreadable(file, "it holds no certificate in PEM")),
         all => Ok(all),
     }
 }
@@ -64,7 +64,7 @@ impl Tls {
     /// The files of the client's certificate and key.
     pub fn identity(&self) -> Option<(&Path, &Path)> {
         let files = self.certificate.as_deref().zip(self.key.as_deref());
-        files.filter(|_| self.mode > TlsMode::Disabled)
+        files.filter(|_| self.mode >= TlsMode::Required)
     }
 
     pub fn client_config(&self) -> Result<ClientConfig> {
@@ -88,9 +88,11 @@ impl Tls {
         let Some((certificate, key)) = self.identity() else {
             return Ok(builder.with_no_client_auth());
         };
-        // The parser's own message could hold a line of the key.
-        let key = PrivateKeyDer::from_pem_file(key)
-            .map_err(|_| unreadable(key, "it holds no private key"))?;
+        let bytes = std::fs::read(key).map_err(|error| unreadable(key, error))?;
+        // The parsers' own messages could hold a part of the key.
+        let parsed =
+            PrivateKeyDer::from_pem_slice(&bytes).or_else(|_| PrivateKeyDer::try_from(bytes));
+        let key = parsed.map_err(|_| unreadable(key, "it holds no private key in PEM or DER"))?;
         builder
             .with_client_auth_cert(certificates(certificate)?, key)
             .map_err(source_error)

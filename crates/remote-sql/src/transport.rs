@@ -20,7 +20,8 @@ pub trait Transport: Send + Sync {
     async fn connect(&self) -> Result<Box<dyn Connection>>;
 }
 
-/// After an error, or a call that was dropped half-way, only [`Connection::abort`] is called.
+/// After a call that was dropped half-way only [`Connection::abort`] is called, and after an error
+/// only that and [`Connection::is_alive`].
 #[async_trait]
 pub trait Connection: Send {
     async fn is_alive(&mut self) -> bool;

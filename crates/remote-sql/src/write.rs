@@ -1,6 +1,8 @@
 //! Writes that are all or nothing. Workers fill a table that nobody else reads, and the commit is
 //! one statement: it gives that table its name, or copies its rows into the target.
 
+use std::sync::Arc;
+
 use arrow::array::Array;
 use arrow::compute::concat_batches;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -12,8 +14,8 @@ use tributary_spi::{
     BatchStream, Column, Error, ErrorCode, Result, Table, TableName, WriteTarget, refuse,
 };
 
-use crate::config::{DIRECT_INSERT_KEY, WriteRules};
 use crate::metadata::Metadata;
+use crate::pool::Pool;
 use crate::{Database, Select, qualified, quote, source_error};
 
 pub(crate) const STAGING_PREFIX: &str = "tmp_tributary_";
@@ -38,8 +40,6 @@ pub(crate) struct Write {
 
 #[derive(Serialize, Deserialize)]
 enum Publication {
-    /// The destination is the target itself.
-    None,
     Rename(String),
     Copy(String),
 }
@@ -72,7 +72,7 @@ fn staging_table(schema: &str) -> TableName {
 }
 
 impl<D: Database> Metadata<D> {
-    pub async fn begin_write(&self, target: WriteTarget, rules: WriteRules) -> Result<Write> {
+    pub async fn begin_write(&self, target: WriteTarget) -> Result<Write> {
         let (write, statements) = match target {
             WriteTarget::NewTable {
                 name,
@@ -84,15 +84,17 @@ impl<D: Database> Metadata<D> {
                 self.plan_new_table(name, &columns, comment.as_deref())
                     .await?
             }
-            WriteTarget::Existing(table) => self.plan_insert(&table, rules).await?,
+            WriteTarget::Existing(table) => self.plan_insert(&table).await?,
             other => return Err(refuse(other.ability())),
         };
+        let mut litter = Litter(Some((
+            Arc::clone(&self.pool),
+            write.destination.relation.clone(),
+        )));
         for statement in statements {
-            if let Err(error) = self.pool.records(&statement).await {
-                self.drop_staging(&write).await;
-                return Err(error);
-            }
+            self.pool.records(&statement).await?;
         }
+        litter.0 = None;
         Ok(write)
     }
 
@@ -116,7 +118,7 @@ impl<D: Database> Metadata<D> {
         Ok((write, D::create_table(&staging, columns, comment)?))
     }
 
-    async fn plan_insert(&self, table: &Table, rules: WriteRules) -> Result<(Write, Vec<String>)> {
+    async fn plan_insert(&self, table: &Table) -> Result<(Write, Vec<String>)> {
         let select = Select::<D>::decode(table)?;
         let target = select
             .plain_table()
@@ -124,29 +126,19 @@ impl<D: Database> Metadata<D> {
         let spelling = |column: &Column| {
             let mut names = select.writable.iter().flatten();
             names.find(|name| name.to_lowercase() == column.name).ok_or_else(|| {
-                Error::not_supported(format!("Column '{}' is read as text in place of its own type, and cannot be written", column.name))
+                Error::not_supported(format!("Column '{}' cannot be written, since it is not read as the type that it has", column.name))
             })
         };
         let names: Vec<_> = table.columns.iter().map(spelling).try_collect()?;
-        let at = |table_name: &TableName| destination::<D>(table_name, names.iter().copied());
-        if rules.inserts_directly {
-            return Ok((
-                Write {
-                    destination: at(target),
-                    publication: Publication::None,
-                },
-                Vec::new(),
-            ));
-        }
         if let Some(query) = D::no_rollback_query(target)
             && !self.pool.records(&query).await?.is_empty()
         {
             return Err(Error::not_supported(format!(
-                "Table '{}' has no transactions, so a failed INSERT would leave some rows in it. Set '{DIRECT_INSERT_KEY}' to allow that",
+                "Table '{}' has no transactions, so a failed INSERT would leave some rows in it",
                 table.name
             )));
         }
-        let destination = at(&staging_table(&target.schema));
+        let destination = destination::<D>(&staging_table(&target.schema), names.into_iter());
         let (
             Destination {
                 relation: staging,
@@ -216,10 +208,7 @@ impl<D: Database> Metadata<D> {
     }
 
     async fn publish(&self, write: &Write, counts: &[Bytes]) -> Result<()> {
-        let (Publication::Rename(statement) | Publication::Copy(statement)) = &write.publication
-        else {
-            return Ok(());
-        };
+        let (Publication::Rename(statement) | Publication::Copy(statement)) = &write.publication;
         let counts = counts.iter().filter_map(|count| count[..].try_into().ok());
         let written: u64 = counts.map(u64::from_le_bytes).sum();
         let mut lease = self.pool.lease().await?;
@@ -236,20 +225,38 @@ impl<D: Database> Metadata<D> {
                 "It has {found} of the {written} rows that were written. Has it restarted?"
             )));
         }
-        lease.connection()?.records(statement).await?;
-        lease.release();
-        Ok(())
+        match lease.connection()?.records(statement).await {
+            Err(error) if !lease.connection()?.is_alive().await => Err(Error::new(
+                ErrorCode::OutcomeUnknown,
+                format!(
+                    "The connection was lost during the commit, so the rows may all be there or none: {}",
+                    error.message
+                ),
+            )),
+            outcome => outcome.map(|_| lease.release()),
+        }
     }
 
     pub async fn drop_staging(&self, write: &Write) {
-        let table = &write.destination.relation;
-        if !matches!(write.publication, Publication::None)
-            && let Err(error) = self
-                .pool
-                .records(&format!("DROP TABLE IF EXISTS {table}"))
-                .await
-        {
-            tracing::warn!(table, %error, "A write has left a table behind, which can be dropped");
+        drop_table(&self.pool, &write.destination.relation).await;
+    }
+}
+
+/// A table that is dropped if its making fails or is cancelled.
+struct Litter(Option<(Arc<Pool>, String)>);
+
+impl Drop for Litter {
+    fn drop(&mut self) {
+        if let Some((pool, table)) = self.0.take() {
+            pool.runtime
+                .clone()
+                .spawn(async move { drop_table(&pool, &table).await });
         }
+    }
+}
+
+async fn drop_table(pool: &Arc<Pool>, table: &str) {
+    if let Err(error) = pool.records(&format!("DROP TABLE IF EXISTS {table}")).await {
+        tracing::warn!(table, %error, "A write has left a table behind, which can be dropped");
     }
 }

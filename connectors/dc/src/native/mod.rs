@@ -10,6 +10,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status};
 use tributary_exec::ResultFilter;
@@ -30,6 +31,7 @@ const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 /// Nothing is lost yet when planning fails, and a cluster that is down should be reported soon.
 const PATIENCE_IN_PLANNING: Duration = Duration::from_secs(2);
+const KEEP_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -45,8 +47,8 @@ pub struct Native {
 
 /// A query that runs at the remote cluster for as long as this lives.
 pub struct Started {
-    native: Native,
     id: TransferId,
+    _wanted: oneshot::Sender<()>,
 }
 
 impl Started {
@@ -56,17 +58,6 @@ impl Started {
             secret: self.id.secret.clone(),
             number,
         }
-    }
-}
-
-impl Drop for Started {
-    /// If this does not get through, the remote cluster gives up on the query by itself.
-    fn drop(&mut self) {
-        let (native, id) = (self.native.clone(), self.id.clone());
-        self.native.runtime.spawn(async move {
-            let release = |mut client: Client, id| async move { client.release(id).await };
-            drop(native.call(native.config.patience, id, release).await);
-        });
     }
 }
 
@@ -164,11 +155,26 @@ impl Native {
                 failure: Some(failure),
                 ..
             } => Err(remote_error(failure)),
-            id => Ok(Started {
-                native: self.clone(),
-                id,
-            }),
+            id => {
+                let (_wanted, unwanted) = oneshot::channel();
+                self.runtime
+                    .spawn(self.clone().keep_until(id.clone(), unwanted));
+                Ok(Started { id, _wanted })
+            }
         }
+    }
+
+    /// If the release does not get through, the remote cluster gives up on the query by itself.
+    async fn keep_until(self, id: TransferId, unwanted: oneshot::Receiver<()>) {
+        let keep = async {
+            loop {
+                tokio::time::sleep(KEEP_INTERVAL).await;
+                drop(self.client(0).keep(id.clone()).await);
+            }
+        };
+        tokio::select! { () = keep => {}, _ = unwanted => {} }
+        let release = |mut client: Client, id| async move { client.release(id).await };
+        drop(self.call(self.config.patience, id, release).await);
     }
 }
 

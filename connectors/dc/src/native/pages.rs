@@ -1,6 +1,6 @@
 //! Reads one stream of a remote query, over as many connections as it takes.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::compute::{CastOptions, cast_with_options};
@@ -16,7 +16,8 @@ use tributary_spi::{BatchStream, ReadRequest, Result, Scan};
 use super::{Native, Outage};
 use crate::remote::{batch, changed_type, link_error, remote_error};
 
-const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A connection that has lasted this long was sound, even if the query had no rows for it yet.
+const PROVEN_AFTER: Duration = Duration::from_secs(15);
 
 impl Native {
     pub fn read(
@@ -38,10 +39,10 @@ impl Native {
             'connections: loop {
                 let (progress, acknowledged) = watch::channel(next_page);
                 let first = Acknowledgement { transfer: transfer.clone(), stream, next_page };
+                let opened = Instant::now();
                 let broken = match native.client(stream).fetch(acknowledgements(first, acknowledged)).await {
                     Err(status) => status,
                     Ok(pages) => {
-                        outage.end();
                         let mut pages = pages.into_inner();
                         loop {
                             let page = match pages.message().await {
@@ -53,6 +54,7 @@ impl Native {
                                 Err(link_error(format!("The remote cluster sent page {} in place of {next_page}", page.number)))?;
                             }
                             page.failure.map_or(Ok(()), |failure| Err(remote_error(failure)))?;
+                            outage.end();
                             next_page += 1;
                             progress.send_replace(next_page);
                             request.physical_bytes.add(page.rows.len() as u64);
@@ -68,20 +70,22 @@ impl Native {
                         }
                     }
                 };
+                if opened.elapsed() > PROVEN_AFTER + native.config.connect_timeout {
+                    outage.end();
+                }
                 outage.sit_out(broken).await?;
             }
         })
     }
 }
 
-/// The connection polls these, so they go on while the reader waits for its own consumer.
 fn acknowledgements(
     first: Acknowledgement,
     mut progress: watch::Receiver<u64>,
 ) -> impl Stream<Item = Acknowledgement> {
     stream! {
         yield first;
-        while !matches!(tokio::time::timeout(HEARTBEAT, progress.changed()).await, Ok(Err(_))) {
+        while progress.changed().await.is_ok() {
             let next_page = *progress.borrow_and_update();
             yield Acknowledgement { next_page, ..Acknowledgement::default() };
         }

@@ -3,13 +3,14 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use flate2::read::GzDecoder;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, header};
 use tributary_client::{Error, HttpTransport, Result, Transport};
 use tributary_exec::between_clusters::MAX_MESSAGE_BYTES;
 use tributary_spi::{Counter, Session};
@@ -22,6 +23,7 @@ pub struct Wire {
     origin: String,
     headers: HeaderMap,
     is_presto: bool,
+    patience: Duration,
     received: Counter,
 }
 
@@ -71,6 +73,7 @@ impl Wire {
             origin: config.url.origin().ascii_serialization(),
             headers,
             is_presto,
+            patience: config.patience,
             received,
         })
     }
@@ -97,7 +100,17 @@ impl Transport for Wire {
             });
             *request.headers_mut() = renamed.collect();
         }
-        let mut reply = self.connections.send(request).await?;
+        let mut deadline = None;
+        let mut reply = loop {
+            match self.connections.send(request.clone()).await {
+                // The server keeps a page until the next is asked for.
+                Err(_)
+                    if request.method() == Method::GET
+                        && *deadline.get_or_insert_with(|| Instant::now() + self.patience)
+                            > Instant::now() => {}
+                outcome => break outcome?,
+            }
+        };
         self.received.add(reply.body().len() as u64);
         if reply
             .headers()

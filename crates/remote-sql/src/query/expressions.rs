@@ -144,10 +144,25 @@ impl<D: Dialect> Translator<'_, D> {
                 if terms.len() > MAX_OPERANDS {
                     return decline(TOO_LARGE);
                 }
-                if !self.abilities.keeps_guards && terms.iter().any(|term| term.can_fail) {
-                    return decline(SEES_MORE_ROWS);
+                let mut sql = String::new();
+                for term in &terms {
+                    sql = match (op, &term.sql) {
+                        (_, first) if sql.is_empty() => first.clone(),
+                        (_, next) if !term.can_fail || self.abilities.keeps_guards => {
+                            format!("{sql} {op} {next}")
+                        }
+                        // Only a CASE keeps a source from computing it where the others have decided.
+                        (Operator::Or, next) => {
+                            format!("CASE WHEN {sql} THEN TRUE ELSE {sql} OR {next} END")
+                        }
+                        (_, next) => {
+                            format!("CASE WHEN NOT ({sql}) THEN FALSE ELSE {sql} AND {next} END")
+                        }
+                    };
+                    if sql.len() > MAX_TERM_BYTES {
+                        return decline(TOO_LARGE);
+                    }
                 }
-                let sql = terms.iter().map(|term| &term.sql).join(&format!(" {op} "));
                 Ok(boolean::<D>(format!("({sql})"), &terms))
             }
             Operator::Plus if is_float_zero(right) => self.plain_zero(left),

@@ -60,24 +60,24 @@ fn value_test<D: Dialect>(column: &Term<D::Kind>, domain: &Domain) -> Option<Str
             }
         }
     };
-    let write = |value: &Value| D::literal(&column.ty, value);
-    let test = |operand: &str| match condition.shape {
-        Shape::OneOf => membership(operand, ("=", "IN"), &condition.values, &write),
-        Shape::NoneOf => membership(operand, ("<>", "NOT IN"), &condition.values, &write),
+    let test = |operand: &str, write: Write<'_>| match condition.shape {
+        Shape::OneOf => membership(operand, ("=", "IN"), &condition.values, write),
+        Shape::NoneOf => membership(operand, ("<>", "NOT IN"), &condition.values, write),
         Shape::Ranges => {
             let tests = domain
                 .ranges()
                 .iter()
-                .map(|range| within(operand, range, &write));
+                .map(|range| within(operand, range, write));
             tests.collect::<Option<_>>().map(any_of)
         }
     };
-    let plain = || test(&column.sql);
+    let plain = || test(&column.sql, &|value| D::literal(&column.ty, value));
+    let exact = |operand: &str| test(operand, &|value| D::exact_literal(&column.ty, value));
     match D::pushdown(column.kind, &condition, &column.sql) {
         Pushdown::Exact => plain(),
         Pushdown::Guarded(guard) => Some(format!("{} AND {guard}", plain()?)),
-        Pushdown::Through(operand) => test(&operand),
-        Pushdown::Narrowed(operand) => Some(format!("{} AND {}", plain()?, test(&operand)?)),
+        Pushdown::Through(operand) => exact(&operand),
+        Pushdown::Narrowed(operand) => Some(format!("{} AND {}", plain()?, exact(&operand)?)),
         Pushdown::Refused => None,
     }
 }

@@ -119,8 +119,9 @@ impl<D: Dialect> Select<D> {
     }
 
     fn project(mut self, projection: &Projection) -> Sent<Self> {
-        // Or it might be computed for rows that the limit drops.
-        if self.limit.is_some() && !only_picks(projection) {
+        // Or it might be computed for rows that the limit drops, or not be seen to be made of keys.
+        let has_keys = self.grouping.as_ref().is_some_and(|keys| !keys.is_empty());
+        if (self.limit.is_some() || has_keys) && !only_picks(projection) {
             self = self.opened();
         }
         let translator = self.translator(projection.input.schema());
@@ -137,7 +138,7 @@ impl<D: Dialect> Select<D> {
             let test = self.translator(filter.input.schema()).operand(term)?;
             let test = match &self.filters[..] {
                 _ if !test.can_fail || self.abilities.keeps_guards => test.sql,
-                _ if self.table.is_none() => return decline(SEES_MORE_ROWS),
+                _ if !self.is_stored => return decline(SEES_MORE_ROWS),
                 [] => test.sql,
                 // A source tests filters in any order, and one may be the guard of the next.
                 earlier => format!("CASE WHEN {} THEN {} END", earlier.join(" AND "), test.sql),

@@ -18,6 +18,11 @@ pub trait ExactNumbers: Dialect {
     /// The number in this type, or an error if it has too many digits before the point.
     fn checked(number: &str, ty: &SqlType) -> Option<String>;
 
+    /// The first operand of arithmetic on integers, whose result is then [`Self::checked`].
+    fn first_operand(integer: String) -> String {
+        integer
+    }
+
     /// Of integers or else of decimals, rounded toward zero.
     fn quotient(dividend: &str, divisor: &str, of_integers: bool) -> String;
 
@@ -70,19 +75,22 @@ pub fn arithmetic<D: ExactNumbers>(
     let (whole, scale) = digits(ty)?;
     // The type of a decimal result has room for any operands, unless it was cut to the most digits.
     let has_room = !ty.is_integer() && whole + scale < SqlType::MAX_DECIMAL_PRECISION;
+    let first = |term: &Term<D::Kind>| {
+        let (sql, digits) = number::<D>(term)?;
+        Some((
+            if ty.is_integer() && name != "$modulus" {
+                D::first_operand(sql)
+            } else {
+                sql
+            },
+            digits,
+        ))
+    };
     let (sql, may_overflow, may_divide_by_zero) = match (name, args) {
-        ("$negate", [value]) => (
-            format!("(0 - {})", number::<D>(value)?.0),
-            ty.is_integer(),
-            false,
-        ),
-        ("$abs", [value]) => (
-            format!("abs({})", number::<D>(value)?.0),
-            ty.is_integer(),
-            false,
-        ),
+        ("$negate", [value]) => (format!("(0 - {})", first(value)?.0), ty.is_integer(), false),
+        ("$abs", [value]) => (format!("abs({})", first(value)?.0), ty.is_integer(), false),
         ("$add" | "$subtract" | "$multiply", [left, right]) => {
-            let ((left, of_left), (right, of_right)) = (number::<D>(left)?, number::<D>(right)?);
+            let ((left, of_left), (right, of_right)) = (first(left)?, number::<D>(right)?);
             let (sign, needed) = match name {
                 "$add" => ('+', of_left.0.max(of_right.0) + 1),
                 "$subtract" => ('-', of_left.0.max(of_right.0) + 1),
@@ -96,8 +104,7 @@ pub fn arithmetic<D: ExactNumbers>(
         }
         ("$divide" | "$modulus", [dividend, divisor]) => {
             let is_harmless = is_harmless_divisor(divisor);
-            let ((left, of_left), (right, of_right)) =
-                (number::<D>(dividend)?, number::<D>(divisor)?);
+            let ((left, of_left), (right, of_right)) = (first(dividend)?, number::<D>(divisor)?);
             let right = if is_harmless {
                 right
             } else {
@@ -118,8 +125,7 @@ pub fn arithmetic<D: ExactNumbers>(
         }
         _ => return None,
     };
-    // Both databases check bigints themselves.
-    let sql = if may_overflow && *ty != SqlType::Bigint {
+    let sql = if may_overflow {
         D::checked(&sql, ty)?
     } else {
         sql
@@ -154,9 +160,6 @@ pub fn cast<D: ExactNumbers>(value: &Term<D::Kind>, to: &SqlType) -> Option<Term
     }
     if from.0 < whole {
         return Some(Term::computed::<D>(D::widened(&sql, to)?, to));
-    }
-    if to.is_integer() && !value.ty.is_integer() && *to != SqlType::Bigint {
-        sql = D::checked(&sql, &SqlType::Bigint)?;
     }
     let sql = D::checked(&sql, to)?;
     Some(

@@ -20,6 +20,8 @@ pub struct Select<D: Dialect> {
     pub(super) from: String,
     /// The source's name of the table, if `from` is just that.
     pub(super) table: Option<TableName>,
+    /// Whether that is known to be no view, which might have filters of its own.
+    pub(super) is_stored: bool,
     /// In the order of the table's columns.
     pub(super) columns: Vec<Term<D::Kind>>,
     pub(super) filters: Vec<String>,
@@ -57,6 +59,7 @@ impl<D: Dialect> Select<D> {
         Self {
             from,
             table: None,
+            is_stored: false,
             columns,
             filters: Vec::new(),
             grouping: None,
@@ -72,9 +75,10 @@ impl<D: Dialect> Select<D> {
     }
 
     /// Says that `from` is a table of the source.
-    pub fn of_table(self, name: TableName) -> Self {
+    pub fn of_table(self, name: TableName, is_stored: bool) -> Self {
         Self {
             table: Some(name),
+            is_stored,
             ..self
         }
     }
@@ -214,7 +218,8 @@ impl<D: Dialect> Select<D> {
     }
 
     pub fn sql(&self) -> String {
-        self.write(false)
+        // A result may be named after a column in it, and ORDER BY would take that name for it.
+        self.write(!self.order.is_empty())
     }
 
     pub(super) fn write(&self, names_columns: bool) -> String {

@@ -42,7 +42,7 @@ def into_postgresql(dataset: Dataset, table: str, key: Sequence[str] = ()) -> No
 
 @contextmanager
 def _as_csv(dataset: Dataset, table: str, key: Sequence[str]) -> Iterator[tuple[str, Path]]:
-    """The table's column definitions, keyed by `key` or the first column, and a file of its rows."""
+    """The column definitions, keyed by `key` or the first column, and a file of the rows."""
     with dataset.open_in_duckdb() as duckdb, TemporaryDirectory(dir=home.HOME) as folder:
         described = duckdb.execute(f"DESCRIBE {table}").fetchall()
         columns = [f"{c} {kind.replace('VARCHAR', 'VARCHAR(128)')}" for c, kind, *_ in described]

@@ -99,21 +99,28 @@ PATTERNS = ["a%", "_", "%s", "A_", "%!", "á", "a %", r"50\%' ESCAPE '\\"[:-1], 
 FRAMES = ["", "ROWS 1 PRECEDING", "ROWS BETWEEN 1 FOLLOWING AND 2 FOLLOWING", "RANGE CURRENT ROW"]
 
 
-def fill(source):
-    """Makes `TABLES`. Their `id` is a key, and every other column has NULLs."""
-    rng, is_postgresql = random.Random(1), source.catalog == POSTGRESQL
-    if is_postgresql:
-        source.run("CREATE TYPE letter AS ENUM ('b', 'a', 'B2')")
-        source.run(
-            "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
-        )
-    columns = ", ".join(f"{name} {types[is_postgresql]}" for name, _, *types, _ in COLUMNS)
+def contents(has_nan):
+    """The literals of each of `TABLES`. Their `id` is a key, and every other column has NULLs."""
+    rng = random.Random(1)
     pools = [
-        [*values, *NO_NUMBERS * (is_postgresql and sort == "float"), "NULL", "NULL"]
+        [*values, *NO_NUMBERS * (has_nan and sort == "float"), "NULL", "NULL"]
         for _, sort, _, _, values in COLUMNS
     ]
-    for table, count in TABLES.items():
-        rows = (f"({row}, {', '.join(map(rng.choice, pools))})" for row in range(count))
+    return {
+        table: [[str(row), *map(rng.choice, pools)] for row in range(count)]
+        for table, count in TABLES.items()
+    }
+
+
+def fill(source):
+    is_postgresql = source.catalog == POSTGRESQL
+    if is_postgresql:
+        source.run("CREATE TYPE letter AS ENUM ('b', 'a', 'B2')")
+        blind = "provider = icu, locale = 'und-u-ks-level1', deterministic = false"
+        source.run(f"CREATE COLLATION blind ({blind})")
+    columns = ", ".join(f"{name} {types[is_postgresql]}" for name, _, *types, _ in COLUMNS)
+    for table, literals in contents(has_nan=is_postgresql).items():
+        rows = (f"({', '.join(row)})" for row in literals)
         source.run(f"CREATE TABLE {table} (id int PRIMARY KEY, {columns})")
         source.run(f"INSERT INTO {table} VALUES {', '.join(rows)}")
         source.run(f"ANALYZE {'' if is_postgresql else 'TABLE'} {table}")
@@ -162,8 +169,8 @@ class Generator:
     def test(self, depth=1):
         rng = self.rng
         if depth > 0 and rng.random() < 0.3:
-            word = rng.choice(["AND", "OR"])
-            return f"({rng.choice(['', '', 'NOT '])}({self.test(depth - 1)} {word} {self.test(depth - 1)}))"
+            word, negation = rng.choice(["AND", "OR"]), rng.choice(["", "", "NOT "])
+            return f"({negation}({self.test(depth - 1)} {word} {self.test(depth - 1)}))"
         sort = rng.choice(SORTS + ["int", "text"] * 2)
         other_sort = rng.choice(["int", "dec"]) if sort == "int" else sort
         one, other = self.value(sort, depth), self.operand(other_sort, depth)
@@ -179,13 +186,15 @@ class Generator:
         rng = self.rng
         exact = self.value(rng.choice(["int", "dec"]))
         distinct = "" if over else rng.choice(["", "", "DISTINCT "])
+        counted = self.value()
+        # The last digits of a sum of large doubles depend on the order of its terms.
+        averaged = rng.choice([self.value("dec"), rng.choice(self.aliases) + ".c1"])
         call = rng.choice(
             [
                 "count(*)",
-                f"count({distinct}{self.value()})",
+                f"count({distinct}{counted})",
                 f"sum({distinct}{exact})",
-                # The last digits of a sum of large doubles depend on the order of its terms.
-                f"avg({distinct}{rng.choice([self.value('dec'), rng.choice(self.aliases) + '.c1'])})",
+                f"avg({distinct}{averaged})",
                 f"min({self.value()})",
                 f"max({self.value()})",
                 f"bool_or({self.test(0)})",
@@ -257,20 +266,20 @@ class Generator:
                 return rng.choice([total, total, f"SELECT count(*), 1 FROM ({total})"]), False
             case "top":
                 keys = f"{self.order(self.value())}, {ids}"
-                return (
-                    f"SELECT {ids}, {self.value()} {rows} ORDER BY {keys} {rng.choice(['', 'OFFSET 2'])} LIMIT 4",
-                    True,
-                )
+                value, offset = self.value(), rng.choice(["", "OFFSET 2"])
+                return f"SELECT {ids}, {value} {rows} ORDER BY {keys} {offset} LIMIT 4", True
             case "window":
                 groups = rng.choice(["", f"PARTITION BY {self.value(depth=0)}"])
                 peers = f"{groups} ORDER BY {self.order(self.value(depth=0))}"
+                rank = rng.choice(["rank", "dense_rank"])
+                by_position = rng.choice(["row_number()", "ntile(3)", f"lag({self.value()})"])
                 calls = [
-                    f"{rng.choice(['rank', 'dense_rank'])}() OVER ({peers})",
-                    f"{rng.choice(['row_number()', 'ntile(3)', f'lag({self.value()})'])} OVER ({peers}, {ids})",
+                    f"{rank}() OVER ({peers})",
+                    f"{by_position} OVER ({peers}, {ids})",
                     self.aggregate(f" OVER ({peers}, {ids} {rng.choice(FRAMES)})"),
                     self.aggregate(f" OVER ({rng.choice([groups, peers])})"),
                 ]
-                top = f"SELECT * FROM (SELECT {ids.split(',')[0]}, {calls[0]} AS place {rows}) WHERE place < 3"
+                top = f"SELECT * FROM (SELECT x.id, {calls[0]} AS place {rows}) WHERE place < 3"
                 return rng.choice([*(f"SELECT {ids}, {call} {rows}" for call in calls), top]), False
             case _:
                 sort = rng.choice(SORTS)
@@ -294,7 +303,7 @@ def outcome(server, catalog, schema, sql, is_ordered=False, **session):
 
 
 def compare(server, catalog, schema, seeds):
-    """Runs each seed's query with pushdown on and off. Gives what differs, and counts of the rest."""
+    """Runs each seed's query with pushdown on and off. Gives what differs, and counts the rest."""
 
     def run(seed):
         sql, is_ordered = Generator(seed).query()

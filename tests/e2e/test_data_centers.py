@@ -39,10 +39,8 @@ def tables(tmp_path_factory):
     tables.add("few", "SELECT * FROM events WHERE id % 10000 = 7")
     # These two have too many keys for a list of values.
     tables.add("many", "SELECT * FROM events WHERE id % 97 = 0")
-    tables.add(
-        "days",
-        "SELECT 'd3' AS day UNION ALL SELECT 'c' || id FROM events WHERE id < 1500 UNION ALL SELECT 'e'",
-    )
+    absent = "SELECT 'c' || id FROM events WHERE id < 1500 UNION ALL SELECT 'e'"
+    tables.add("days", f"SELECT 'd3' AS day UNION ALL {absent}")
     return tables
 
 

@@ -16,11 +16,14 @@ SOURCES = (*DATABASES, *CLUSTERS)
 SHOP = """
     CREATE TABLE item (id int PRIMARY KEY, kind varchar(9), price decimal(9, 2), weight int);
     INSERT INTO item WITH RECURSIVE s (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n < 99)
-        SELECT n, CASE n % 3 WHEN 0 THEN 'red' WHEN 1 THEN 'RED' ELSE 'blue' END, n * 0.25, n FROM s;
+        SELECT n, CASE n % 3 WHEN 0 THEN 'red' WHEN 1 THEN 'RED' ELSE 'blue' END, n * 0.25, n
+        FROM s;
     CREATE TABLE sale (id int PRIMARY KEY, item int, amount int, note text);
-    INSERT INTO sale SELECT a.id * 100 + b.id, b.id, (a.id * 7 + b.id) % 11, 'x' FROM item a, item b;
+    INSERT INTO sale
+        SELECT a.id * 100 + b.id, b.id, (a.id * 7 + b.id) % 11, 'x' FROM item a, item b;
     CREATE TABLE edge (i int, j int, big bigint, z int, v decimal(38, 0));
-    INSERT INTO edge VALUES (2147483647, -2147483648, 9223372036854775807, 0, 9e37), (1, 1, 1, 1, 9e37)
+    INSERT INTO edge
+        VALUES (2147483647, -2147483648, 9223372036854775807, 0, 9e37), (1, 1, 1, 1, 9e37)
 """
 
 
@@ -43,10 +46,9 @@ def node(binary, tmp_path_factory, sources):
     with Cluster(binary, folder / "far", far_catalogs) as far:
         far.query(f"CREATE SCHEMA memory.{SCHEMA}")
         for table in (*generated_queries.TABLES, "item", "sale", "edge"):
-            far.query(
-                f"CREATE TABLE memory.{SCHEMA}.{table} AS SELECT * FROM {POSTGRESQL}.{SCHEMA}.{table}"
-            )
-            far.query(f"ANALYZE memory.{SCHEMA}.{table}")
+            name = f"{SCHEMA}.{table}"
+            far.query(f"CREATE TABLE memory.{name} AS TABLE {POSTGRESQL}.{name}")
+            far.query(f"ANALYZE memory.{name}")
         dc = {
             "connector.name": "dc",
             "connection-url": far.coordinator.url,
@@ -109,7 +111,8 @@ def test_generated_queries_give_the_same_answers_pushed_or_not(node, catalog):
             "JOIN",
         ),
         (
-            "SELECT id FROM item i WHERE NOT EXISTS (SELECT 1 FROM sale WHERE item = i.id AND id < 97)",
+            """SELECT id FROM item i
+            WHERE NOT EXISTS (SELECT 1 FROM sale WHERE item = i.id AND id < 97)""",
             "NOT EXISTS",
         ),
         ("SELECT id, amount FROM sale ORDER BY amount DESC, id LIMIT 3", "LIMIT 3"),
@@ -119,7 +122,9 @@ def test_generated_queries_give_the_same_answers_pushed_or_not(node, catalog):
             "UNION ALL",
         ),
         (
-            "SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY amount ORDER BY id DESC) AS n FROM sale) WHERE n = 1",
+            """SELECT id FROM (
+                SELECT id, row_number() OVER (PARTITION BY amount ORDER BY id DESC) AS n FROM sale
+            ) WHERE n = 1""",
             "OVER (PARTITION BY",
         ),
     ],
@@ -164,6 +169,36 @@ def test_a_guard_stays_ahead_of_what_it_guards(node, catalog):
         assert run(node, catalog, f"SELECT i FROM edge WHERE {guard} AND i / z = 1")[0] == [[1]]
     joined = "SELECT e.i FROM edge e JOIN item ON item.id = e.i WHERE item.weight / e.z = 1"
     assert run(node, catalog, joined)[0] == [[1]]
+
+
+@pytest.mark.parametrize("catalog", SOURCES)
+@pytest.mark.parametrize(
+    "sql",
+    [
+        # MariaDB keeps a subquery's answer by its collation's idea of the same argument.
+        "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.s = a.s AND b.id <> a.id + 99)",
+        "SELECT id FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE b.t = a.s)",
+        # MySQL copies the filter into each part of the union.
+        """SELECT s FROM (SELECT s FROM a UNION SELECT t FROM b UNION SELECT s FROM c)
+        WHERE s IN ('á', 'ß', '😀', 'a')""",
+        # In ORDER BY, a column of the table and one of the result may have the same name.
+        "SELECT c1, c0, id FROM a ORDER BY c0 DESC, c1, id LIMIT 5",
+        "SELECT id FROM a ORDER BY c1, c0, id LIMIT 5",
+        "SELECT min(big + 0), min(big * 1), min(c1 - 0), min(big / 1), max(big % 2) FROM a",
+        "SELECT k > 0 AND c0 > 0, k > 0 OR y, count(*) FROM a GROUP BY 1, 2",
+        "SELECT f, count(*) FROM a GROUP BY 1",
+        "SELECT a.id, b.id FROM a LEFT JOIN b ON a.ts IS NOT DISTINCT FROM b.ts",
+    ],
+)
+def test_a_source_is_kept_from_its_known_mistakes(node, catalog, sql):
+    expected = outcome(node, catalog, SCHEMA, sql, pushdown_enabled="false")
+    assert not isinstance(expected, str)
+    assert outcome(node, catalog, SCHEMA, sql) == expected
+
+
+def test_a_filter_that_can_fail_sees_no_row_that_a_view_hides(node, sources):
+    sources[POSTGRESQL].run("CREATE VIEW whole AS SELECT i, z FROM edge WHERE sqrt(z) * 2 + 1 > 1")
+    assert run(node, POSTGRESQL, "SELECT i FROM whole WHERE i / z = 1")[0] == [[1]]
 
 
 @pytest.mark.parametrize("catalog", [MYSQL, MARIADB])

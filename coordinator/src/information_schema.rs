@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Join, LogicalPlan};
 use tributary_spi::{
     AsOf, BatchStream, Catalog, Connector, Declined, Domain, Error, Estimate, Grouping, Handle,
     LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Site, Split,
@@ -286,6 +286,10 @@ impl Connector for WithInformationSchema {
 
     fn push_down(&self, node: &LogicalPlan, inputs: &[Scan]) -> Result<Table, Declined> {
         self.inner().push_down(node, inputs)
+    }
+
+    fn joins_by_key(&self, join: &Join, inputs: &[Scan]) -> bool {
+        self.inner().joins_by_key(join, inputs)
     }
 
     fn fills_missing_columns(&self) -> bool {

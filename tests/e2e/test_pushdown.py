@@ -21,6 +21,7 @@ SHOP = """
     CREATE TABLE sale (id int PRIMARY KEY, item int, amount int, note text);
     INSERT INTO sale
         SELECT a.id * 100 + b.id, b.id, (a.id * 7 + b.id) % 11, 'x' FROM item a, item b;
+    CREATE INDEX by_item ON sale (item);
     CREATE TABLE edge (i int, j int, big bigint, z int, v decimal(38, 0));
     INSERT INTO edge
         VALUES (2147483647, -2147483648, 9223372036854775807, 0, 9e37), (1, 1, 1, 1, 9e37)
@@ -187,7 +188,9 @@ def test_a_guard_stays_ahead_of_what_it_guards(node, catalog):
         "SELECT min(big + 0), min(big * 1), min(c1 - 0), min(big / 1), max(big % 2) FROM a",
         "SELECT k > 0 AND c0 > 0, k > 0 OR y, count(*) FROM a GROUP BY 1, 2",
         "SELECT f, count(*) FROM a GROUP BY 1",
+        # MariaDB's hash joins lose NULL keys.
         "SELECT a.id, b.id FROM a LEFT JOIN b ON a.ts IS NOT DISTINCT FROM b.ts",
+        "SELECT a.id, b.id FROM a JOIN b ON a.y = b.y WHERE b.m IS NULL",
     ],
 )
 def test_a_source_is_kept_from_its_known_mistakes(node, catalog, sql):
@@ -225,6 +228,11 @@ def test_no_function_makes_a_date_of_what_is_none(node, sources, catalog):
         (
             POSTGRESQL,
             "SELECT * FROM sale x JOIN sale y USING (amount)",
+            "the join, because it would cost more",
+        ),
+        (
+            MARIADB,
+            "SELECT count(*) FROM sale JOIN item ON weight = amount",
             "the join, because it would cost more",
         ),
         (POSTGRESQL, "SELECT id FROM sale ORDER BY amount", "the sort, because without a limit"),

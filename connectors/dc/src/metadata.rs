@@ -198,6 +198,7 @@ impl Cluster {
             windows: true,
             all_functions: protocol != Protocol::Presto,
             keeps_guards: protocol == Protocol::Native,
+            joins_by_index_only: false,
         };
         let names: Vec<_> = all.iter().map(|column| column.name.clone()).collect();
         let select = Select::<TrinoSql>::new(from, &names, terms, abilities)

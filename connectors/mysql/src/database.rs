@@ -38,6 +38,8 @@ impl Database for MySql {
                     character_maximum_length AS length, numeric_precision AS digits,
                     numeric_scale AS scale, datetime_precision AS fraction,
                     collation_name AS `collation`, version() AS version,
+                    CASE WHEN column_name IN (SELECT column_name FROM information_schema.statistics
+                                              WHERE {0} AND seq_in_index = 1) THEN 1 END AS is_indexed,
                     (SELECT 1 FROM information_schema.tables WHERE {0} AND table_type = 'BASE TABLE') AS is_stored
              FROM information_schema.columns
              WHERE {0}
@@ -46,7 +48,7 @@ impl Database for MySql {
         )
     }
 
-    /// They came with MySQL 8 and MariaDB 10.2.
+    /// Windows came with MySQL 8 and MariaDB 10.2. Our sessions forbid MariaDB's hash joins.
     fn abilities(column: &Record) -> Abilities {
         let numbers = column.get("version").unwrap_or_default().split('.');
         let version = numbers
@@ -55,6 +57,7 @@ impl Database for MySql {
         Abilities {
             any_text: true,
             windows: matches!(version, Some((8 | 9 | 11.., _) | (10, 2..))),
+            joins_by_index_only: !matches!(version, Some((8 | 9, _))),
             ..Abilities::default()
         }
     }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
-use datafusion::common::{Column, NullEquality};
+use datafusion::common::Column;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
@@ -307,10 +307,8 @@ fn whole_of(plan: &LogicalPlan, parts: &[&Whole], inputs: &[Choice], rows: &Rows
             (whole.is_new, whole.is_ordered) = (true, false);
         }
         LogicalPlan::Join(join) => {
-            // A database pairs every row with every other unless it has a plain equality.
-            let has_keys =
-                !join.on.is_empty() && join.null_equality == NullEquality::NullEqualsNothing;
-            let pairs = if has_keys {
+            let scans = parts.iter().map(|part| part.scan.clone()).collect_vec();
+            let pairs = if whole.catalog.connector.joins_by_key(join, &scans) {
                 rows.count * whole.shrinkage
             } else {
                 counts().product()

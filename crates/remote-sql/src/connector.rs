@@ -6,7 +6,7 @@ use std::{any, fmt};
 use async_stream::try_stream;
 use async_trait::async_trait;
 use bytes::Bytes;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Join, LogicalPlan};
 use tributary_spi::{
     BatchStream, Connector, Declined, Domain, Error, ErrorCode, Estimate, Handle, LiveConstraint,
     PropertyList, ReadRequest, Result, Scan, Session, Site, Split, SplitStream, SqlType, Table,
@@ -16,6 +16,7 @@ use tributary_spi::{
 use crate::config::DROP_KEY;
 use crate::metadata::Metadata;
 use crate::pool::Pool;
+use crate::query::joins_by_key;
 use crate::splits::{self, Part};
 use crate::statistics::StatisticsCache;
 use crate::{
@@ -154,6 +155,10 @@ impl<D: Database> Connector for RemoteConnector<D> {
 
     fn push_down(&self, node: &LogicalPlan, inputs: &[Scan]) -> Result<Table, Declined> {
         crate::push_down::<D>(node, inputs, self.pushdown)
+    }
+
+    fn joins_by_key(&self, join: &Join, inputs: &[Scan]) -> bool {
+        joins_by_key::<D>(join, inputs)
     }
 
     fn describe(&self, scan: &Scan) -> Option<String> {

@@ -22,8 +22,8 @@ pub trait Database: Dialect {
 
     /// Yields, in order, each column's `name`, `nullable` (`YES` or `NO`), `comment`, `collation` and
     /// `type_name`, and whatever else [`Database::map_type`] and [`Database::abilities`] read.
-    /// `unchecked` is set if the source does not hold the column to its `nullable`, and `is_stored`
-    /// if the table is no view.
+    /// `unchecked` is set if the source does not hold the column to its `nullable`, `is_stored`
+    /// if the table is no view, and `is_indexed` if an index starts with the column.
     fn columns_query(table: &TableName) -> String;
 
     fn abilities(column: &Record) -> Abilities;

@@ -88,6 +88,8 @@ pub struct Abilities {
     pub all_functions: bool,
     /// Whether it never computes what can fail on a row that it need not look at.
     pub keeps_guards: bool,
+    /// Whether it has no hash join, and compares every pair of rows where no index helps.
+    pub joins_by_index_only: bool,
 }
 
 /// A value in the source's SQL.
@@ -102,6 +104,8 @@ pub struct Term<Kind> {
     pub nullable: bool,
     pub can_fail: bool,
     pub(crate) is_constant: bool,
+    /// Whether it is the first column of an index. Known only where a join needs one.
+    pub(crate) is_indexed: bool,
     /// The plan holds floats as integers for `min` and `max`. The source needs no such step.
     pub(crate) stands_for_float_key: bool,
     /// Set if it is a literal.
@@ -119,6 +123,7 @@ impl<Kind: Copy> Term<Kind> {
             nullable: true,
             can_fail: false,
             is_constant: false,
+            is_indexed: false,
             stands_for_float_key: false,
             value: None,
         }
@@ -149,6 +154,7 @@ impl<Kind: Copy> Term<Kind> {
             ty,
             kind,
             collation: None,
+            is_indexed: false,
             ..self.clone()
         }
     }

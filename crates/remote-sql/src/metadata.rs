@@ -123,6 +123,7 @@ impl<D: Database> Metadata<D> {
             let mut term = Term::new(mapping.expression, mapping.ty, mapping.kind);
             term.collation = record.get("collation").map(str::to_owned);
             term.nullable = column.nullable || record.get("unchecked").is_some();
+            term.is_indexed = record.get("is_indexed").is_some();
             columns.push(column);
             terms.push(term);
             writable.push((!is_converted && D::keeps_values(record)).then(|| spelling.clone()));

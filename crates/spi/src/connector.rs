@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use async_trait::async_trait;
 use bytes::Bytes;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Join, LogicalPlan};
 use futures::stream::BoxStream;
 
 use crate::{
@@ -106,6 +106,12 @@ pub trait Connector: Debug + Send + Sync {
     /// cannot be read, and only serves the next such step.
     fn push_down(&self, _node: &LogicalPlan, _inputs: &[Scan]) -> Result<Table, Declined> {
         Err(Declined::because("the source runs no queries"))
+    }
+
+    /// Whether the source would find the matches of a join that it takes by their keys, and not by
+    /// comparing each row with every other.
+    fn joins_by_key(&self, join: &Join, _inputs: &[Scan]) -> bool {
+        !join.on.is_empty()
     }
 
     /// Whether its tables never change, so that they can be read at any isolation level.

@@ -7,10 +7,12 @@ mod aggregates;
 mod comparisons;
 mod expressions;
 pub mod filter;
+mod join_keys;
 mod nodes;
 pub mod numbers;
 mod select;
 
+pub use join_keys::joins_by_key;
 pub use nodes::{Allowed, push_down};
 pub use select::Select;
 

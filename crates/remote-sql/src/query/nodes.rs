@@ -110,7 +110,7 @@ fn only_picks(projection: &Projection) -> bool {
 }
 
 impl<D: Dialect> Select<D> {
-    fn translator<'a>(&'a self, schema: &'a DFSchema) -> Translator<'a, D> {
+    pub(super) fn translator<'a>(&'a self, schema: &'a DFSchema) -> Translator<'a, D> {
         Translator {
             schema,
             columns: &self.columns,

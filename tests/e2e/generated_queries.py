@@ -96,6 +96,7 @@ FORMS = {
     "float": ["CAST({int} AS double)", "({float} * {float})", "({float} + 0)"],
 }
 PATTERNS = ["a%", "_", "%s", "A_", "%!", "á", "a %", r"50\%' ESCAPE '\\"[:-1], "a_b", "__"]
+ROW_ERRORS = ("NUMERIC_VALUE_OUT_OF_RANGE", "DIVISION_BY_ZERO", "INVALID_CAST_ARGUMENT")
 FRAMES = ["", "ROWS 1 PRECEDING", "ROWS BETWEEN 1 FOLLOWING AND 2 FOLLOWING", "RANGE CURRENT ROW"]
 
 
@@ -309,15 +310,16 @@ def compare(server, catalog, schema, seeds):
         sql, is_ordered = Generator(seed).query()
         on = outcome(server, catalog, schema, sql, is_ordered)
         off = outcome(server, catalog, schema, sql, is_ordered, pushdown_enabled="false")
+        # One side of a join is not read if the other is empty, and the plan chooses the sides.
+        if not off and isinstance(on, str) and on.startswith(ROW_ERRORS) and " JOIN " in sql:
+            return "spared"
         if not isinstance(off, str):
             return (
                 ("answered" if off else "empty")
                 if on == off
                 else f"seed {seed}: {sql}\non: {on}\noff: {off}"
             )
-        if not off.startswith(
-            ("NUMERIC_VALUE_OUT_OF_RANGE", "DIVISION_BY_ZERO", "INVALID_CAST_ARGUMENT")
-        ):
+        if not off.startswith(ROW_ERRORS):
             return f"seed {seed}: {sql}\noff: {off}"
         # A row that fails may never be looked at, if a filter or a join drops it sooner.
         return "failed" if isinstance(on, str) else "spared"

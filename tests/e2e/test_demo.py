@@ -92,7 +92,7 @@ def test_a_signal_while_it_starts_leaves_nothing(binary, environment, temp, stop
 
 def test_its_servers_end_even_if_it_is_killed(terminal, temp):
     running = servers(temp)
-    assert len(running) == 3
+    assert len(running) == 4
     terminal.kill(signal.SIGKILL)
     # An orphan that nobody reaps stays a zombie, with no command line.
     for _ in range(100):

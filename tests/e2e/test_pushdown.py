@@ -179,6 +179,8 @@ def test_a_guard_stays_ahead_of_what_it_guards(node, catalog):
         # MariaDB keeps a subquery's answer by its collation's idea of the same argument.
         "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.s = a.s AND b.id <> a.id + 99)",
         "SELECT id FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE b.t = a.s)",
+        # MySQL forgets what ties a subquery that it materializes to the query.
+        "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.y = a.y AND b.tz IS NULL)",
         # MySQL copies the filter into each part of the union.
         """SELECT s FROM (SELECT s FROM a UNION SELECT t FROM b UNION SELECT s FROM c)
         WHERE s IN ('á', 'ß', '😀', 'a')""",

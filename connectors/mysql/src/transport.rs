@@ -20,11 +20,15 @@ use crate::{decode, describe, encode, operations};
 /// Undoes the server-wide settings that would change what is read or written: `sql_mode` can pad
 /// CHAR or clip a value, `sql_select_limit` cuts results short, and without `autocommit` a pooled
 /// connection keeps its first snapshot. The server must also wait out back-pressure, however long
-/// that lasts. MariaDB, which alone runs the comment, would lose rows with NULL keys in its hash
-/// joins, and reuse a subquery's answer for 'a' as that for 'A'.
+/// that lasts.
+///
+/// Each server runs one of the comments. MySQL would drop the condition of an `EXISTS` that it
+/// materializes. MariaDB would lose rows with NULL keys in its hash joins, and reuse a subquery's
+/// answer for 'a' as that for 'A'.
 const SESSION_SETUP: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, \
      sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', max_sort_length = 1024, sql_big_selects = 1, \
      sql_select_limit = 18446744073709551615, net_write_timeout = 31536000 \
+     /*!50700 , optimizer_switch = 'materialization=off' */ \
      /*M! , optimizer_switch = 'join_cache_hashed=off,subquery_cache=off' */";
 const OUT_OF_RANGE: u16 = 1690;
 

@@ -64,6 +64,10 @@ impl<D: Dialect> Translator<'_, D> {
             },
         ) = match expr {
             Expr::Alias(alias) => return self.aggregate(&alias.expr),
+            // The planner asks whether a subquery has a NULL with DataFusion's own.
+            Expr::AggregateFunction(call) if call.func.name() == "bool_or" => {
+                ("$bool_or", &call.params)
+            }
             Expr::AggregateFunction(call) => (call.func.name(), &call.params),
             _ => return decline("it is no aggregate"),
         };

@@ -10,6 +10,7 @@ from bench import (
     binary,
     coordinators,
     data,
+    data_cache,
     data_centers,
     drain,
     federated,
@@ -20,6 +21,7 @@ from bench import (
     long_query,
     node,
     orders,
+    points,
     queries,
     scaling,
     scans,
@@ -87,6 +89,11 @@ def main() -> bool:
         case "scans":
             dataset = data.prepare("tpch", args.scale)
             return scans.run(tributary(), dataset, Repeats(1, args.runs), loads=not args.loaded)
+        case "points":
+            return points.run(tributary(), args.minutes, with_trino=not args.without_trino)
+        case "cache":
+            dataset = data.prepare("tpch", args.scale)
+            return data_cache.run(tributary(), dataset, numbers("tpch"), args.runs)
         case "data":
             dataset = data.prepare(args.suite, args.scale, args.by_date)
             print(dataset.path, queries.dump(args.suite), sep="\n")
@@ -248,6 +255,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     scanned.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
     scanned.add_argument("--loaded", action="store_true", help="the running servers have the table")
+    point = commands.add_parser("points", parents=[built], help="100 clients' point queries")
+    point.add_argument("--minutes", type=float, default=5, help="of those clients (default: 5)")
+    point.add_argument("--without-trino", action="store_true", help="compare only with no index")
+    cache = commands.add_parser(
+        "cache", parents=[built, scale, chosen], help="TPC-H from a distant S3, cold and cached"
+    )
+    cache.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
     commands.add_parser("data", parents=[suite, scale], help="only write the data and query texts")
 
     trino = commands.add_parser("trino", help="run Trino with tpch, tpcds and memory catalogs")

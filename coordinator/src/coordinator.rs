@@ -14,15 +14,18 @@ use tokio_util::task::AbortOnDropHandle;
 use tributary_config::NodeConfig;
 use tributary_exec::{Engine, Settings};
 use tributary_spi::{
-    CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session, SqlType,
+    CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session, SqlType, TableName,
 };
-use tributary_sql::{Description, Parameter};
+use tributary_sql::{Description, Parameter, Records};
 use tributary_state::Store;
 
 use crate::active::{self, NodeRecord};
 use crate::admission::Admission;
+use crate::caches::Caches;
 use crate::catalogs::{CatalogRegistry, Loaded};
+use crate::cubes::Cubes;
 use crate::data_center::Transfers;
+use crate::indexes::{Indexes, keep_catching_up};
 use crate::members::{Member, Members};
 use crate::metrics::Counters;
 use crate::peers::Peers;
@@ -50,6 +53,9 @@ pub struct Coordinator {
     pub(crate) members: Members,
     pub(crate) catalogs: CatalogRegistry,
     pub(crate) statistics: Arc<Statistics>,
+    pub(crate) caches: Caches,
+    pub(crate) cubes: Cubes,
+    pub(crate) indexes: Arc<Indexes>,
     pub(crate) store: Store,
     pub(crate) peers: Peers,
     pub(crate) copies: Copies,
@@ -73,6 +79,18 @@ struct Queries {
     ended: BTreeMap<String, Arc<Query>>,
 }
 
+impl Records for Coordinator {
+    fn table_of_index(&self, index: &str) -> Option<(String, TableName)> {
+        let record = self.indexes.find(index).ok()??;
+        Some((record.catalog, record.table))
+    }
+
+    fn table_of_cube(&self, catalog: &str, cube: &TableName) -> Option<(String, TableName)> {
+        let record = self.cubes.find(catalog, cube).ok()??;
+        Some((record.source_catalog, record.source))
+    }
+}
+
 impl Coordinator {
     /// Call this on the runtime that must answer on time; it does the coordinator's upkeep.
     pub fn new(
@@ -88,6 +106,7 @@ impl Coordinator {
             .map(|definition| Loaded::new(definition, &connectors))
             .collect::<Result<_>>()?;
         let admission = Admission::load(&config)?;
+        let indexes = Arc::new(Indexes::new(&config, store.clone())?);
         let coordinator = Arc::new_cyclic(|this| Self {
             engine,
             members: Members::new(this_node),
@@ -102,6 +121,9 @@ impl Coordinator {
             statistics: Arc::new(Statistics {
                 store: store.clone(),
             }),
+            caches: Caches::new(store.clone()),
+            cubes: Cubes::new(store.clone()),
+            indexes,
             store: store.clone(),
             peers: Peers::default(),
             copies: Copies::default(),
@@ -121,6 +143,9 @@ impl Coordinator {
         tokio::spawn(keep_up(Weak::clone(&this)));
         match store.replica().cloned() {
             Some(replica) => {
+                if let Some(interval) = coordinator.config.indexes.catch_up_interval {
+                    coordinator.spawn_cpu(keep_catching_up(Weak::clone(&this), interval));
+                }
                 tokio::spawn(keep_saving_query_states(Weak::clone(&this)));
                 tokio::spawn(replica.while_active(move |it| active::act(Weak::clone(&this), it)));
             }
@@ -192,6 +217,7 @@ impl Coordinator {
                 session: &session,
                 catalogs: &catalogs,
                 table_source: tributary_exec::table_source(&Settings::new(&session.properties)?),
+                records: &*this,
             };
             tributary_sql::describe(statement, &declared, context).await
         });

@@ -2,8 +2,14 @@
 
 mod analyze_table;
 mod attempts;
+mod caches;
 mod change_catalog;
+mod change_cube;
+mod change_index;
+mod planning;
 mod session_properties;
+mod show_cubes;
+mod show_indexes;
 mod show_stats;
 mod write;
 
@@ -12,7 +18,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::common::human_readable_size;
 use futures::{StreamExt, TryStreamExt};
-use tributary_exec::{Plan, PlanRequest, PlannedWrite, QueryContext};
+use tributary_exec::{Plan, PlannedWrite, QueryContext};
 use tributary_spi::{
     BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, WriteLayout,
 };
@@ -36,7 +42,7 @@ struct Driver<'a> {
 
 impl Driver<'_> {
     async fn run(&self, statement: Statement) -> Result<()> {
-        let session = &*self.context.session;
+        let (session, indexes) = (&*self.context.session, &self.coordinator.indexes);
         self.check_catalog_properties()?;
         let (kind, session_changes) = match self.analyze(statement).await? {
             Analysis::Query(rows) => return self.select(rows).await,
@@ -45,6 +51,13 @@ impl Driver<'_> {
             }
             Analysis::Analyze(survey) => return self.analyze_table(survey).await,
             Analysis::ShowStats(query) => return self.show_stats(query).await,
+            Analysis::ShowCaches(table) => return self.show_caches(table).await,
+            Analysis::ChangeCube(change) => return self.change_cube(change).await,
+            Analysis::ShowCubes(table) => return self.show_cubes(table).await,
+            Analysis::ShowCreateCube(catalog, name) => {
+                return self.show_create_cube(&catalog, &name).await;
+            }
+            Analysis::ShowIndexes { name } => return self.show_indexes(name).await,
             Analysis::ShowSession { like } => {
                 return self
                     .show_session(|name| like.as_ref().is_none_or(|like| like.is_match(name)))
@@ -72,9 +85,14 @@ impl Driver<'_> {
                 let kind = change.update_type();
                 self.commit(
                     &catalog,
-                    catalog.connector.alter_table(session, &table, change),
+                    catalog
+                        .connector
+                        .alter_table(session, &table, change.clone()),
                 )
                 .await?;
+                indexes
+                    .follow(&catalog.name, &table.name, Some(&change))
+                    .await;
                 (kind, Vec::new())
             }
             Analysis::Call {
@@ -91,6 +109,15 @@ impl Driver<'_> {
                     .await?;
                 let statistics = &self.coordinator.statistics;
                 statistics.forget(&catalog.name, &table.name).await;
+                indexes.follow(&catalog.name, &table.name, None).await;
+                if let Err(error) = self
+                    .coordinator
+                    .caches
+                    .remove(&catalog.name, &table.name)
+                    .await
+                {
+                    tracing::warn!(table = %table.name, %error, "A dropped table is still listed as cached");
+                }
                 ("DROP TABLE", Vec::new())
             }
             Analysis::CreateView {
@@ -128,6 +155,13 @@ impl Driver<'_> {
                 ("DROP SCHEMA", Vec::new())
             }
             Analysis::ChangeCatalog(change) => (self.change_catalog(change).await?, Vec::new()),
+            Analysis::ChangeCache(change) => (self.change_cache(change).await?, Vec::new()),
+            Analysis::ChangeIndex(change) => (self.change_index(change).await?, Vec::new()),
+            Analysis::DropIndex { name, .. } => {
+                self.begin_commit().await?;
+                indexes.remove(&indexes.named(&name)?).await?;
+                ("DROP INDEX", Vec::new())
+            }
             Analysis::Skipped { update_type } => (update_type, Vec::new()),
             Analysis::ChangeSession {
                 update_type,
@@ -165,12 +199,20 @@ impl Driver<'_> {
             prepared_statements: inputs.prepared_statements,
             ..Session::clone(&self.context.session)
         };
-        let context = tributary_sql::Context {
-            session: &session,
+        let parameters = inputs.parameters.unwrap_or_default();
+        let analysis =
+            tributary_sql::analyze(statement, parameters, self.sql_context(&session)).await?;
+        self.refuse_plain_change_of_cube(&analysis)?;
+        Ok(analysis)
+    }
+
+    fn sql_context<'a>(&'a self, session: &'a Session) -> tributary_sql::Context<'a> {
+        tributary_sql::Context {
+            session,
             catalogs: &self.catalogs,
             table_source: tributary_exec::table_source(&self.context.settings),
-        };
-        tributary_sql::analyze(statement, inputs.parameters.unwrap_or_default(), context).await
+            records: self.coordinator,
+        }
     }
 
     async fn kill(&self, query_id: &str, message: Option<String>) -> Result<()> {
@@ -282,25 +324,6 @@ impl Driver<'_> {
         self.query.describe_result(columns, update)?;
         self.query.emit(batch).await;
         Ok(())
-    }
-
-    async fn plan(
-        &self,
-        logical: datafusion::logical_expr::LogicalPlan,
-        write: Option<PlannedWrite>,
-    ) -> Result<Arc<Plan>> {
-        let mut result_filters = self.query.inputs().result_filters.clone();
-        let columns = logical.schema().fields().len();
-        result_filters.retain(|filter| filter.column < columns && write.is_none());
-        let request = PlanRequest {
-            logical,
-            write,
-            result_filters,
-            query: &self.context,
-            workers: self.coordinator.members.worker_set(),
-            statistics: Arc::clone(&self.coordinator.statistics) as _,
-        };
-        Ok(Arc::new(self.coordinator.engine.plan(request).await?))
     }
 
     fn execute(&self, plan: Arc<Plan>) -> Result<(Arc<Execution>, BatchStream)> {

@@ -45,7 +45,12 @@ impl Execution {
         context: Arc<QueryContext>,
     ) -> Result<Self> {
         let scheduled_splits = Counter::default();
-        let splits = Arc::new(SplitQueues::new(&plan, &context, scheduled_splits.clone())?);
+        let splits = Arc::new(SplitQueues::new(
+            &plan,
+            &context,
+            &coordinator.caches,
+            scheduled_splits.clone(),
+        )?);
         Ok(Self {
             id: context.session.query_id.clone(),
             engine: Arc::clone(&coordinator.engine),

@@ -9,8 +9,8 @@ use datafusion::logical_expr::{Join, LogicalPlan};
 use tributary_spi::{
     AsOf, BatchStream, Catalog, Connector, Declined, Domain, Error, Estimate, Grouping, Handle,
     LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Site, Split,
-    SplitStream, SqlType, Table, TableChange, TableDetails, TableName, View, WriteLayout,
-    WriteTarget,
+    SplitStream, SqlType, StoredFiles, Table, TableChange, TableDetails, TableName, View,
+    WriteLayout, WriteTarget,
 };
 
 use crate::rows::{self, Cell};
@@ -306,6 +306,25 @@ impl Connector for WithInformationSchema {
         } else {
             self.inner().describe(scan)
         }
+    }
+
+    fn stored_files(&self, table: &Table) -> Option<Arc<dyn StoredFiles>> {
+        self.inner().stored_files(table).filter(|_| !is_ours(table))
+    }
+
+    async fn pinned(&self, session: &Session, table: &Table) -> Result<Option<Table>> {
+        match is_ours(table) {
+            true => Ok(None),
+            false => self.inner().pinned(session, table).await,
+        }
+    }
+
+    fn would_distort(&self, session: &Session, table: &Table, origin: &Table) -> Option<String> {
+        self.inner().would_distort(session, table, origin)
+    }
+
+    fn caches_metadata(&self) -> bool {
+        self.inner().caches_metadata()
     }
 
     fn splits(

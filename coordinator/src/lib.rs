@@ -11,13 +11,18 @@
 
 mod active;
 mod admission;
+mod affinity;
+mod caches;
 mod catalogs;
 mod cluster_service;
+mod column_values;
 mod coordinator;
+mod cubes;
 mod data_center;
 mod driver;
 mod execution;
 pub mod flight;
+mod indexes;
 mod information_schema;
 mod members;
 mod metrics;
@@ -32,6 +37,7 @@ mod statistics;
 mod summary;
 mod system;
 mod takeover;
+mod warnings;
 
 pub use catalogs::SYSTEM_CATALOG;
 pub use cluster_service::cluster_service;
@@ -42,3 +48,4 @@ pub use peers::peer_service;
 pub use query::{Progress, Query, QueryState, QueryStats, QueryStatus, Update};
 pub use state::{RUNNING_STATE, open_store, store_transport};
 pub use tributary_spi::SessionChange;
+pub use warnings::{Warning, WarningKind};

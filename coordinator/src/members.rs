@@ -88,7 +88,7 @@ impl Members {
             works: true,
             threads: announcement.threads as usize,
             leaving: announcement.leaving,
-            load: announcement.load.unwrap_or_default(),
+            load: announcement.load.clone().unwrap_or_default(),
         };
         if member.grpc_uri == self.this_node.grpc_uri {
             return Ok(member);

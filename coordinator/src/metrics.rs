@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
-use tributary_proto::NodeLoad;
+use tributary_proto::{CacheLoad, NodeLoad};
 use tributary_spi::{Counter, ErrorType};
 
 use crate::{Coordinator, QueryState};
@@ -86,11 +86,29 @@ pub fn metrics(load: NodeLoad, coordinator: Option<&Coordinator>) -> String {
         load.memory_limit_bytes,
     );
     page.one("spill_bytes", "Size of the spill files.", load.spill_bytes);
+    caches(&mut page, &load.caches);
     if let Some(coordinator) = coordinator {
         queries(&mut page, coordinator);
         cluster(&mut page, coordinator);
     }
     page.0
+}
+
+fn caches(page: &mut Page, caches: &[CacheLoad]) {
+    let mut family = |name, help, figure: fn(&CacheLoad) -> u64| {
+        let samples = caches
+            .iter()
+            .map(|it| (label("cache", &it.name), figure(it)));
+        page.family(name, help, samples);
+    };
+    family("cache_hits_total", "Lookups that were answered.", |it| {
+        it.hits
+    });
+    family("cache_misses_total", "Lookups that were not.", |it| {
+        it.misses
+    });
+    family("cache_bytes", "What the cache holds.", |it| it.bytes);
+    family("cache_limit_bytes", "What it may hold.", |it| it.max_bytes);
 }
 
 fn queries(page: &mut Page, coordinator: &Coordinator) {

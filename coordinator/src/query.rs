@@ -21,6 +21,7 @@ use crate::Coordinator;
 use crate::admission::Group;
 use crate::execution::Execution;
 use crate::takeover::Cover;
+use crate::warnings::{Warning, Warnings};
 
 /// The query pauses while this much waits for the client.
 const BUFFER_BYTES: usize = 8 << 20;
@@ -87,8 +88,7 @@ pub struct QueryStatus {
     /// Since the client last asked for a page.
     pub idle_time: Duration,
     pub stats: QueryStats,
-    /// No quorum could confirm that its catalogs were the latest.
-    pub has_stale_state: bool,
+    pub warnings: Vec<Warning>,
 }
 
 /// What a statement other than a query does.
@@ -129,6 +129,7 @@ pub struct Query {
     session: Arc<Session>,
     created: Instant,
     pub(crate) cover: Cover,
+    pub(crate) warnings: Arc<Warnings>,
     group: OnceLock<Group>,
     coordinator: Weak<Coordinator>,
     inner: Mutex<Inner>,
@@ -142,7 +143,6 @@ struct Inner {
     inputs: Arc<Inputs>,
     /// Whether it has been polled, and so has a driver.
     launched: bool,
-    has_stale_state: bool,
     /// Whether a row has been taken for the client.
     has_given_rows: bool,
     /// Whether the client has been told of the end, or has said that it wants no more.
@@ -181,6 +181,7 @@ impl Query {
             session: Arc::new(session),
             created,
             cover: Cover::default(),
+            warnings: Arc::default(),
             group: OnceLock::new(),
             coordinator,
             inner: Mutex::new(Inner {
@@ -188,7 +189,6 @@ impl Query {
                 error: None,
                 inputs: Arc::new(inputs),
                 launched: false,
-                has_stale_state: false,
                 has_given_rows: false,
                 dismissed: false,
                 committing: false,
@@ -254,7 +254,7 @@ impl Query {
             elapsed_time: end - self.created,
             idle_time: inner.last_poll.elapsed(),
             stats,
-            has_stale_state: inner.has_stale_state,
+            warnings: self.warnings.all(),
         }
     }
 
@@ -414,10 +414,6 @@ impl Query {
         }
     }
 
-    pub(crate) fn warn_of_stale_state(&self) {
-        self.inner.lock().has_stale_state = true;
-    }
-
     pub(crate) fn can_rewind(&self) -> bool {
         self.inner.lock().can_rewind()
     }
@@ -504,6 +500,10 @@ impl Query {
         let mut inner = self.inner.lock();
         inner.committing = inner.error.is_none();
         inner.error.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn has_begun_commit(&self) -> bool {
+        self.inner.lock().committing
     }
 
     pub(crate) fn finish(&self, outcome: Result<()>) {

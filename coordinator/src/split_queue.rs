@@ -7,20 +7,26 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 use tributary_exec::{
     Assignment, FilterBoard, KeyReport, Plan, PlannedScan, QueryContext, Scheduler, Work,
 };
 use tributary_proto::SplitRequest;
 use tributary_spi::{
-    Catalog, Counter, Error, LiveConstraint, Placement, ReadRequest, Result, Session, Split,
-    SplitStream,
+    Catalog, Constraint, Counter, Error, LiveConstraint, Placement, ReadRequest, Result, Scan,
+    Session, Split, SplitStream,
 };
+use url::Url;
+
+use crate::affinity::{Homes, Next};
+use crate::caches::Caches;
 
 pub(crate) struct SplitQueues {
     session: Arc<Session>,
     batch_size: usize,
     scans: HashMap<u32, ScanQueue>,
+    /// Empty if it does not matter which reads a split.
+    workers: Vec<Url>,
     scheduled: Counter,
     filters: FilterBoard,
 }
@@ -28,7 +34,11 @@ pub(crate) struct SplitQueues {
 struct ScanQueue {
     catalog: Catalog,
     planned: PlannedScan,
+    /// What the splits pass whose data workers are to keep.
+    cached: Constraint,
     listing: Mutex<Option<Listing>>,
+    /// Wakes the tasks that wait for others to take their own splits.
+    taken: Notify,
 }
 
 struct Listing {
@@ -38,18 +48,27 @@ struct Listing {
     /// One split is kept for each task, so that the first to start does not take them all.
     first_splits: HashMap<u32, Split>,
     dealt: u32,
+    /// Takes the place of those, if the splits have homes and each worker has a task.
+    homes: Option<Homes>,
     /// Every task that asks after a failure gets it too, and never a clean end.
     failure: Option<Error>,
 }
 
 impl SplitQueues {
     /// `scheduled` counts the splits handed out.
-    pub fn new(plan: &Plan, query: &QueryContext, scheduled: Counter) -> Result<Self> {
+    pub fn new(
+        plan: &Plan,
+        query: &QueryContext,
+        caches: &Caches,
+        scheduled: Counter,
+    ) -> Result<Self> {
         let queue = |planned: &PlannedScan| {
             let queue = ScanQueue {
                 catalog: query.catalog(&planned.catalog)?,
                 planned: planned.clone(),
+                cached: caches.wanted(&planned.catalog, &planned.scan.table),
                 listing: Mutex::default(),
+                taken: Notify::new(),
             };
             Ok((planned.id, queue))
         };
@@ -57,6 +76,12 @@ impl SplitQueues {
             session: Arc::clone(&query.session),
             batch_size: query.settings.batch_size,
             scans: plan.scans.iter().map(queue).collect::<Result<_>>()?,
+            workers: Vec::from_iter(
+                plan.workers
+                    .iter()
+                    .filter(|_| query.settings.split_affinity)
+                    .cloned(),
+            ),
             scheduled,
             filters: FilterBoard::new(plan, query.settings.dynamic_filter_wait),
         })
@@ -101,13 +126,39 @@ impl SplitQueues {
             .ok_or_else(|| Error::internal(format!("The query has no scan {}", request.scan)))
     }
 
-    async fn take(&self, queue: &ScanQueue, request: &SplitRequest) -> Result<Option<Split>> {
+    /// `is_idle` says that the task has nothing to go on with.
+    async fn take(
+        &self,
+        queue: &ScanQueue,
+        request: &SplitRequest,
+        is_idle: bool,
+    ) -> Result<Option<Split>> {
+        loop {
+            let taken = queue.taken.notified();
+            match self.try_take(queue, request, is_idle).await? {
+                Next::None => return Ok(None),
+                Next::NotBefore(deadline) => drop(tokio::time::timeout_at(deadline, taken).await),
+                Next::Split(split) => {
+                    queue.taken.notify_waiters();
+                    self.scheduled.add(1);
+                    return Ok(Some(split));
+                }
+            }
+        }
+    }
+
+    async fn try_take(
+        &self,
+        queue: &ScanQueue,
+        request: &SplitRequest,
+        is_idle: bool,
+    ) -> Result<Next> {
         let tasks = request.task_count.max(1);
         let mut listing = queue.listing.lock().await;
         let listing = match &mut *listing {
             Some(listing) if listing.run >= request.run => listing,
             earlier => {
-                let (session, scan) = (Arc::clone(&self.session), Arc::clone(&queue.planned.scan));
+                let (session, scan) = (Arc::clone(&self.session), queue.listed_scan());
                 let readers = tasks as usize * queue.planned.partitions;
                 // Dynamic filters hold for the first run only.
                 let constraint = match request.run {
@@ -123,6 +174,9 @@ impl SplitQueues {
                     next.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())))
                 });
                 let splits = splits.boxed().fuse();
+                let has_homes = queue.planned.scan.is_steady
+                    && tasks > 1
+                    && tasks as usize == self.workers.len();
                 earlier.insert(Listing {
                     run: request.run,
                     splits,
@@ -130,9 +184,15 @@ impl SplitQueues {
                     first_splits: HashMap::new(),
                     failure: None,
                     dealt: 0,
+                    homes: has_homes.then(|| Homes::new(&self.workers)),
                 })
             }
         };
+        if listing.homes.is_some() {
+            return queue
+                .next_at_home(listing, request.task_index as usize, is_idle)
+                .await;
+        }
         while listing.dealt < tasks
             && let Some(split) = queue.next_listed(listing).await?
         {
@@ -150,19 +210,59 @@ impl SplitQueues {
             Some(split) => Some(split),
             None => queue.next_listed(listing).await?,
         };
-        self.scheduled.add(split.is_some().into());
-        Ok(split)
+        Ok(split.map_or(Next::None, Next::Split))
     }
 }
 
 impl ScanQueue {
+    /// With the column that tells which splits are cached, so that the listing says what it holds.
+    fn listed_scan(&self) -> Arc<Scan> {
+        let mut scan = Arc::clone(&self.planned.scan);
+        for column in self.cached.alternatives().iter().flat_map(|it| it.keys()) {
+            if !scan.columns.contains(column) {
+                Arc::make_mut(&mut scan).columns.push(*column);
+            }
+        }
+        scan
+    }
+
+    async fn next_at_home(
+        &self,
+        listing: &mut Listing,
+        task: usize,
+        is_idle: bool,
+    ) -> Result<Next> {
+        let mut is_listed = false;
+        while let Some(homes) = &mut listing.homes {
+            let found = match homes.own(task) {
+                Some(split) => Next::Split(split),
+                None if !is_listed && !homes.is_full() => {
+                    match self.next_listed(listing).await?.zip(listing.homes.as_mut()) {
+                        Some((split, homes)) => homes.keep(split),
+                        None => is_listed = true,
+                    }
+                    continue;
+                }
+                None if is_idle => homes.leftover(task),
+                None => Next::None,
+            };
+            if !matches!(&found, Next::Split(split) if !listing.constraint.admits(&split.known)) {
+                return Ok(found);
+            }
+        }
+        Ok(Next::None)
+    }
+
     async fn next_listed(&self, listing: &mut Listing) -> Result<Option<Split>> {
         while listing.failure.is_none() {
             match listing.splits.next().await {
                 Some(Ok(split)) if !listing.constraint.admits(&split.known) => {
                     tokio::task::coop::consume_budget().await
                 }
-                Some(Ok(split)) => return Ok(Some(split)),
+                Some(Ok(split)) => {
+                    let is_cached = self.cached.may_match(&split.known);
+                    return Ok(Some(Split { is_cached, ..split }));
+                }
                 Some(Err(error)) => listing.failure = Some(self.catalog.blame(error)),
                 None => break,
             }
@@ -176,7 +276,7 @@ impl Scheduler for SplitQueues {
     async fn next_splits(&self, request: SplitRequest) -> Result<Assignment> {
         let (queue, mut work) = (self.queue(&request)?, Vec::new());
         while work.len() < request.count.max(1) as usize
-            && let Some(split) = self.take(queue, &request).await?
+            && let Some(split) = self.take(queue, &request, work.is_empty()).await?
         {
             work.push(Work::Split(split));
         }

@@ -74,6 +74,7 @@ def start_group(binary, shop, tmp_path_factory):
             for node in group.coordinators:
                 (folder / node).mkdir()
                 for name, text in (files or {}).items():
+                    (folder / node / name).parent.mkdir(exist_ok=True)
                     (folder / node / name).write_text(text)
             return stack.enter_context(group)
 

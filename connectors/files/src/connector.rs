@@ -2,18 +2,19 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryFutureExt, stream};
 use serde::{Deserialize, Serialize};
 use tributary_lake::{Lake, Location};
 use tributary_spi::{
-    BatchStream, Connector, Domain, Estimate, Handle, LiveConstraint, Placement, ReadRequest,
-    Result, Scan, Session, Split, SplitStream, Table, TableName,
+    BatchStream, Connector, Domain, Estimate, Expiring, Handle, LiveConstraint, Placement,
+    ReadRequest, Result, Scan, Session, Split, SplitStream, StoredFiles, Table, TableName,
 };
 
 use crate::metadata::{self, Root};
-use crate::snapshot::Snapshots;
+use crate::snapshot::{Snapshot, Snapshots};
 
 #[derive(Serialize, Deserialize)]
 struct TableHandle {
@@ -27,6 +28,8 @@ pub struct Files {
     /// With none, a table's name is its path.
     root: Option<Location>,
     snapshots: Arc<Snapshots>,
+    /// Each with the table's file or folder.
+    listings: Expiring<TableName, (Location, Arc<Snapshot>)>,
 }
 
 impl fmt::Debug for Files {
@@ -38,13 +41,28 @@ impl fmt::Debug for Files {
 }
 
 impl Files {
-    pub fn new(lake: Lake, root: Option<Location>) -> Self {
+    pub fn new(lake: Lake, root: Option<Location>, listing_lifetime: Duration) -> Self {
         let lake = Arc::new(lake);
         Self {
             snapshots: Arc::new(Snapshots::new(Arc::clone(&lake))),
+            listings: Expiring::new("file_listings", listing_lifetime, |(_, snapshot)| {
+                snapshot.memory_size()
+            }),
             lake,
             root,
         }
+    }
+
+    async fn list(&self, name: &TableName) -> Result<Option<(Location, Arc<Snapshot>)>> {
+        let listing = match self.root() {
+            Some(root) => root.table(name).await?,
+            None => metadata::at_path(self.lake.storage(), &name.table).await?,
+        };
+        let Some(listing) = listing else {
+            return Ok(None);
+        };
+        let location = listing.location.clone();
+        Ok(Some((location, self.snapshots.of_listing(listing).await?)))
     }
 
     fn root(&self) -> Option<Root<'_>> {
@@ -75,16 +93,14 @@ impl Connector for Files {
         root.tables(schema).await
     }
 
-    async fn table(&self, _: &Session, name: &TableName) -> Result<Option<Table>> {
-        let listing = match self.root() {
-            Some(root) => root.table(name).await?,
-            None => metadata::at_path(self.lake.storage(), &name.table).await?,
-        };
-        let Some(listing) = listing else {
+    async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
+        let Some((location, snapshot)) = self
+            .listings
+            .get_or_ask(session, name, self.list(name))
+            .await?
+        else {
             return Ok(None);
         };
-        let location = listing.location.clone();
-        let snapshot = self.snapshots.of_listing(listing).await?;
         Ok(Some(Table {
             name: name.clone(),
             columns: snapshot.columns.clone(),
@@ -115,6 +131,14 @@ impl Connector for Files {
 
     fn enforces(&self, table: &Table, column: usize, _: &Domain) -> bool {
         handle(table).is_ok_and(|handle| column >= handle.first_partition_column)
+    }
+
+    fn stored_files(&self, _: &Table) -> Option<Arc<dyn StoredFiles>> {
+        Some(Arc::clone(&self.lake) as _)
+    }
+
+    fn caches_metadata(&self) -> bool {
+        self.listings.is_on()
     }
 
     fn splits(

@@ -12,8 +12,9 @@ mod partitions;
 mod snapshot;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use tributary_config::Properties;
+use tributary_config::{Properties, TimeSpan};
 use tributary_lake::{Lake, Location};
 use tributary_spi::{CatalogDefinition, Connector, Error, Result};
 
@@ -27,7 +28,11 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
         let root = Location::parse(&properties.required(ROOT)?, &definition.base_dir)
             .map_err(|problem| properties.invalid(ROOT, problem))?;
         let lake = Lake::inferring(&mut properties, &definition.base_dir)?;
-        properties.finish().map(|()| Files::new(lake, Some(root)))
+        let lifetime = properties.parsed("files.listing-cache-ttl")?;
+        let lifetime = lifetime.map_or(Duration::ZERO, |TimeSpan(time)| time);
+        properties
+            .finish()
+            .map(|()| Files::new(lake, Some(root), lifetime))
     };
     Ok(Arc::new(configure().map_err(Error::configuration)?))
 }
@@ -35,5 +40,5 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
 /// Answers `FROM 'path/to/file'`: a table's name is the path of a file or folder, from the working
 /// directory. It can read whatever the process can, so it is not for a server.
 pub fn path_connector() -> Arc<dyn Connector> {
-    Arc::new(Files::new(Lake::default(), None))
+    Arc::new(Files::new(Lake::default(), None, Duration::ZERO))
 }

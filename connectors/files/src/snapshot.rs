@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use tributary_lake::{Cache, DataFile, FileEntry, Format, Lake, Location};
-use tributary_spi::{Column, Error, ErrorCode, Result, Table, Version};
+use tributary_lake::{DataFile, FileEntry, Format, Lake, Location};
+use tributary_spi::{Cache, Column, Error, ErrorCode, Result, Table, Version};
 
 use crate::metadata::Listing;
 use crate::partitions::{PartitionColumn, partition_columns};
@@ -24,6 +24,12 @@ pub struct Snapshot {
     pub text_row_bytes: Option<u64>,
 }
 
+impl Snapshot {
+    pub fn memory_size(&self) -> usize {
+        (self.files.len() + self.columns.len()) * ITEM_BYTES
+    }
+}
+
 pub struct Snapshots {
     lake: Arc<Lake>,
     by_version: Cache<Version, Arc<Snapshot>>,
@@ -33,7 +39,7 @@ impl Snapshots {
     pub fn new(lake: Arc<Lake>) -> Self {
         Self {
             lake,
-            by_version: Cache::new(CACHE_BYTES),
+            by_version: Cache::new("file_tables", CACHE_BYTES),
         }
     }
 
@@ -43,11 +49,8 @@ impl Snapshots {
             return Ok(snapshot);
         }
         let snapshot = Arc::new(self.build(listing, version.clone()).await?);
-        self.by_version.insert(
-            version,
-            Arc::clone(&snapshot),
-            (snapshot.files.len() + snapshot.columns.len()) * ITEM_BYTES,
-        );
+        self.by_version
+            .insert(version, Arc::clone(&snapshot), snapshot.memory_size());
         Ok(snapshot)
     }
 

@@ -9,6 +9,7 @@ use tributary_metastore::{FileMetastore, Metastore, StorageFormat, ThriftMetasto
 use tributary_spi::{CatalogDefinition, Error, ErrorCode, Result, SessionProperty};
 
 use crate::Hive;
+use crate::cached_listing::Caches;
 use crate::format::FileKind;
 
 const METASTORE: &str = "hive.metastore";
@@ -36,13 +37,10 @@ const IGNORED: &[&str] = &[
     "hive.dynamic-filter-partition-filtering",
     "hive.dynamic-filtering-row-filtering-threshold",
     "hive.dynamic-filtering.wait-timeout",
-    "hive.file-status-cache-expire-time",
-    "hive.file-status-cache-tables",
     "hive.max-initial-split-size",
     "hive.max-initial-splits",
     "hive.max-partitions-per-writers",
     "hive.metastore-cache-maximum-size",
-    "hive.metastore-cache-ttl",
     "hive.metastore-db-cache-ttl",
     "hive.metastore-db-refresh-interval",
     "hive.metastore-refresh-interval",
@@ -104,6 +102,7 @@ impl Hive {
                     config.warehouse.root.clone(),
                 )),
             };
+        let caches = Arc::new(Caches::new(&mut properties)?);
         properties.ignore(IGNORED);
         properties.finish()?;
         let config = Arc::new(config);
@@ -111,6 +110,7 @@ impl Hive {
             lake,
             metastore,
             config,
+            caches,
         })
     }
 }

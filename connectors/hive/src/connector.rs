@@ -10,10 +10,10 @@ use tributary_lake::{Location, OPTIMIZE_PARAMETERS};
 use tributary_spi::{
     BatchStream, Connector, Domain, Error, ErrorCode, Estimate, Grouping, Handle, LiveConstraint,
     PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Split, SplitStream, SqlType,
-    Table, TableChange, TableDetails, TableName, View, WriteLayout, WriteTarget,
+    StoredFiles, Table, TableChange, TableDetails, TableName, View, WriteLayout, WriteTarget,
 };
 
-use crate::table::{PARTITION_KEY, TableHandle};
+use crate::table::{Content, PARTITION_KEY, TableHandle};
 use crate::write::Write;
 use crate::{Hive, partitions, procedures, properties, types, views};
 
@@ -27,8 +27,8 @@ impl Connector for Hive {
         self.metastore.table_names(schema).await
     }
 
-    async fn table(&self, _: &Session, name: &TableName) -> Result<Option<Table>> {
-        self.find_table(name).await
+    async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
+        self.find_table(session, name).await
     }
 
     async fn details(&self, _: &Session, table: &Table) -> Result<TableDetails> {
@@ -62,6 +62,23 @@ impl Connector for Hive {
     fn enforces(&self, table: &Table, column: usize, _: &Domain) -> bool {
         let column = table.columns.get(column);
         column.is_some_and(|it| it.hidden || it.extra.as_deref() == Some(PARTITION_KEY))
+    }
+
+    fn stored_files(&self, table: &Table) -> Option<Arc<dyn StoredFiles>> {
+        let content = TableHandle::of(table).ok()?.content;
+        matches!(content, Content::Rows).then(|| Arc::clone(&self.lake) as _)
+    }
+
+    async fn pinned(&self, session: &Session, table: &Table) -> Result<Option<Table>> {
+        self.pin(session, table).await
+    }
+
+    fn would_distort(&self, session: &Session, table: &Table, origin: &Table) -> Option<String> {
+        self.distortion(session, table, origin)
+    }
+
+    fn caches_metadata(&self) -> bool {
+        self.caches.is_on()
     }
 
     fn splits(

@@ -18,6 +18,18 @@ impl Hive {
         let (named, listing) = match content {
             Content::Partitions => return Ok(Estimate::default()),
             Content::Files(listing) => (Vec::new(), listing),
+            Content::Rows
+                if let Some((named, listing)) =
+                    self.cached_listing(session, &record, scan).await =>
+            {
+                (
+                    named,
+                    spread(&listing, PARTITIONS_SAMPLED)
+                        .into_iter()
+                        .cloned()
+                        .collect(),
+                )
+            }
             Content::Rows => {
                 let named = self.needed_partitions(&record, scan).await?;
                 let sample: Vec<_> = spread(&named, PARTITIONS_SAMPLED)

@@ -33,7 +33,10 @@ impl Hive {
         let TableHandle { record, content } = TableHandle::of(&scan.table)?;
         let listing = match content {
             Content::Files(listing) => listing,
-            Content::Rows => self.committed_files(&record, &scan, &constraint).await?,
+            Content::Rows => match self.cached_listing(&session, &record, &scan).await {
+                Some((_, listing)) => listing,
+                None => self.committed_files(&record, &scan, &constraint).await?,
+            },
             Content::Partitions => {
                 let named = self.partition_names(&record, &scan, 0).await?;
                 let rows: Vec<_> = named.into_iter().map(|(_, values)| values).collect();

@@ -8,6 +8,7 @@
 
 mod alter;
 mod buckets;
+mod cached_listing;
 mod commit;
 mod config;
 mod connector;
@@ -17,6 +18,7 @@ mod format;
 mod journal;
 mod optimize;
 mod partitions;
+mod pinning;
 mod procedures;
 mod properties;
 mod table;
@@ -30,6 +32,7 @@ use tributary_lake::Lake;
 use tributary_metastore::Metastore;
 use tributary_spi::{CatalogDefinition, Connector, Error, Result};
 
+use crate::cached_listing::Caches;
 use crate::config::Config;
 
 pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
@@ -43,4 +46,5 @@ struct Hive {
     lake: Arc<Lake>,
     metastore: Arc<dyn Metastore>,
     config: Arc<Config>,
+    caches: Arc<Caches>,
 }

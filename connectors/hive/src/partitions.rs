@@ -14,6 +14,17 @@ use crate::Hive;
 /// A partition's name, and its value for each key.
 pub type Named = (String, Vec<Option<Value>>);
 
+/// Whether a partition with these values may have rows for the scan.
+pub fn is_needed(scan: &Scan, first_key: usize, values: &[Option<Value>]) -> bool {
+    let passes = |(column, domain): &(usize, Domain)| {
+        let value = column
+            .checked_sub(first_key)
+            .and_then(|key| values.get(key));
+        value.is_none_or(|value| domain.contains(value.as_ref()))
+    };
+    scan.enforced.iter().all(passes) && scan.constraint.may_match(&known(first_key, values))
+}
+
 impl Hive {
     /// In order. `first_key` is the position of the first partition key among the scan's table's columns.
     pub async fn partition_names(
@@ -57,15 +68,7 @@ impl Hive {
                 )
             })?;
             let values = typed_values(&keys, &texts)?;
-            let passes = |(column, domain): &(usize, Domain)| {
-                let value = column
-                    .checked_sub(first_key)
-                    .and_then(|key| values.get(key));
-                value.is_none_or(|value| domain.contains(value.as_ref()))
-            };
-            if scan.enforced.iter().all(passes)
-                && scan.constraint.may_match(&known(first_key, &values))
-            {
+            if is_needed(scan, first_key, &values) {
                 selected.push((name, values));
             }
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tributary_lake::FileEntry;
 use tributary_metastore::{HiveTable, Partition};
-use tributary_spi::{Column, Error, Handle, Placement, Result, SqlType, Table, TableName};
+use tributary_spi::{Column, Error, Handle, Placement, Result, Session, SqlType, Table, TableName};
 
 use crate::format::{FileKind, data_columns};
 use crate::types::sql_type;
@@ -62,13 +62,13 @@ impl Hive {
         }
     }
 
-    pub async fn find_table(&self, name: &TableName) -> Result<Option<Table>> {
+    pub async fn find_table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
         let partitioned = name.table.strip_suffix(PARTITIONS_SUFFIX);
+        let own = TableName::new(&name.schema, partitioned.unwrap_or(&name.table));
         let Some(record) = self
-            .record(&TableName::new(
-                &name.schema,
-                partitioned.unwrap_or(&name.table),
-            ))
+            .caches
+            .records
+            .get_or_ask(session, &own, self.record(&own))
             .await?
         else {
             return Ok(None);

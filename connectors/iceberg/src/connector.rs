@@ -10,7 +10,8 @@ use tributary_lake::{OPTIMIZE_PARAMETERS, Piece, merge_threshold};
 use tributary_spi::{
     AsOf, BatchStream, Connector, Domain, Error, ErrorCode, Estimate, Grouping, Handle,
     LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Split,
-    SplitStream, SqlType, Table, TableChange, TableDetails, TableName, WriteLayout, WriteTarget,
+    SplitStream, SqlType, StoredFiles, Table, TableChange, TableDetails, TableName, WriteLayout,
+    WriteTarget,
 };
 
 use crate::table::{Shown, TableHandle};
@@ -90,6 +91,11 @@ impl Connector for Iceberg {
             .handle
             .decode::<TableHandle>()
             .is_ok_and(|it| it.constant_columns.contains(&column))
+    }
+
+    fn stored_files(&self, table: &Table) -> Option<Arc<dyn StoredFiles>> {
+        let shown = table.handle.decode::<TableHandle>().ok()?.shown;
+        matches!(shown, Shown::Present | Shown::Past).then(|| Arc::clone(&self.lake) as _)
     }
 
     fn splits(

@@ -11,9 +11,9 @@ use arrow::row::{RowConverter, SortField};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, future, stream};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
-use tributary_lake::{Cache, DataFile, FileEntry, Piece};
+use tributary_lake::{DataFile, FileEntry, Piece};
 use tributary_spi::{
-    BatchStream, Column, Error, Handle, ReadRequest, Result, Scan, SqlType, Table,
+    BatchStream, Cache, Column, Error, Handle, ReadRequest, Result, Scan, SqlType, Table,
 };
 
 use crate::Iceberg;
@@ -28,8 +28,9 @@ type Keys = HashSet<Arc<[u8]>>;
 type KeyFile = (FileEntry, Vec<SqlType>);
 
 static POSITIONS: LazyLock<Cache<FileEntry, Arc<Positions>>> =
-    LazyLock::new(|| Cache::new(CACHE_BYTES));
-static KEYS: LazyLock<Cache<KeyFile, Arc<Keys>>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+    LazyLock::new(|| Cache::new("iceberg_position_deletes", CACHE_BYTES));
+static KEYS: LazyLock<Cache<KeyFile, Arc<Keys>>> =
+    LazyLock::new(|| Cache::new("iceberg_equality_deletes", CACHE_BYTES));
 
 /// What travels with a data file that has deletes.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -14,8 +14,8 @@ use iceberg::spec::{
     SnapshotRetention, TableMetadata,
 };
 use serde::Deserialize;
-use tributary_lake::{Cache, Lake, Location};
-use tributary_spi::{Error, ErrorCode, Result, SqlType};
+use tributary_lake::{Lake, Location};
+use tributary_spi::{Cache, Error, ErrorCode, Result, SqlType};
 use uuid::Uuid;
 
 use crate::{invalid_metadata, transform, types};
@@ -23,7 +23,8 @@ use crate::{invalid_metadata, transform, types};
 const CACHE_BYTES: usize = 64 << 20;
 
 /// By location, since a metadata file is never written again.
-static CACHE: LazyLock<Cache<String, Metadata>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+static CACHE: LazyLock<Cache<String, Metadata>> =
+    LazyLock::new(|| Cache::new("iceberg_metadata", CACHE_BYTES));
 
 #[derive(Debug, Clone)]
 pub struct Metadata {

@@ -13,7 +13,7 @@ use tributary_spi::{Error, ErrorCode, Result, Session};
 use tributary_sql::{QueryType, Statement};
 
 use super::Driver;
-use crate::{Coordinator, Query};
+use crate::{Coordinator, Query, WarningKind};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// Each retry waits this much longer than the one before, which gives a worker time to restart.
@@ -48,7 +48,9 @@ pub(crate) async fn run(coordinator: &Coordinator, query: &Query) -> Result<()> 
             }
         };
         let policy = settings.retry_policy.unwrap_or(config.retry_policy);
-        let attempts = attempt_until_done(coordinator, query, statement, policy);
+        let may_be_stale =
+            settings.metadata_cache && matches!(query_type, QueryType::Select | QueryType::Explain);
+        let attempts = attempt_until_done(coordinator, query, statement, policy, may_be_stale);
         within(query, exceeded, attempts).await
     };
     let time_limits = [config.max_run_time, settings.max_run_time];
@@ -67,9 +69,12 @@ async fn attempt_until_done(
     query: &Query,
     statement: Statement,
     policy: RetryPolicy,
+    may_be_stale: bool,
 ) -> Result<()> {
     if statement.may_use_catalogs() && !coordinator.store.catch_up().await {
-        query.warn_of_stale_state();
+        let message =
+            "This coordinator has no quorum, so it has used the catalogs that it last knew";
+        query.warnings.add(WarningKind::StaleState, message);
     }
     coordinator.refuse_if_claimed(query)?;
     let (catalogs, mut parsed) = (coordinator.catalogs.pin(), Some(statement));
@@ -77,13 +82,16 @@ async fn attempt_until_done(
         RetryPolicy::None => 0,
         _ => coordinator.config.retry_attempts,
     };
+    let caches_metadata = (catalogs.names().filter_map(|name| catalogs.get(name)))
+        .any(|it| it.connector.caches_metadata());
+    let write_epoch = (caches_metadata && may_be_stale).then(|| coordinator.caches.write_epoch());
     let mut retries = 0;
     loop {
         let driver = Driver {
             coordinator,
             query,
             context: (coordinator.engine)
-                .open_query(session(query, retries), Arc::clone(&catalogs))?,
+                .open_query(session(query, retries, write_epoch), Arc::clone(&catalogs))?,
             catalogs: Arc::clone(&catalogs),
             holds_rows: policy == RetryPolicy::Query,
         };
@@ -93,6 +101,13 @@ async fn attempt_until_done(
             outcome = driver.run(statement) => outcome,
             error = lose_a_worker(coordinator, query), if may_retry => Err(error),
         };
+        // One that failed may have changed something too.
+        if caches_metadata
+            && query.has_begun_commit()
+            && let Err(error) = coordinator.caches.note_write().await
+        {
+            tracing::warn!(%error, "other coordinators will see a write only as their caches expire");
+        }
         let is_passing = |error: &Error| match error.code {
             ErrorCode::RemoteTaskError => true,
             ErrorCode::NoNodesAvailable => {
@@ -117,15 +132,16 @@ async fn attempt_until_done(
     }
 }
 
-/// Workers may still have tasks of an earlier attempt, or of the query's former coordinator.
-fn session(query: &Query, retries: usize) -> Arc<Session> {
-    if retries == 0 && query.cover.handover.is_none() {
-        return Arc::clone(query.session());
-    }
-    Arc::new(Session {
-        query_id: format!("{}.{:08x}", query.id(), rand::random::<u32>()),
+fn session(query: &Query, retries: usize, write_epoch: Option<u64>) -> Arc<Session> {
+    let mut session = Session {
+        write_epoch,
         ..Session::clone(query.session())
-    })
+    };
+    // Workers may still have tasks of an earlier attempt, or of the query's former coordinator.
+    if retries > 0 || query.cover.handover.is_some() {
+        session.query_id = format!("{}.{:08x}", query.id(), rand::random::<u32>());
+    }
+    Arc::new(session)
 }
 
 /// A worker that hangs is missed here long before its connections time out. A query that cannot

@@ -19,6 +19,14 @@ pub(super) struct OpenWrite {
 }
 
 impl OpenWrite {
+    /// Waits for the clean end of every writer's report, and gives the number of rows.
+    pub async fn collect(&mut self, mut reports: BatchStream) -> Result<u64> {
+        while let Some(report) = reports.try_next().await? {
+            self.written.add(&report)?;
+        }
+        Ok(self.written.count)
+    }
+
     pub fn planned(&self) -> Result<PlannedWrite> {
         Ok(PlannedWrite {
             catalog: self.catalog.name.clone(),
@@ -52,6 +60,10 @@ impl Driver<'_> {
         let plan = self.plan(rows.plan, Some(write.planned()?)).await?;
         let (_, reports) = self.execute(Arc::clone(&plan))?;
         let count = self.finish_write(write, &plan, reports).await?;
+        self.answer_with_count(kind, count).await
+    }
+
+    pub(super) async fn answer_with_count(&self, kind: &'static str, count: u64) -> Result<()> {
         let update = Update {
             kind,
             count: Some(count),
@@ -89,22 +101,18 @@ impl Driver<'_> {
         })
     }
 
-    /// Commits only after the clean end of every writer's report.
     pub(super) async fn finish_write(
         &self,
         mut write: OpenWrite,
         plan: &Plan,
-        mut reports: BatchStream,
+        reports: BatchStream,
     ) -> Result<u64> {
-        while let Some(report) = reports.try_next().await? {
-            write.written.add(&report)?;
-        }
+        let count = write.collect(reports).await?;
         let scans = plan
             .scans
             .iter()
             .filter(|it| it.catalog == write.catalog.name);
         let reads = scans.map(|planned| Arc::clone(&planned.scan)).collect();
-        let count = write.written.count;
         self.commit_write(write, reads).await?;
         Ok(count)
     }

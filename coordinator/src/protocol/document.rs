@@ -29,7 +29,7 @@ pub struct Document<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Warning {
     warning_code: WarningCode,
-    message: &'static str,
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -38,14 +38,14 @@ struct WarningCode {
     name: &'static str,
 }
 
-impl Warning {
-    pub const STALE_STATE: Self = Self {
-        warning_code: WarningCode {
-            code: 0x1_8000,
-            name: "STALE_STATE",
-        },
-        message: "This coordinator has no quorum, so it has used the catalogs that it last knew",
-    };
+impl From<crate::Warning> for Warning {
+    fn from(crate::Warning { kind, message }: crate::Warning) -> Self {
+        let (code, name) = kind.code();
+        Self {
+            warning_code: WarningCode { code, name },
+            message,
+        }
+    }
 }
 
 #[derive(Default, Serialize)]

@@ -214,7 +214,7 @@ impl Pager {
             info_uri: format!("{base}/v1/query/{id}"),
             next_uri: next.map(|next| format!("{base}{}", path(next))),
             stats: Stats::new(&status),
-            warnings: Vec::from_iter(status.has_stale_state.then_some(Warning::STALE_STATE)),
+            warnings: status.warnings.into_iter().map(Warning::from).collect(),
             ..Document::default()
         }
     }

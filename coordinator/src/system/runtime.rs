@@ -1,4 +1,4 @@
-//! `system.runtime`: the cluster's nodes, queries and tasks.
+//! `system.runtime`: the cluster's nodes, caches, queries and tasks.
 
 use std::time::Duration;
 
@@ -15,6 +15,20 @@ use crate::summary::Summary;
 const TIME: SqlType = SqlType::TimestampWithZone(3, Zone::UTC);
 
 pub(super) static TABLES: &[SystemTable] = &[
+    SystemTable {
+        name: "caches",
+        columns: &[
+            ("node_id", TEXT),
+            ("cache", TEXT),
+            ("hits", Bigint),
+            ("misses", Bigint),
+            ("hit_percent", Bigint),
+            ("entries", Bigint),
+            ("bytes", Bigint),
+            ("max_bytes", Bigint),
+        ],
+        source: Source::Cluster(caches),
+    },
     SystemTable {
         name: "node_load",
         columns: &[
@@ -78,6 +92,26 @@ pub(super) static TABLES: &[SystemTable] = &[
         source: Source::Coordinators(|coordinator| Box::pin(tasks(coordinator))),
     },
 ];
+
+fn caches(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
+    let mut rows = Vec::new();
+    for member in coordinator.nodes() {
+        rows.extend(member.load.caches.into_iter().map(|cache| {
+            let lookups = cache.hits.saturating_add(cache.misses);
+            vec![
+                member.node_id.as_str().into(),
+                cache.name.into(),
+                cache.hits.into(),
+                cache.misses.into(),
+                cache.hits.saturating_mul(100).checked_div(lookups).into(),
+                cache.entries.into(),
+                cache.bytes.into(),
+                cache.max_bytes.into(),
+            ]
+        }));
+    }
+    rows
+}
 
 fn node_load(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
     let row = |member: crate::Member| {

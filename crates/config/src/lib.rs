@@ -5,6 +5,8 @@
 //!
 //! Every error names the file and the key. This crate knows no connector's keys.
 
+mod data_cache;
+mod indexes;
 mod log_format;
 mod node;
 mod properties;
@@ -12,6 +14,8 @@ mod resource_groups;
 mod retry_policy;
 mod units;
 
+pub use data_cache::DataCacheConfig;
+pub use indexes::IndexConfig;
 pub use log_format::LogFormat;
 pub use node::NodeConfig;
 pub use properties::{ConfigError, Properties, Result, with_environment};

@@ -8,19 +8,25 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::{DataSize, LogFormat, Properties, Result, RetryPolicy, TimeSpan, resource_groups};
+use crate::{
+    DataCacheConfig, DataSize, IndexConfig, LogFormat, Properties, Result, RetryPolicy, TimeSpan,
+    resource_groups,
+};
 
 /// Keys of Trino and openLooKeng that tune what Tributary does not have.
 const WITHOUT_EFFECT: &[&str] = &[
     "catalog.scanner-interval",
     "catalog.share.",
     "catalog.store",
+    "cube.metadata-cache-",
     "discovery-server.enabled",
     "exchange.",
     "experimental.max-spill-per-node",
     "experimental.reserved-pool-enabled",
     "hetu.embedded-state-store.",
+    "hetu.heuristicindex.filter.cache.",
     "hetu.multiple-coordinator.",
+    "hetu.split-cache-map.",
     "http-server.log.",
     "http-server.threads.",
     "jmx.",
@@ -88,6 +94,13 @@ pub struct NodeConfig {
     pub retry_attempts: usize,
     /// How long a node that is told to stop waits for its queries.
     pub shutdown_grace: Duration,
+    pub indexes: IndexConfig,
+    pub data_cache: DataCacheConfig,
+    /// Whether workers keep each split's share of an aggregation, unless a session says otherwise.
+    pub aggregate_cache: bool,
+    pub aggregate_cache_memory: u64,
+    /// Whether cubes answer queries, unless a session says otherwise.
+    pub cubes: bool,
 }
 
 impl NodeConfig {
@@ -206,6 +219,7 @@ impl NodeConfig {
             max_concurrent_queries: (config.parsed("query.max-concurrent-queries")?)
                 .map_or(256, NonZeroUsize::get),
             max_queued_queries: config.parsed("query.max-queued-queries")?.unwrap_or(4000),
+            data_cache: DataCacheConfig::take(config, dir, &data_dir, node_memory)?,
             data_dir: Some(data_dir),
             spill_dir: spill
                 .into_iter()
@@ -231,6 +245,11 @@ impl NodeConfig {
             retry_attempts: config.parsed("query-retry-attempts")?.unwrap_or(4),
             shutdown_grace: span(config, "shutdown.grace-period")?
                 .unwrap_or(Duration::from_secs(3600)),
+            indexes: IndexConfig::take(config, dir, node_memory)?,
+            aggregate_cache: config.flag("aggregate-cache.enabled")?.unwrap_or(false),
+            aggregate_cache_memory: (config.parsed("aggregate-cache.max-memory")?)
+                .map_or(node_memory / 16, |DataSize(bytes)| bytes),
+            cubes: (config.flag("optimizer.enable-star-tree-index")?).unwrap_or(true),
             max_history: config.parsed("query.max-history")?.unwrap_or(100),
         })
     }

@@ -12,10 +12,12 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
-use tributary_proto::NodeLoad;
-use tributary_spi::{BatchStream, Catalogs, Error, Result, Session};
+use tributary_proto::{CacheLoad, NodeLoad};
+use tributary_spi::{BatchStream, Catalogs, Error, Result, Session, cache_figures};
 
 use crate::memory::NodeMemory;
+use crate::operators::AggregateCache;
+use crate::plan_cache::PlanCache;
 use crate::{
     Peers, Plan, QueryContext, QueryMemory, Scheduler, Settings, Task, session_state, spill_folder,
     stages,
@@ -32,6 +34,7 @@ pub struct Limits {
     /// `None` turns spilling off.
     pub spill_dir: Option<PathBuf>,
     pub max_spill: u64,
+    pub aggregate_cache: u64,
 }
 
 pub struct Engine {
@@ -42,6 +45,8 @@ pub struct Engine {
     /// A closure hides the state's type. The compiler would walk all of DataFusion's plan types to
     /// prove it `Send`, anew for each async method that can reach an engine: minutes of build time.
     pub(crate) base_state: Box<dyn Fn() -> SessionState + Send + Sync>,
+    pub(crate) plans: PlanCache,
+    aggregates: Arc<AggregateCache>,
     base_runtime: Arc<RuntimeEnv>,
     memory: Arc<NodeMemory>,
     disk: Arc<DiskManager>,
@@ -74,6 +79,8 @@ impl Engine {
         Ok(Self {
             cpu,
             peers: Arc::new(peers),
+            plans: PlanCache::new(),
+            aggregates: Arc::new(AggregateCache::new(limits.aggregate_cache as usize)),
             base_runtime: Arc::clone(base_state.runtime_env()),
             base_state: Box::new(move || base_state.clone()),
             memory: Arc::new(NodeMemory::new(limits.node_memory as usize)),
@@ -128,6 +135,7 @@ impl Engine {
             tasks: Mutex::default(),
             filters: Mutex::default(),
             shared_results: Arc::default(),
+            aggregates: Arc::clone(&self.aggregates),
         });
         queries
             .entry(query.session.query_id.clone())
@@ -175,7 +183,18 @@ impl Engine {
     }
 
     pub fn load(&self) -> NodeLoad {
+        let caches = cache_figures()
+            .into_iter()
+            .map(|(name, figures)| CacheLoad {
+                name: name.to_owned(),
+                hits: figures.hits,
+                misses: figures.misses,
+                entries: figures.entries,
+                bytes: figures.bytes,
+                max_bytes: figures.max_bytes,
+            });
         NodeLoad {
+            caches: caches.collect(),
             tasks: Arc::strong_count(&self.live_tasks) as u64 - 1,
             memory_bytes: self.memory.used() as u64,
             memory_limit_bytes: self.memory.limit as u64,

@@ -12,9 +12,11 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tributary_optimizer::{RemoteScan, Tables};
 use tributary_spi::{Catalog, Estimate, Scan, Session, Site, Table};
+use tributary_sql::TableSourceFactory;
 
-use crate::shared_results::shared_table;
-use crate::table_source::ConnectorTable;
+use crate::QueryContext;
+use crate::shared_results::{SHARED_CATALOG, shared_table};
+use crate::table_source::{ConnectorTable, table_source};
 
 const CONCURRENT_ESTIMATES: usize = 16;
 
@@ -24,7 +26,10 @@ pub trait StoredStatistics: Debug + Send + Sync {
     fn refine(&self, catalog: &str, scan: &Scan, estimate: &mut Estimate);
 }
 
-fn with_table<T>(scan: &TableScan, read: impl FnOnce(&ConnectorTable) -> T) -> Option<T> {
+pub(crate) fn with_table<T>(
+    scan: &TableScan,
+    read: impl FnOnce(&ConnectorTable) -> T,
+) -> Option<T> {
     with_source(&scan.source, read)
 }
 
@@ -100,7 +105,17 @@ impl Known {
 }
 
 pub(crate) struct PlanTables {
-    pub shared: Catalog,
+    shared: Catalog,
+    source: TableSourceFactory,
+}
+
+impl PlanTables {
+    pub fn of(query: &QueryContext) -> tributary_spi::Result<Self> {
+        Ok(Self {
+            shared: query.catalog(SHARED_CATALOG)?,
+            source: table_source(&query.settings),
+        })
+    }
 }
 
 impl Tables for PlanTables {
@@ -158,6 +173,15 @@ impl Tables for PlanTables {
             scan: table.as_scan(scan.projection.as_ref(), &scan.filters, scan.fetch),
             is_query: table.is_query,
         })
+    }
+
+    fn table(
+        &self,
+        catalog: Catalog,
+        table: Arc<Table>,
+        schema: SchemaRef,
+    ) -> Arc<dyn TableSource> {
+        (self.source)(catalog, table, schema)
     }
 
     fn query(

@@ -59,6 +59,7 @@ pub fn explain(plan: &Plan, catalogs: &Catalogs, reports: &[QueryReport]) -> Str
             let notes = source_query(operator, catalogs)
                 .into_iter()
                 .chain(kept_here(operator))
+                .chain(indexes(operator))
                 .chain(own.map(|line| line + &splits_skipped(operator)));
             lines.extend(notes.map(|note| format!("{indent}    {note}")));
             let children = operator.children().into_iter().enumerate().rev();
@@ -90,6 +91,11 @@ fn source_query(operator: &Arc<dyn ExecutionPlan>, catalogs: &Catalogs) -> Optio
 fn kept_here(operator: &Arc<dyn ExecutionPlan>) -> Option<String> {
     let kept = operator.downcast_ref::<ScanExec>()?.kept.as_ref()?;
     Some(format!("Not sent: {kept}"))
+}
+
+fn indexes(operator: &Arc<dyn ExecutionPlan>) -> Option<String> {
+    let planned = operator.downcast_ref::<ScanExec>()?.planned();
+    planned.constraint.pruner()?.describe()
 }
 
 fn splits_skipped(operator: &Arc<dyn ExecutionPlan>) -> String {

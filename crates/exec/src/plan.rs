@@ -4,23 +4,29 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use datafusion::execution::TaskContext;
+use arrow::datatypes::{Field, Schema};
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 use tributary_optimizer::{Machines, Optimizer};
-use tributary_spi::{Estimate, Handle, Result, WriteLayout};
+use tributary_spi::{Catalog, Estimate, Handle, Result, Scan, WriteLayout};
 use url::Url;
+use uuid::Uuid;
 
+use crate::dynamic_filters::wire_joins;
 use crate::estimates::{self, PlanTables};
 use crate::hints::HintPlanner;
-use crate::operators::{ScanExec, SharingExec, WriterExec, lay_out};
-use crate::shared_results::SHARED_CATALOG;
+use crate::operators::{
+    CachedAggregateExec, CompactExec, ScanExec, SharingExec, WriterExec, lay_out,
+};
+use crate::plan_cache::PlanKey;
 use crate::stages::{self, Launch};
 use crate::{
-    Engine, PlannedScan, QueryContext, ResultFilter, StoredStatistics, interrupt, session_state,
+    Engine, PlannedScan, QueryContext, ResultFilter, Reuse, StoredStatistics, interrupt,
+    session_state,
 };
 
 /// The nodes that a query may use.
@@ -35,6 +41,14 @@ pub struct WorkerSet {
     pub threads: usize,
 }
 
+impl WorkerSet {
+    /// With one partition DataFusion plans no exchange, and a stage could not be spread.
+    fn partitions(&self) -> usize {
+        self.threads
+            .max(if self.workers.is_empty() { 1 } else { 2 })
+    }
+}
+
 pub struct PlannedWrite {
     pub catalog: String,
     pub handle: Handle,
@@ -46,6 +60,7 @@ pub struct PlanRequest<'a> {
     /// What takes the rows, if the client does not.
     pub write: Option<PlannedWrite>,
     pub result_filters: Vec<ResultFilter>,
+    pub reuse: Reuse<'a>,
     pub query: &'a QueryContext,
     pub statistics: Arc<dyn StoredStatistics>,
     pub workers: WorkerSet,
@@ -57,7 +72,8 @@ pub struct Plan {
     /// A closure, for the reason given at [`Engine::base_state`].
     pub(crate) context: Box<dyn Fn() -> TaskContext + Send + Sync>,
     pub(crate) launch: Option<Arc<Launch>>,
-    workers: Vec<Url>,
+    /// A stage that has a task for each gives them their tasks in this order.
+    pub workers: Vec<Url>,
     pub scans: Vec<PlannedScan>,
     /// They are the query's first dynamic filters.
     pub(crate) result_filters: Vec<ResultFilter>,
@@ -95,28 +111,37 @@ impl Engine {
             logical,
             write,
             result_filters,
+            reuse,
             query,
             statistics,
             workers,
         } = request;
-        // With one partition DataFusion plans no exchange, and a stage could not be spread.
+        // With one partition an aggregation has no partial step.
         let partitions = workers
-            .threads
-            .max(if workers.workers.is_empty() { 1 } else { 2 });
+            .partitions()
+            .max(if reuse.aggregates { 2 } else { 1 });
         let config = SessionConfig::new().with_extension(Arc::new(Planning::default()));
         let state = session_state::for_query((self.base_state)(), config, query, partitions)?;
-        let tables = PlanTables {
-            shared: query.catalog(SHARED_CATALOG)?,
-        };
+        let tables = PlanTables::of(query)?;
         let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
-        let logical = optimizer().prepare(&logical)?;
-        estimates::fetch(&logical, &query.session, &statistics)?.await?;
         let machines = Machines {
             workers: workers.workers.len().max(1),
             threads: workers.threads.max(1),
             memory_bytes: query.memory.limit(),
         };
-        let plans = optimizer().optimize(logical, machines)?;
+        let key = PlanKey::new(&logical, &reuse, query, machines)?;
+        let plans = match key.as_ref().and_then(|key| self.plans.get(key)) {
+            Some(plans) => plans,
+            None => {
+                let logical = optimizer().prepare(&logical, reuse.summaries)?;
+                estimates::fetch(&logical, &query.session, &statistics)?.await?;
+                let plans = Arc::new(optimizer().optimize(logical, machines)?);
+                if let Some(key) = key {
+                    self.plans.insert(key, Arc::clone(&plans));
+                }
+                plans
+            }
+        };
 
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(HintPlanner)]);
         let mut shared = Vec::new();
@@ -138,19 +163,41 @@ impl Engine {
         }
         let root =
             interrupt::add_to_join_filters(SharingExec::above(gathered(root), shared), &state)?;
-        let staged = stages::place(root, state, query, &workers, &result_filters).await?;
-        let scans = ScanExec::all_in(&staged.root)
-            .into_iter()
-            .map(ScanExec::planned)
-            .collect();
-        Ok(Plan {
-            root: staged.root,
-            context: Box::new(move || TaskContext::from(&staged.state)),
-            launch: staged.launch,
-            workers: workers.workers,
-            scans,
+        let root = reuse.steady_scans(root, query, workers.workers.len())?;
+        placed(
+            root,
+            state,
+            query,
+            workers,
             result_filters,
-        })
+            reuse.aggregates,
+        )
+        .await
+    }
+
+    /// A plan that is nothing but this scan.
+    pub async fn plan_scan(
+        &self,
+        catalog: &Catalog,
+        scan: Scan,
+        query: &QueryContext,
+        workers: WorkerSet,
+    ) -> Result<Plan> {
+        let partitions = workers.partitions();
+        let state =
+            session_state::for_query((self.base_state)(), SessionConfig::new(), query, partitions)?;
+        let estimate = catalog.connector.estimate(&query.session, &scan).await;
+        let (estimate, schema) = (
+            estimate.map_err(|error| catalog.blame(error))?,
+            scan.schema(),
+        );
+        // Workers know the columns of a scan by their names and layouts alone.
+        let fields = schema.fields().iter();
+        let fields = fields.map(|it| Field::new(it.name(), it.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let scan = ScanExec::new(0, catalog.name.clone(), Arc::new(scan), schema, partitions);
+        let root = gathered(Arc::new(scan.with_estimate(estimate)));
+        placed(root, state, query, workers, Vec::new(), false).await
     }
 
     /// The optimizer's guess at the result of a plan.
@@ -161,14 +208,46 @@ impl Engine {
         statistics: Arc<dyn StoredStatistics>,
     ) -> Result<Estimate> {
         let state = session_state::for_query((self.base_state)(), SessionConfig::new(), query, 1)?;
-        let tables = PlanTables {
-            shared: query.catalog(SHARED_CATALOG)?,
-        };
+        let tables = PlanTables::of(query)?;
         let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
-        let logical = optimizer().prepare(&logical)?;
+        let logical = optimizer().prepare(&logical, &[])?;
         estimates::fetch(&logical, &query.session, &statistics)?.await?;
         Ok(optimizer().estimate(&logical))
     }
+}
+
+async fn placed(
+    root: Arc<dyn ExecutionPlan>,
+    state: SessionState,
+    query: &QueryContext,
+    mut workers: WorkerSet,
+    result_filters: Vec<ResultFilter>,
+    caches_aggregates: bool,
+) -> Result<Plan> {
+    // So that the first tasks of all queries do not go to the same worker.
+    if let count @ 2.. = workers.workers.len() {
+        (workers.workers).rotate_left(Uuid::new_v4().as_u64_pair().0 as usize % count);
+    }
+    let finish = |plan| {
+        let plan = wire_joins(plan, query.settings.dynamic_filtering, &result_filters)?;
+        CompactExec::below_sorts(match caches_aggregates {
+            true => CachedAggregateExec::above_partial_aggregates(plan)?,
+            false => plan,
+        })
+    };
+    let staged = stages::place(root, state, query, &workers, finish).await?;
+    let scans = ScanExec::all_in(&staged.root)
+        .into_iter()
+        .map(ScanExec::planned)
+        .collect();
+    Ok(Plan {
+        root: staged.root,
+        context: Box::new(move || TaskContext::from(&staged.state)),
+        launch: staged.launch,
+        workers: workers.workers,
+        scans,
+        result_filters,
+    })
 }
 
 fn gathered(plan: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {

@@ -9,11 +9,17 @@ use tributary_spi::{Error, ErrorCode, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
+    pub aggregate_cache: Option<bool>,
     pub batch_size: usize,
+    pub cubes: Option<bool>,
+    pub data_cache: bool,
     pub dynamic_filtering: bool,
     pub dynamic_filter_wait: Duration,
     pub force_distributed: bool,
+    pub indexes: bool,
+    pub metadata_cache: bool,
     pub optimizer: Switches,
+    pub plan_cache: bool,
     pub pushdown: bool,
     pub max_execution_time: Option<Duration>,
     pub max_memory_per_node: Option<u64>,
@@ -22,6 +28,7 @@ pub struct Settings {
     pub retry_policy: Option<RetryPolicy>,
     pub selective_reading: bool,
     pub spill: bool,
+    pub split_affinity: bool,
 }
 
 pub struct Property {
@@ -57,7 +64,26 @@ macro_rules! switch {
     };
 }
 
+/// A property that is as the node's config says, unless set.
+macro_rules! configured_switch {
+    ($name:literal, $setting:ident, $description:literal) => {
+        Property {
+            name: $name,
+            sql_type: "boolean",
+            default: "",
+            description: $description,
+            apply: |settings, value| set(&mut settings.$setting, flag(value).map(Some)),
+            expected: "true or false",
+        }
+    };
+}
+
 pub const PROPERTIES: &[Property] = &[
+    configured_switch!(
+        "aggregate_cache_enabled",
+        aggregate_cache,
+        "Keep each split's share of an aggregation, and compute only those of new files"
+    ),
     Property {
         name: "batch_size",
         sql_type: "integer",
@@ -78,6 +104,11 @@ pub const PROPERTIES: &[Property] = &[
         "cte_reuse_enabled",
         optimizer.sharing,
         "Compute a repeated subquery once, where that is cheaper"
+    ),
+    switch!(
+        "data_cache_enabled",
+        data_cache,
+        "Read the tables that are cached through the workers' memory and disks"
     ),
     switch!(
         "derive_predicates",
@@ -102,6 +133,11 @@ pub const PROPERTIES: &[Property] = &[
         dynamic_filtering,
         "Let joins and top-N narrow scans while they run"
     ),
+    configured_switch!(
+        "enable_star_tree_index",
+        cubes,
+        "Answer an aggregation from a fresh cube that covers it"
+    ),
     Property {
         name: "force_distributed",
         sql_type: "boolean",
@@ -110,6 +146,11 @@ pub const PROPERTIES: &[Property] = &[
         apply: |settings, value| set(&mut settings.force_distributed, flag(value)),
         expected: "true or false",
     },
+    switch!(
+        "heuristicindex_filter_enabled",
+        indexes,
+        "Skip the files, row groups and rows that an index rules out"
+    ),
     Property {
         name: "join_distribution_type",
         sql_type: "varchar",
@@ -168,9 +209,19 @@ pub const PROPERTIES: &[Property] = &[
         expected: "a number from 1 to 100",
     },
     switch!(
+        "metadata_cache_enabled",
+        metadata_cache,
+        "Use the listings and columns that a catalog has kept, within their time to live"
+    ),
+    switch!(
         "optimize_top_n_ranking",
         optimizer.top_n,
         "Drop rows early that a filter on rank or row_number would drop"
+    ),
+    switch!(
+        "plan_cache_enabled",
+        plan_cache,
+        "Use the plan again that a query had, while its tables are unchanged"
     ),
     switch!(
         "push_aggregation_through_join",
@@ -256,6 +307,11 @@ pub const PROPERTIES: &[Property] = &[
         "spill_enabled",
         spill,
         "Let joins, sorts and aggregations go to disk at the memory limit"
+    ),
+    switch!(
+        "split_affinity_enabled",
+        split_affinity,
+        "Give a split to the worker that has it cached, or whose host stores it"
     ),
     switch!(
         "subquery_pushdown_enabled",

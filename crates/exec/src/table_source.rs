@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, T
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use tributary_optimizer::{constraint, exact_domain};
-use tributary_spi::{Catalog, Constraint, Domain, Error, Placement, Scan, Site, Table};
+use tributary_spi::{Catalog, Domain, Error, Placement, Scan, Site, Table};
 use tributary_sql::TableSourceFactory;
 
 use crate::Settings;
@@ -87,11 +87,8 @@ impl ConnectorTable {
         limit: Option<usize>,
     ) -> Scan {
         let mut scan = Scan {
-            table: Arc::clone(&self.table),
-            columns: self.columns(projection),
-            enforced: Vec::new(),
-            constraint: Constraint::all(),
             limit: limit.filter(|_| self.pushdown),
+            ..Scan::new(Arc::clone(&self.table), self.columns(projection))
         };
         for filter in filters {
             match self.enforced(filter) {

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tributary_proto::{OperatorReport, QueryReport, SplitRequest, TaskReport};
 use tributary_spi::{Catalog, Catalogs, Counter, Error, KeyFilter, Result, Session, Split};
 
+use crate::operators::AggregateCache;
 use crate::shared_results::{SHARED_CATALOG, SharedResults};
 use crate::{Filters, KeyReport, QueryMemory, Settings};
 
@@ -52,6 +53,7 @@ pub struct QueryContext {
     /// The complete dynamic filters that this node has, by their numbers.
     pub(crate) filters: Mutex<HashMap<u32, Arc<KeyFilter>>>,
     pub(crate) shared_results: Arc<SharedResults>,
+    pub(crate) aggregates: Arc<AggregateCache>,
 }
 
 impl QueryContext {

@@ -8,12 +8,12 @@
 //! its [`Matching`] says. Statistics only ever skip data: no value is taken from them. Every
 //! failure names the file. This crate knows nothing of how tables are found, or writes committed.
 
-mod cache;
 mod coerce;
 mod conform;
 mod data_file;
 mod estimate;
 mod format;
+mod indexing;
 mod lines;
 mod matching;
 mod options;
@@ -23,6 +23,7 @@ mod read;
 mod row_groups;
 mod schema;
 mod splits;
+mod steady_splits;
 mod storage;
 mod text;
 mod warehouse;
@@ -32,7 +33,6 @@ use std::path::Path;
 
 use tributary_config::{ConfigError, Properties};
 
-pub use cache::Cache;
 pub use data_file::{DataFile, spread};
 pub use format::{Compression, Format};
 pub use lines::{LineFormat, LineSyntax, parse_value, render_value};
@@ -41,7 +41,7 @@ pub use read::constant;
 pub use row_groups::decoded_width;
 pub use schema::InferredSchema;
 pub use splits::{Piece, SplitLimits};
-pub use storage::{CONCURRENT_REQUESTS, Entry, FileEntry, Location, Storage};
+pub use storage::{CONCURRENT_REQUESTS, Entry, FileEntry, Location, Storage, set_up_data_cache};
 pub use text::parse_date;
 pub use warehouse::Warehouse;
 pub use write::{

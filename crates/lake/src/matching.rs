@@ -128,6 +128,26 @@ impl Matching {
         }
     }
 
+    /// Gives the parts that decide which of a file's columns is taken for this one of the table.
+    /// Indexes store their digest.
+    pub(crate) fn identify(&self, index: usize, name: &str, add: &mut impl FnMut(&[u8])) {
+        match self {
+            Self::Inferred => ["inferred", name].iter().for_each(|it| add(it.as_bytes())),
+            Self::Names => ["name", name].iter().for_each(|it| add(it.as_bytes())),
+            Self::ColumnPositions | Self::Positions => {
+                add(b"position");
+                add(&(index as u64).to_le_bytes());
+            }
+            Self::FieldIds { columns, .. } => {
+                add(b"id");
+                if let Some(field) = columns.get(&index) {
+                    add(&field.id.to_le_bytes());
+                    field.names.iter().for_each(|it| add(it.as_bytes()));
+                }
+            }
+        }
+    }
+
     /// Fails on a file in which nothing could be found, and so all would pass for NULL.
     pub(crate) fn check(&self, entry: &FileEntry, columns: &FieldIndex) -> Result<()> {
         if matches!(

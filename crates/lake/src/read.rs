@@ -1,5 +1,6 @@
 //! Reads one split, on a worker: what all formats share.
 
+use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::task::coop::consume_budget;
 use tributary_spi::{
-    BatchStream, Column, Error, ErrorCode, ReadRequest, Result, Split, SqlType, Value,
+    BatchStream, Column, Error, ErrorCode, ReadRequest, Result, RowRuns, Split, SqlType, Value,
 };
 
 use crate::conform::cast;
@@ -117,7 +118,10 @@ impl FileRead {
 
     pub async fn open(&self) -> Result<OpenFile> {
         let bytes_read = self.request.physical_bytes.clone();
-        self.lake.storage.open(&self.file.entry, bytes_read).await
+        self.lake
+            .storage
+            .open_data(&self.file.entry, bytes_read, self.request.is_cached)
+            .await
     }
 
     /// Fails on a file that is not as its table describes it.
@@ -176,6 +180,24 @@ impl FileRead {
         registered
             .unwrap_or_else(|| MetricBuilder::new(metrics).global_counter(figure))
             .add(amount);
+    }
+
+    /// Those rows of a row group that the split is for, in runs. Counts the others as skipped.
+    pub fn chosen_rows(
+        &self,
+        chosen: Option<&RowRuns>,
+        group: usize,
+        rows: u64,
+    ) -> Vec<Range<u64>> {
+        let Some(runs) = chosen
+            .and_then(|it| it.get(&group))
+            .filter(|it| !it.is_empty())
+        else {
+            return Vec::from_iter(Some(0..rows));
+        };
+        let kept: u64 = runs.iter().map(|run| run.end - run.start).sum();
+        self.count_skipped("rows_skipped_by_index", rows.saturating_sub(kept) as usize);
+        runs.clone()
     }
 
     pub fn batch_size(&self) -> usize {

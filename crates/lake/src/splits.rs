@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use async_stream::try_stream;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tributary_spi::{
-    BatchStream, Conjunction, Handle, LiveConstraint, Result, Scan, Split, SplitStream, Version,
+    BatchStream, Conjunction, Handle, LiveConstraint, Result, RowRuns, Scan, Selection, Split,
+    SplitStream, Version,
 };
 
 use crate::format::Compression;
+use crate::indexing::selected;
 use crate::row_groups::{RowGroup, Statistics, cached_statistics, row_groups, statistics};
 use crate::storage::CONCURRENT_REQUESTS;
 use crate::{DataFile, Format, Lake};
@@ -47,7 +49,7 @@ pub struct Piece {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Part {
     Whole,
-    RowGroups(Vec<usize>),
+    RowGroups(RowRuns),
     /// The lines that begin after the first of these bytes, or just after the last.
     Bytes(Range<u64>),
 }
@@ -81,6 +83,9 @@ impl Lake {
         constraint: LiveConstraint,
         readers: usize,
     ) -> SplitStream {
+        if scan.is_steady {
+            return self.steady_splits(scan, files, constraint);
+        }
         let limits = self.split_limits;
         let mut sizes = SplitSizes {
             bytes_left: total_bytes,
@@ -88,16 +93,20 @@ impl Lake {
             most: limits.bytes,
         };
         let min_bytes_to_cut = sizes.next().max(MIN_BYTES_TO_CUT).min(limits.bytes).max(1);
-        let (early_constraint, early_scan) = (constraint.clone(), Arc::clone(&scan));
-        let mut files = files
-            .try_filter(move |file| future::ready(early_constraint.admits(&file.known())))
-            .map_ok(move |file| {
-                Arc::clone(&self).with_statistics(file, Arc::clone(&early_scan), min_bytes_to_cut)
+        let early_scan = Arc::clone(&scan);
+        let mut files = selected(files, &scan, constraint.clone())
+            .map_ok(move |(file, selection)| {
+                Arc::clone(&self).with_statistics(
+                    file,
+                    selection,
+                    Arc::clone(&early_scan),
+                    min_bytes_to_cut,
+                )
             })
             .try_buffered(CONCURRENT_REQUESTS);
         let splits = try_stream! {
             let mut small = Bundle::default();
-            while let Some((file, statistics)) = files.try_next().await? {
+            while let Some((file, chosen, statistics)) = files.try_next().await? {
                 let size = file.entry.size;
                 if limits.files > 1 && size <= min_bytes_to_cut {
                     if !small.takes(&file, limits.files, min_bytes_to_cut) {
@@ -105,11 +114,14 @@ impl Lake {
                     }
                     sizes.pass(size);
                     let known = file.known();
-                    small.add(Piece::whole(file), known);
+                    small.add(Piece { file, part: chosen.map_or(Part::Whole, Part::RowGroups) }, known);
                 } else if let Some(statistics) = statistics {
-                    let mut groups = row_groups(&*statistics, &file, &scan)?.into_iter();
+                    let groups = row_groups(&*statistics, &file, &scan)?.into_iter();
+                    let mut groups = groups.filter(|group| chosen.as_ref().is_none_or(|it| it.contains_key(&group.index)));
                     while let Some((run, known)) = next_run(&mut groups, &mut sizes, &constraint) {
-                        yield split(&file, Part::RowGroups(run), known)?;
+                        let rows = |group| chosen.as_ref().and_then(|it| it.get(&group).cloned()).unwrap_or_default();
+                        let part = Part::RowGroups(run.into_iter().map(|group| (group, rows(group))).collect());
+                        yield split(&file, part, known)?;
                     }
                 } else if matches!(&file.format, Format::Lines(format, Compression::None) if format.can_be_cut()) {
                     sizes.pass(size);
@@ -118,7 +130,7 @@ impl Lake {
                     }
                 } else {
                     sizes.pass(size);
-                    yield split(&file, Part::Whole, file.known())?;
+                    yield split(&file, chosen.map_or(Part::Whole, Part::RowGroups), file.known())?;
                 }
             }
             if !small.pieces.is_empty() {
@@ -128,18 +140,25 @@ impl Lake {
         splits.boxed()
     }
 
+    /// With the row groups that an index has chosen, and the statistics by which to cut the file.
     async fn with_statistics(
         self: Arc<Self>,
         file: DataFile,
+        selection: Selection,
         scan: Arc<Scan>,
         min_bytes_to_cut: u64,
-    ) -> Result<(DataFile, Option<Arc<dyn Statistics>>)> {
+    ) -> Result<(DataFile, Option<RowRuns>, Option<Arc<dyn Statistics>>)> {
+        let chosen = match selection {
+            Selection::Uncut => return Ok((file, None, None)),
+            Selection::Groups(groups) => Some(groups),
+            Selection::All | Selection::Nothing => None,
+        };
         let statistics = match file.rows_in_place_of_content(&scan) {
             Some(_) => None,
             None if file.entry.size > min_bytes_to_cut => statistics(&self.storage, &file).await?,
             None => cached_statistics(&file),
         };
-        Ok((file, statistics))
+        Ok((file, chosen, statistics))
     }
 }
 
@@ -198,9 +217,9 @@ impl Bundle {
     fn into_split(self) -> Result<Split> {
         let mut versions = self.pieces.iter().map(|it| it.file.entry.version().0);
         Ok(Split {
-            handle: Handle::new(&self.pieces)?,
             version: Some(Version(versions.join(","))),
             known: self.known,
+            ..Split::new(Handle::new(&self.pieces)?)
         })
     }
 }
@@ -231,13 +250,13 @@ fn next_run(
     Some((run, known?))
 }
 
-fn span(left: Conjunction, right: &Conjunction) -> Conjunction {
+pub(crate) fn span(left: Conjunction, right: &Conjunction) -> Conjunction {
     left.into_iter()
         .filter_map(|(column, domain)| Some((column, domain.union(right.get(&column)?).widened(1))))
         .collect()
 }
 
-fn split(file: &DataFile, part: Part, known: Conjunction) -> Result<Split> {
+pub(crate) fn split(file: &DataFile, part: Part, known: Conjunction) -> Result<Split> {
     let (mut bundle, file) = (Bundle::default(), file.clone());
     bundle.add(Piece { file, part }, known);
     bundle.into_split()

@@ -3,9 +3,10 @@
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use arrow::datatypes::{DataType, Schema};
+use datafusion::common::DFSchema;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
 use itertools::Itertools;
-use tributary_spi::{Constraint, Domain, Range, SqlType, Value};
+use tributary_spi::{Conjunction, Constraint, Domain, Range, SqlType, Value};
 
 /// A filter that lets through at least the rows for which `expr` is true.
 pub fn constraint(expr: &Expr, table: &Schema) -> Constraint {
@@ -92,6 +93,23 @@ pub fn exact_domain(expr: &Expr, table: &Schema) -> Option<(usize, Domain)> {
         }
         _ => None,
     }
+}
+
+/// A condition that is true for just these rows of a table; `None` if its columns cannot hold their values.
+pub fn in_any_of(parts: &[Conjunction], table: &DFSchema) -> Option<Expr> {
+    let columns = table.columns();
+    let in_part = |part: &Conjunction| {
+        part.iter().try_fold(lit(true), |all, (position, domain)| {
+            let column = Expr::Column(columns.get(*position)?.clone());
+            Some(all.and(as_predicate(
+                column,
+                table.field(*position).data_type(),
+                domain,
+            )?))
+        })
+    };
+    let each: Vec<_> = parts.iter().map(in_part).collect::<Option<_>>()?;
+    Some(each.into_iter().tree_reduce(Expr::or).unwrap_or(lit(false)))
 }
 
 /// A condition that is true for just the values in the domain; `None` if the layout cannot hold them.

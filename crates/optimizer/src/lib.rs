@@ -22,6 +22,8 @@ mod plans;
 mod pushdown;
 mod sharing;
 mod simplification;
+mod subtotals;
+mod summaries;
 mod top_n;
 
 use std::cell::Cell;
@@ -34,9 +36,9 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use tributary_spi::{Catalog, Estimate, Site, Table};
+use tributary_spi::{Catalog, Estimate, Site, Summary, Table};
 
-pub use domains::{constraint, exact_domain};
+pub use domains::{constraint, exact_domain, in_any_of};
 pub use hint::{Advice, Hint};
 pub use pushdown::RemoteScan;
 pub use sharing::Plans;
@@ -60,6 +62,9 @@ pub trait Tables {
     fn site(&self, scan: &TableScan) -> Option<Site>;
 
     fn remote(&self, scan: &TableScan) -> Option<RemoteScan>;
+
+    fn table(&self, catalog: Catalog, table: Arc<Table>, schema: SchemaRef)
+    -> Arc<dyn TableSource>;
 
     /// The leaf that reads a table which a connector has made of a subquery.
     fn query(
@@ -97,7 +102,7 @@ pub struct Switches {
 }
 
 /// What a query runs on.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Machines {
     pub workers: usize,
     /// On each of them.
@@ -124,7 +129,7 @@ impl<'a> Optimizer<'a> {
     }
 
     /// The rules that need no estimate, and that change what is asked of tables.
-    pub fn prepare(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+    pub fn prepare(&self, plan: &LogicalPlan, summaries: &[Summary]) -> Result<LogicalPlan> {
         let options = self.state.config_options();
         let plan = self
             .state
@@ -133,6 +138,11 @@ impl<'a> Optimizer<'a> {
         let derives = self.switches.derived_predicates;
         let rules = simplification::rules(derives);
         let mut plan = rules.optimize(plan, self.state, |_, _| {})?;
+        if !summaries.is_empty()
+            && let Some(shorter) = self.read_summaries(&plan, summaries)?
+        {
+            plan = rules.optimize(shorter, self.state, |_, _| {})?;
+        }
         if derives && let Some(narrower) = derived_predicates::derive(&plan)? {
             plan = rules.optimize(narrower, self.state, |_, _| {})?;
         }

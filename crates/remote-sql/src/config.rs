@@ -54,6 +54,7 @@ pub struct SourceConfig {
     pub(crate) pushdown: Option<Allowed>,
     pub(crate) reads_ranges: bool,
     pub(crate) drops_tables: bool,
+    pub(crate) metadata_lifetime: Duration,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -109,6 +110,7 @@ impl SourceConfig {
         let pushdown = is_on("jdbc.pushdown-enabled")?.then_some(allowed);
         let reads_ranges = is_on("jdbc.table-split-enabled")?;
         let drops_tables = is_on(DROP_KEY)?;
+        let metadata_lifetime = properties.parsed("metadata.cache-ttl")?;
         properties.ignore(IGNORED);
         properties.finish()?;
         Ok(Self {
@@ -119,6 +121,7 @@ impl SourceConfig {
             pushdown,
             reads_ranges,
             drops_tables,
+            metadata_lifetime: metadata_lifetime.map_or(Duration::ZERO, |TimeSpan(time)| time),
         })
     }
 }

@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::logical_expr::{Join, LogicalPlan};
 use tributary_spi::{
-    BatchStream, Connector, Declined, Domain, Error, ErrorCode, Estimate, Handle, LiveConstraint,
-    PropertyList, ReadRequest, Result, Scan, Session, Site, Split, SplitStream, SqlType, Table,
-    TableName, WriteTarget, refuse,
+    BatchStream, Connector, Declined, Domain, Error, ErrorCode, Estimate, Expiring, Handle,
+    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, Site, Split, SplitStream,
+    SqlType, Table, TableName, WriteTarget, refuse,
 };
 
 use crate::config::DROP_KEY;
@@ -26,10 +26,13 @@ use crate::{
 
 /// A database takes about this many times as long to send a row as we take to probe with it.
 const ROW_COST: f64 = 50.0;
+/// About what a column takes in memory, with its part of the handle.
+const COLUMN_BYTES: usize = 512;
 
 pub struct RemoteConnector<D> {
     catalog: String,
     metadata: Metadata<D>,
+    tables: Expiring<TableName, Table>,
     pool: Arc<Pool>,
     statistics: Option<StatisticsCache>,
     pushdown: Option<Allowed>,
@@ -54,6 +57,9 @@ impl<D: Database> RemoteConnector<D> {
         Ok(Self {
             catalog: catalog.to_owned(),
             metadata,
+            tables: Expiring::new("table_metadata", config.metadata_lifetime, |table| {
+                table.columns.len() * COLUMN_BYTES
+            }),
             pool,
             statistics: config.statistics.then(StatisticsCache::default),
             pushdown: config.pushdown,
@@ -83,8 +89,10 @@ impl<D: Database> Connector for RemoteConnector<D> {
         self.metadata.tables(schema).await
     }
 
-    async fn table(&self, _session: &Session, name: &TableName) -> Result<Option<Table>> {
-        self.metadata.table(name).await
+    async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
+        self.tables
+            .get_or_ask(session, name, self.metadata.table(name))
+            .await
     }
 
     fn table_function_parameters(&self, name: &TableName) -> Option<&'static [&'static str]> {
@@ -163,6 +171,10 @@ impl<D: Database> Connector for RemoteConnector<D> {
 
     fn describe(&self, scan: &Scan) -> Option<String> {
         Some(Select::<D>::narrowed(scan, &scan.constraint).ok()?.sql())
+    }
+
+    fn caches_metadata(&self) -> bool {
+        self.tables.is_on()
     }
 
     fn splits(

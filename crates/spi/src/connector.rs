@@ -12,8 +12,8 @@ use futures::stream::BoxStream;
 
 use crate::{
     AsOf, Declined, Domain, Error, Estimate, Handle, LiveConstraint, PropertyList, ReadRequest,
-    Result, Scan, Session, SessionProperty, Site, Split, SqlType, Table, TableChange, TableDetails,
-    TableName, View, WriteLayout, WriteTarget,
+    Result, Scan, Session, SessionProperty, Site, Split, SqlType, StoredFiles, Table, TableChange,
+    TableDetails, TableName, Version, View, WriteLayout, WriteTarget,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -112,6 +112,34 @@ pub trait Connector: Debug + Send + Sync {
     /// comparing each row with every other.
     fn joins_by_key(&self, join: &Join, _inputs: &[Scan]) -> bool {
         !join.on.is_empty()
+    }
+
+    /// Set if the table is made of files, which its listing of splits shows to the constraint's
+    /// [`crate::FilePruner`]. It can then have indexes.
+    fn stored_files(&self, _table: &Table) -> Option<Arc<dyn StoredFiles>> {
+        None
+    }
+
+    /// Whether it keeps anything in a [`crate::Expiring`], and so must hear of writes.
+    fn caches_metadata(&self) -> bool {
+        false
+    }
+
+    /// The table with a version, such that each read gives the rows that it has now. `None` if
+    /// its changes cannot be told.
+    async fn pinned(&self, _session: &Session, table: &Table) -> Result<Option<Table>> {
+        let constant = || self.is_immutable().then(|| Version(String::new()));
+        let version = table.version.clone().or_else(constant);
+        Ok(version.is_some().then(|| Table {
+            version,
+            ..table.clone()
+        }))
+    }
+
+    /// Why values that are copied from `origin` and added to `table` might be read as others, or
+    /// might take the place of earlier rows.
+    fn would_distort(&self, _session: &Session, _table: &Table, _origin: &Table) -> Option<String> {
+        None
     }
 
     /// Whether its tables never change, so that they can be read at any isolation level.

@@ -90,20 +90,11 @@ impl Constraint {
     }
 
     pub fn and(&self, other: &Self) -> Self {
-        let both = |left: &Conjunction, right: &Conjunction| {
-            let mut both = left.clone();
-            for (column, domain) in right {
-                both.entry(*column)
-                    .and_modify(|held| *held = held.intersect(domain))
-                    .or_insert_with(|| domain.clone());
-            }
-            both
-        };
         let pairs = self.alternatives.iter().flat_map(|left| {
             other
                 .alternatives
                 .iter()
-                .map(move |right| both(left, right))
+                .map(move |right| crate::region::intersection(left, right))
         });
         Self {
             keys: [&self.keys[..], &other.keys].concat(),

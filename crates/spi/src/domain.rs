@@ -217,6 +217,18 @@ impl Domain {
         )
     }
 
+    /// What does not pass, be it a value or NULL.
+    pub fn complement(&self) -> Self {
+        Self {
+            null_passes: !self.null_passes,
+            ..self.other_values()
+        }
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        !self.overlaps(&other.complement())
+    }
+
     /// This domain if it has at most `max_ranges`, or else the one range that spans it.
     pub fn widened(self, max_ranges: usize) -> Self {
         match self.ranges.as_slice() {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{Error, Result};
 
 /// A connector's own description of a table, split or write. It crosses nodes, so it holds no secret.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Handle(Arc<str>);
 
 impl Handle {
@@ -28,3 +29,12 @@ impl Handle {
 /// Changes whenever the data of a table or split does. What has no version is never reused.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version(pub String);
+
+impl Version {
+    /// A digest of all that decides the data.
+    pub fn of(parts: &impl Serialize) -> Result<Self> {
+        let digest = Sha256::digest(serde_json::to_vec(parts).map_err(Error::internal)?);
+        let bytes = digest.iter().take(16);
+        Ok(Self(bytes.map(|byte| format!("{byte:02x}")).collect()))
+    }
+}

@@ -74,6 +74,14 @@ impl KeyFilter {
         with_codes!(empty, |_code| ()).is_some()
     }
 
+    /// The [`Value::code`] of each value that is not NULL.
+    pub fn codes(values: &dyn Array) -> Option<Vec<i64>> {
+        with_codes!(values, |code| match values.nulls() {
+            Some(nulls) => nulls.valid_indices().map(code).collect(),
+            None => (0..values.len()).map(code).collect(),
+        })
+    }
+
     pub fn all() -> Self {
         Self {
             domain: Domain::all(),
@@ -83,11 +91,7 @@ impl KeyFilter {
 
     /// `parts` such filters will be merged into one.
     pub fn new(keys: &ArrayRef, null_matches: bool, parts: usize) -> Self {
-        let codes = with_codes!(keys, |code| match keys.nulls() {
-            Some(nulls) => nulls.valid_indices().map(code).collect::<Vec<_>>(),
-            None => (0..keys.len()).map(code).collect(),
-        });
-        let Some(codes) = codes else {
+        let Some(codes) = Self::codes(keys.as_ref()) else {
             return Self::all();
         };
         let ranges = listed(keys).unwrap_or_else(|| vec![spanned(keys).unwrap_or(Range::ALL)]);
@@ -134,7 +138,7 @@ impl KeyFilter {
     pub fn may_match(&self, held: &Domain) -> bool {
         let in_set = |set: &KeySet, range: &Range| match (range.as_point(), &range.low, &range.high)
         {
-            (Some(value), ..) => set.contains(code(value)),
+            (Some(value), ..) => set.contains(value.code()),
             (_, Bound::Included(Value::Integer(low)), Bound::Included(Value::Integer(high))) => {
                 set.may_contain_any(*low, *high)
             }
@@ -146,12 +150,15 @@ impl KeyFilter {
     }
 }
 
-fn code(value: &Value) -> i64 {
-    match value {
-        Value::Boolean(value) => i64::from(*value),
-        Value::Integer(value) => *value,
-        Value::Decimal(value) => decimal_code(*value),
-        Value::Text(value) => text_code(value),
+impl Value {
+    /// Equal values have equal codes. Indexes store them, so they never change.
+    pub fn code(&self) -> i64 {
+        match self {
+            Self::Boolean(value) => i64::from(*value),
+            Self::Integer(value) => *value,
+            Self::Decimal(value) => decimal_code(*value),
+            Self::Text(value) => text_code(value),
+        }
     }
 }
 

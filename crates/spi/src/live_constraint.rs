@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use crate::{Conjunction, Constraint, Counter};
+use crate::{Conjunction, Constraint, Counter, FilePruner};
 
 /// It only ever narrows, as dynamic filters arrive.
 #[derive(Debug, Clone)]
@@ -14,12 +14,28 @@ struct Parts {
     planned: Constraint,
     /// By the filter's number, with a count of what it ruled out.
     dynamic: BTreeMap<u32, (Constraint, Counter)>,
+    pruner: Option<Arc<dyn FilePruner>>,
 }
 
 impl LiveConstraint {
     pub fn new(planned: Constraint) -> Self {
-        let dynamic = BTreeMap::new();
-        Self(Arc::new(RwLock::new(Parts { planned, dynamic })))
+        Self(Arc::new(RwLock::new(Parts {
+            planned,
+            dynamic: BTreeMap::new(),
+            pruner: None,
+        })))
+    }
+
+    pub fn pruner(&self) -> Option<Arc<dyn FilePruner>> {
+        self.parts().pruner.clone()
+    }
+
+    /// Before the splits are listed.
+    pub fn prune_with(&self, pruner: Arc<dyn FilePruner>) {
+        self.0
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pruner = Some(pruner);
     }
 
     fn parts(&self) -> RwLockReadGuard<'_, Parts> {

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, ErrorCode, Result};
 
-#[derive(Debug, Clone, PartialEq)]
+/// Cubes store it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum PropertyValue {
     /// `NULL` or `DEFAULT`.
     Unset,
@@ -61,6 +64,10 @@ impl PropertyList {
             values,
             asked: Vec::new(),
         }
+    }
+
+    pub fn into_values(self) -> BTreeMap<String, PropertyValue> {
+        self.values
     }
 
     /// Whether it is there to be taken, even as [`PropertyValue::Unset`].

@@ -8,7 +8,10 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Conjunction, Constraint, Domain, Handle, Session, Sieve, Table, Version};
+use crate::{
+    Column, Conjunction, Constraint, Domain, Handle, IndexMethod, Session, Sieve, SqlType, Table,
+    Version,
+};
 
 const PLAIN_BATCH_SIZE: usize = 8192;
 
@@ -24,6 +27,10 @@ pub struct Scan {
     pub constraint: Constraint,
     /// A split may stop after this many rows. Set only when every filter is enforced.
     pub limit: Option<usize>,
+    /// If set, the engine gives for each file the index entry of the one column, and no rows.
+    pub indexing: Option<IndexMethod>,
+    /// Whether files are to be cut as every such scan cuts them, into splits that have a [`Home`].
+    pub is_steady: bool,
 }
 
 impl Scan {
@@ -35,6 +42,8 @@ impl Scan {
             enforced: Vec::new(),
             constraint: Constraint::all(),
             limit: None,
+            indexing: None,
+            is_steady: false,
         }
     }
 
@@ -48,6 +57,9 @@ impl Scan {
 
     /// The schema of the batches that a read returns.
     pub fn schema(&self) -> SchemaRef {
+        if self.indexing.is_some() {
+            return Column::schema([&Column::new("entry", SqlType::Varbinary)]);
+        }
         Column::schema(
             self.columns
                 .iter()
@@ -64,6 +76,19 @@ pub struct Split {
     /// What is known of every row, such as partition values. The coordinator drops the split
     /// if no such row can pass the constraint.
     pub known: Conjunction,
+    /// The coordinator sets this if the worker is to keep what it reads from storage.
+    pub is_cached: bool,
+    #[serde(skip)]
+    pub home: Home,
+}
+
+/// Tells the coordinator which worker is best placed to read a split.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Home {
+    /// The same for the same part of a file, in any query.
+    pub key: u64,
+    /// The names and addresses of the machines that store it.
+    pub hosts: Vec<String>,
 }
 
 impl Split {
@@ -72,6 +97,8 @@ impl Split {
             handle,
             version: None,
             known: Conjunction::new(),
+            is_cached: false,
+            home: Home::default(),
         }
     }
 }
@@ -88,6 +115,8 @@ pub struct ReadRequest {
     pub sieves: Vec<Arc<Sieve>>,
     /// Whether it may use a decoder that leaves out the rows which they drop.
     pub selective: bool,
+    /// Whether to read through the node's data cache; `None` leaves that to the catalog.
+    pub is_cached: Option<bool>,
     pub batch_size: usize,
     /// Bytes read from storage or received from the source.
     pub physical_bytes: Counter,
@@ -104,6 +133,7 @@ impl ReadRequest {
             predicate: None,
             sieves: Vec::new(),
             selective: false,
+            is_cached: None,
             batch_size: PLAIN_BATCH_SIZE,
             physical_bytes: Counter::default(),
             metrics: ExecutionPlanMetricsSet::new(),

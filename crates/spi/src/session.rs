@@ -33,6 +33,10 @@ pub struct Session {
     /// A mark of each coordinator through which the query has come, and last of its own.
     #[serde(default)]
     pub route: Vec<String>,
+    /// Differs after each write by the cluster. `None` if the statement must see every source as
+    /// it is, and not as a cache remembers it.
+    #[serde(skip)]
+    pub write_epoch: Option<u64>,
 }
 
 impl Session {

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::logical_expr::{LogicalPlan, TableSource};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{
-    Catalog, Catalogs, Column, PropertyList, Session, SessionChange, SqlType, Table, TableChange,
-    TableName, View, WriteTarget,
+    Catalog, Catalogs, Column, IndexMethod, PropertyList, Session, SessionChange, SqlType, Table,
+    TableChange, TableName, View, WriteTarget,
 };
+
+use crate::CubeShape;
 
 /// Makes the leaf of a plan. The schema has one field for each of the table's columns, in order,
 /// under names that no other column of the plan has.
@@ -20,6 +22,98 @@ pub struct Context<'a> {
     pub session: &'a Session,
     pub catalogs: &'a Catalogs,
     pub table_source: TableSourceFactory,
+    pub records: &'a dyn Records,
+}
+
+/// What the engine itself has made of tables. Each answer is a catalog and a table in it.
+pub trait Records: Sync {
+    fn table_of_index(&self, index: &str) -> Option<(String, TableName)>;
+
+    fn table_of_cube(&self, catalog: &str, cube: &TableName) -> Option<(String, TableName)>;
+}
+
+/// A condition on the rows of one table.
+#[derive(Debug)]
+pub struct RowFilter {
+    pub predicate: Expr,
+    /// The table's columns, under the names that the predicate has for them.
+    pub schema: SchemaRef,
+}
+
+#[derive(Debug)]
+pub struct PartOfTable {
+    pub catalog: Catalog,
+    pub table: Arc<Table>,
+    /// `None` for all of it.
+    pub filter: Option<RowFilter>,
+}
+
+/// The caller finds out what is cached.
+#[derive(Debug)]
+pub enum CacheChange {
+    Add(PartOfTable),
+    DropPartitions {
+        part: PartOfTable,
+        if_exists: bool,
+    },
+    /// The table may be gone.
+    Drop {
+        catalog: String,
+        table: TableName,
+        if_exists: bool,
+    },
+    RefreshMetadata,
+}
+
+#[derive(Debug)]
+pub struct IndexChange {
+    pub name: String,
+    pub catalog: Catalog,
+    pub table: Arc<Table>,
+    pub action: IndexAction,
+}
+
+#[derive(Debug)]
+pub enum IndexAction {
+    /// The caller finds out whether it exists, in the same step in which it makes it.
+    Create {
+        if_not_exists: bool,
+        column: usize,
+        method: IndexMethod,
+        partitions: Option<RowFilter>,
+    },
+    Update,
+    DropPartitions(RowFilter),
+}
+
+#[derive(Debug)]
+pub struct CubeChange {
+    /// It may be gone, if the cube is to be dropped.
+    pub catalog: String,
+    pub name: TableName,
+    pub action: CubeAction,
+}
+
+#[derive(Debug)]
+pub enum CubeAction {
+    Create(Box<NewCube>),
+    Insert {
+        rows: PartOfTable,
+        overwrite: bool,
+    },
+    /// Holds all of its source.
+    Reload(PartOfTable),
+    Drop,
+}
+
+#[derive(Debug)]
+pub struct NewCube {
+    pub if_not_exists: bool,
+    /// With the rows that are to be loaded at once, and none if it names none.
+    pub source: PartOfTable,
+    pub shape: CubeShape,
+    pub filter: Option<RowFilter>,
+    pub properties: PropertyList,
 }
 
 /// The value of a `?` or `$n`. It is cast to the Arrow layout of its type if it has another.
@@ -143,6 +237,23 @@ pub enum Analysis {
         schema: String,
     },
     ChangeCatalog(CatalogChange),
+    ChangeCache(CacheChange),
+    /// Of one table in its catalog, or of all.
+    ShowCaches(Option<(String, TableName)>),
+    ChangeCube(CubeChange),
+    /// Of one table in its catalog, or of all.
+    ShowCubes(Option<(String, TableName)>),
+    ShowCreateCube(String, TableName),
+    ChangeIndex(IndexChange),
+    /// Its table, and its catalog, may be gone.
+    DropIndex {
+        name: String,
+        catalog: String,
+    },
+    /// With no name, all of them.
+    ShowIndexes {
+        name: Option<String>,
+    },
     /// `IF EXISTS` or `IF NOT EXISTS` left nothing to do; holds Trino's name for the statement.
     Skipped {
         update_type: &'static str,
@@ -183,6 +294,7 @@ impl Analysis {
         match self {
             Self::Write { catalog, .. }
             | Self::Analyze(Survey { catalog, .. })
+            | Self::ChangeIndex(IndexChange { catalog, .. })
             | Self::DropTable { catalog, .. }
             | Self::AlterTable { catalog, .. }
             | Self::Call { catalog, .. }
@@ -193,11 +305,19 @@ impl Analysis {
             Self::ChangeCatalog(
                 CatalogChange::Create { name, .. } | CatalogChange::Drop { name, .. },
             ) => Some(name),
+            Self::DropIndex { catalog, .. } | Self::ChangeCube(CubeChange { catalog, .. }) => {
+                Some(catalog)
+            }
             Self::Explain { analyze, statement } => {
                 statement.changed_catalog().filter(|_| *analyze)
             }
             Self::Query(_)
             | Self::ShowStats(_)
+            | Self::ShowIndexes { .. }
+            | Self::ChangeCache(_)
+            | Self::ShowCaches(_)
+            | Self::ShowCubes(_)
+            | Self::ShowCreateCube(..)
             | Self::Skipped { .. }
             | Self::ChangeSession { .. }
             | Self::KillQuery { .. }
@@ -228,6 +348,49 @@ impl Analysis {
             Column::new("low_value", SqlType::VARCHAR),
             Column::new("high_value", SqlType::VARCHAR),
         ]
+    }
+
+    /// The result of `ShowIndexes`, as openLooKeng names it.
+    pub fn index_columns() -> Vec<Column> {
+        let names = [
+            "Index Name",
+            "User",
+            "Table Name",
+            "Index Columns",
+            "Index Type",
+            "Index Size",
+            "Index Status",
+            "Partitions",
+            "Index Properties",
+            "Memory Usage (Coordinator Only)",
+            "Disk Usage (Coordinator Only)",
+        ];
+        names.map(|name| Column::new(name, SqlType::VARCHAR)).into()
+    }
+
+    /// The result of `ShowCaches`.
+    pub fn cache_columns() -> Vec<Column> {
+        ["Table", "Cached Predicates"]
+            .map(|name| Column::new(name, SqlType::VARCHAR))
+            .into()
+    }
+
+    /// The result of `ShowCubes`, as openLooKeng names it.
+    pub fn cube_columns() -> Vec<Column> {
+        let names = [
+            "Table Name",
+            "Cube Name",
+            "Status",
+            "Dimensions",
+            "Aggregations",
+            "Cube Predicate",
+        ];
+        names.map(|name| Column::new(name, SqlType::VARCHAR)).into()
+    }
+
+    /// The result of `ShowCreateCube`.
+    pub fn cube_definition_column() -> Column {
+        Column::new("Create Cube", SqlType::VARCHAR)
     }
 
     /// The result of `ShowSession`.

@@ -9,6 +9,7 @@
 //! refused by name, never dropped. This crate runs nothing and names no connector.
 
 mod analysis;
+mod cube;
 mod limits;
 mod planner;
 mod semantics;
@@ -17,11 +18,15 @@ mod syntax;
 mod typed;
 
 pub use analysis::{
-    Analysis, CatalogChange, Context, Description, Measure, Parameter, QueryPlan, Survey,
-    TableSourceFactory,
+    Analysis, CacheChange, CatalogChange, Context, CubeAction, CubeChange, Description,
+    IndexAction, IndexChange, Measure, NewCube, Parameter, PartOfTable, QueryPlan, Records,
+    RowFilter, Survey, TableSourceFactory,
 };
+pub use cube::CubeShape;
 pub use semantics::{
     aggregate_functions, function_of_kernel, scalar_functions, text, window_functions,
 };
 pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, spell_type};
-pub use syntax::{QueryType, Statement, parse, parse_numbered, parse_sql_type, without_secrets};
+pub use syntax::{
+    QueryType, Statement, parse, parse_numbered, parse_sql_type, spell_identifier, without_secrets,
+};

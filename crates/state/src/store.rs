@@ -115,6 +115,21 @@ impl Store {
         self.write(Command::put(record, Expect::Present)?).await
     }
 
+    /// Returns false, and changes nothing, unless the record that it would replace `is_expected`.
+    pub async fn replace<R: Record>(
+        &self,
+        record: &R,
+        is_expected: impl FnOnce(R) -> bool,
+    ) -> Result<bool> {
+        let Some(json) = self.memory.get(R::KIND, &record.key()) else {
+            return Ok(false);
+        };
+        Ok(is_expected(decode(&json)?)
+            && self
+                .write(Command::put(record, Expect::Exactly(json))?)
+                .await?)
+    }
+
     /// Returns whether there was such a record.
     pub async fn delete<R: Record>(&self, key: &str) -> Result<bool> {
         self.write(Command::remove::<R>(key, Expect::Present)).await

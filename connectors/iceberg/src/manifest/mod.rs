@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use tributary_lake::{CONCURRENT_REQUESTS, Cache, DataFile, FileEntry, Format, Location};
-use tributary_spi::{Error, Result};
+use tributary_lake::{CONCURRENT_REQUESTS, DataFile, FileEntry, Format, Location};
+use tributary_spi::{Cache, Error, Result};
 
 pub use entries::encode_manifest;
 pub use list::encode_list;
@@ -30,10 +30,10 @@ const BYTES_PER_COLUMN: usize = 192;
 pub type Entries = Arc<[Arc<Entry>]>;
 
 static LISTS: LazyLock<Cache<String, Arc<[Manifest]>>> =
-    LazyLock::new(|| Cache::new(LIST_CACHE_BYTES));
+    LazyLock::new(|| Cache::new("iceberg_manifest_lists", LIST_CACHE_BYTES));
 /// Entries inherit the snapshot and the sequence number that the list has for their manifest.
 static ENTRIES: LazyLock<Cache<(String, i64, i64), Entries>> =
-    LazyLock::new(|| Cache::new(ENTRY_CACHE_BYTES));
+    LazyLock::new(|| Cache::new("iceberg_manifests", ENTRY_CACHE_BYTES));
 
 /// A manifest, as its list describes it.
 #[derive(Debug, Clone)]

@@ -211,6 +211,7 @@ impl Node {
     }
 
     fn start(config: &NodeConfig, priority: Priority) -> Result<(Self, Arc<Engine>)> {
+        tributary_lake::set_up_data_cache(&config.data_cache);
         let io = runtimes::for_peers(config.threads)?;
         let cpu = runtimes::for_queries(config.threads, priority)?;
         let limits = Limits {
@@ -219,6 +220,7 @@ impl Node {
             query_memory: config.query_memory_per_node,
             spill_dir: config.spill_dir.clone(),
             max_spill: config.max_spill_per_node,
+            aggregate_cache: config.aggregate_cache_memory,
         };
         let peers = Peers::new(io.handle().clone(), config.shared_secret.as_deref())?;
         let engine = Arc::new(Engine::new(limits, cpu.handle().clone(), peers)?);

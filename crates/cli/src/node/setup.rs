@@ -59,7 +59,7 @@ impl Setup {
     pub fn sample() -> Result<Self> {
         let mut config = NodeConfig::defaults(Path::new(".")).map_err(Error::configuration)?;
         config.spill_dir = Some(std::env::temp_dir());
-        config.data_dir = None;
+        (config.data_dir, config.data_cache.max_disk) = (None, 0);
         let catalogs = ["memory", "tpcds", "tpch"]
             .map(|name| CatalogDefinition::built_in(name, name))
             .to_vec();

@@ -1,8 +1,10 @@
 //! Our own operators.
 
 mod borrowed;
+mod cached_aggregate;
 mod compact;
 mod group_top;
+mod index_entries;
 mod join;
 mod opaque;
 mod scan;
@@ -21,6 +23,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use tributary_spi::Error;
 
 pub(crate) use borrowed::BorrowedExec;
+pub(crate) use cached_aggregate::{AggregateCache, CachedAggregateExec};
 pub(crate) use compact::CompactExec;
 pub(crate) use group_top::GroupTopExec;
 pub(crate) use join::{JoinExec, column_sources, true_rows};

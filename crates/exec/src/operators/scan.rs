@@ -35,8 +35,9 @@ use itertools::Itertools;
 use tributary_proto::SplitRequest;
 use tributary_spi::{Error, Estimate, LiveConstraint, ReadRequest, Scan};
 
+use super::index_entries::index_entries;
 use super::scan_filters::ScanFilters;
-use super::split_supply::SplitSupply;
+use super::split_supply::{GivenSplit, SplitSupply};
 use super::streams::coalesced;
 use crate::shared_results::SHARED_CATALOG;
 use crate::{FilterUse, Task, Work, decoded_size, stages};
@@ -128,6 +129,19 @@ impl ScanExec {
         }
     }
 
+    pub fn steady(mut self) -> Self {
+        Arc::make_mut(&mut self.planned.scan).is_steady = true;
+        self
+    }
+
+    pub fn catalog(&self) -> &str {
+        &self.planned.catalog
+    }
+
+    pub fn has_dynamic_filters(&self) -> bool {
+        !self.planned.filters.is_empty()
+    }
+
     pub fn id(&self) -> u32 {
         self.planned.id
     }
@@ -179,10 +193,40 @@ impl ScanExec {
             .transpose()
     }
 
+    pub(super) fn supply(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+    ) -> Result<SplitSupply> {
+        // A second run would find the splits taken, and pass for an empty table.
+        if self
+            .started
+            .get(partition)
+            .is_none_or(|started| started.swap(true, Ordering::Relaxed))
+        {
+            return Err(
+                Error::internal(format!("Partition {partition} of a scan was run twice")).into(),
+            );
+        }
+        let task = Task::of(context.session_config())?;
+        let (task_index, task_count) = stages::position(context);
+        let query_id = task.query.session.query_id.clone();
+        let request = SplitRequest {
+            query_id,
+            scan: self.planned.id,
+            run: self.run,
+            task_index,
+            task_count,
+            missing_filters: Vec::new(),
+            count: 1,
+        };
+        Ok(SplitSupply::new(request, self.scan().limit.is_some()))
+    }
+
     fn read(
         &self,
         task: Arc<Task>,
-        request: SplitRequest,
+        mut supply: SplitSupply,
     ) -> Result<impl Stream<Item = Result<RecordBatch, Error>> + use<>> {
         let read = ReadRequest {
             session: Arc::clone(&task.query.session),
@@ -190,6 +234,7 @@ impl ScanExec {
             predicate: self.predicate()?,
             sieves: Vec::new(),
             selective: task.query.settings.selective_reading,
+            is_cached: None,
             batch_size: task.query.settings.batch_size,
             physical_bytes: task.figures.physical_input_bytes.clone(),
             metrics: self.metrics.clone(),
@@ -203,15 +248,19 @@ impl ScanExec {
         };
         let mut filters = ScanFilters::new(read, awaited)?;
         Ok(async_stream::try_stream! {
-            let mut supply = SplitSupply::new(request, filters.request.scan.limit.is_some());
             while wanted > 0 {
-                let Some(work) = supply.next(&task, &mut filters).await? else { break };
+                let Some(work) = supply.next(&task, Some(&mut filters)).await? else { break };
                 task.figures.started_splits.add(1);
                 let mut batches = match work {
                     Work::Rows(batches) => stream::iter(batches).map(Ok).boxed(),
                     Work::Split(split) => {
                         let catalog = task.query.catalog(&catalog)?;
-                        catalog.connector.read(&filters.request, split).map_err(move |error| catalog.blame(error)).boxed()
+                        filters.request.is_cached = if task.query.settings.data_cache { split.is_cached.then_some(true) } else { Some(false) };
+                        let batches = match filters.request.scan.indexing {
+                            Some(method) => index_entries(&*catalog.connector, &filters.request, &split, method, &task.query.runtime.memory_pool)?,
+                            None => catalog.connector.read(&filters.request, split),
+                        };
+                        batches.map_err(move |error| catalog.blame(error)).boxed()
                     }
                 };
                 while wanted > 0 {
@@ -331,30 +380,13 @@ impl ExecutionPlan for ScanExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        // A second run would find the splits taken, and pass for an empty table.
-        if self
-            .started
-            .get(partition)
-            .is_none_or(|started| started.swap(true, Ordering::Relaxed))
-        {
-            return Err(
-                Error::internal(format!("Partition {partition} of a scan was run twice")).into(),
-            );
-        }
         let task = Task::of(context.session_config())?;
-        let (task_index, task_count) = stages::position(&context);
-        let query_id = task.query.session.query_id.clone();
-        let request = SplitRequest {
-            query_id,
-            scan: self.planned.id,
-            run: self.run,
-            task_index,
-            task_count,
-            missing_filters: Vec::new(),
-            count: 1,
+        let supply = match context.session_config().get_extension::<GivenSplit>() {
+            Some(given) => SplitSupply::only(&given),
+            None => self.supply(partition, &context)?,
         };
         let batch_size = task.query.settings.batch_size;
-        let mut batches = self.read(task, request)?.map_err(Into::into).boxed();
+        let mut batches = self.read(task, supply)?.map_err(Into::into).boxed();
         if !self.planned.filters.is_empty() {
             batches = coalesced(
                 cooperative(RecordBatchStreamAdapter::new(self.schema(), batches)).boxed(),

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tributary_proto::SplitRequest;
 use tributary_spi::Result;
 
@@ -12,8 +13,12 @@ use crate::{Task, Work};
 const WORK_PER_REQUEST: Duration = Duration::from_millis(15);
 const MAX_SPLITS_PER_REQUEST: u32 = 32;
 
+/// In a task's config, it has a scan read this and ask for no more.
+#[derive(Default)]
+pub(super) struct GivenSplit(pub Mutex<Option<Work>>);
+
 pub(super) struct SplitSupply {
-    request: SplitRequest,
+    request: Option<SplitRequest>,
     most: u32,
     held: std::vec::IntoIter<Work>,
     received: Option<Instant>,
@@ -22,7 +27,7 @@ pub(super) struct SplitSupply {
 impl SplitSupply {
     pub fn new(request: SplitRequest, may_stop_early: bool) -> Self {
         Self {
-            request,
+            request: Some(request),
             most: if may_stop_early {
                 1
             } else {
@@ -33,19 +38,35 @@ impl SplitSupply {
         }
     }
 
-    pub async fn next(&mut self, task: &Task, filters: &mut ScanFilters) -> Result<Option<Work>> {
-        if let Some(work) = self.held.next() {
-            return Ok(Some(work));
+    pub fn only(given: &GivenSplit) -> Self {
+        Self {
+            request: None,
+            most: 1,
+            held: Vec::from_iter(given.0.lock().take()).into_iter(),
+            received: None,
         }
-        let count = self.request.count;
-        self.request.count = match self.received.map(|received| received.elapsed()) {
-            Some(taken) if taken < WORK_PER_REQUEST => (count * 2).min(self.most),
-            _ => count.div_ceil(2),
+    }
+
+    pub async fn next(
+        &mut self,
+        task: &Task,
+        filters: Option<&mut ScanFilters>,
+    ) -> Result<Option<Work>> {
+        let Some(request) = self.request.as_mut().filter(|_| self.held.len() == 0) else {
+            return Ok(self.held.next());
         };
-        self.request.missing_filters = filters.missing(&task.query);
-        let assignment = task.coordinator.next_splits(self.request.clone()).await?;
+        request.count = match self.received.map(|received| received.elapsed()) {
+            Some(taken) if taken < WORK_PER_REQUEST => (request.count * 2).min(self.most),
+            _ => request.count.div_ceil(2),
+        };
+        request.missing_filters = filters
+            .as_ref()
+            .map_or_else(Vec::new, |it| it.missing(&task.query));
+        let assignment = task.coordinator.next_splits(request.clone()).await?;
         task.query.filters.lock().extend(assignment.filters);
-        filters.take_up(&task.query);
+        if let Some(filters) = filters {
+            filters.take_up(&task.query);
+        }
         (self.held, self.received) = (assignment.work.into_iter(), Some(Instant::now()));
         Ok(self.held.next())
     }

@@ -17,16 +17,16 @@ use datafusion_proto::protobuf::PhysicalExprNode;
 use prost::Message;
 use tributary_proto::operator::Kind;
 use tributary_proto::{
-    CompactOperator, GroupTopOperator, JoinOperator, OpaqueOperator, Operator, ScanOperator,
-    SortKey, WriterOperator,
+    CachedAggregateOperator, CompactOperator, GroupTopOperator, JoinOperator, OpaqueOperator,
+    Operator, ScanOperator, SortKey, WriterOperator,
 };
 use tributary_spi::{Error, Scan};
 
 use super::nesting;
 use crate::FilterUse;
 use crate::operators::{
-    BorrowedExec, CompactExec, GroupTopExec, Hidden, JoinExec, OpaqueExec, ScanExec,
-    WriteGroupsExec, WriterExec, only_child,
+    BorrowedExec, CachedAggregateExec, CompactExec, GroupTopExec, Hidden, JoinExec, OpaqueExec,
+    ScanExec, WriteGroupsExec, WriterExec, only_child,
 };
 
 #[derive(Debug)]
@@ -106,6 +106,8 @@ impl PhysicalExtensionCodec for OperatorCodec {
             Kind::Opaque(OpaqueOperator {
                 hides_all: opaque.hides == Hidden::All,
             })
+        } else if node.is::<CachedAggregateExec>() {
+            Kind::CachedAggregate(CachedAggregateOperator {})
         } else if node.is::<CompactExec>() {
             Kind::Compact(CompactOperator {})
         } else {
@@ -210,6 +212,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
                 };
                 OpaqueExec::above(only_child(inputs)?, hides)
             }
+            Some(Kind::CachedAggregate(_)) => CachedAggregateExec::above(only_child(inputs)?),
             Some(Kind::Compact(_)) => CompactExec::above(only_child(inputs)?),
             None => {
                 return Err(

@@ -18,6 +18,7 @@ use datafusion_distributed::{
 
 pub use channel::TaskTicket;
 pub(crate) use channel::{Launch, connect};
+pub(crate) use nesting::{encode, encode_expr};
 pub(crate) use placement::place;
 pub use service::{TaskHost, task_service};
 

@@ -36,9 +36,15 @@ fn codec() -> ComposedPhysicalExtensionCodec {
     ComposedPhysicalExtensionCodec::new(vec![Arc::new(DistributedCodec), Arc::new(OperatorCodec)])
 }
 
-pub(super) fn encode(plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {
+pub(crate) fn encode(plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {
     Ok(Converter::default()
         .execution_plan_to_proto(plan, &codec())?
+        .encode_to_vec())
+}
+
+pub(crate) fn encode_expr(expr: &Arc<dyn PhysicalExpr>) -> Result<Vec<u8>> {
+    Ok(Converter::default()
+        .physical_expr_to_proto(expr, &codec())?
         .encode_to_vec())
 }
 

@@ -25,9 +25,8 @@ use uuid::Uuid;
 
 use super::codec::OperatorCodec;
 use super::{Launch, guards, top_stage};
-use crate::dynamic_filters::wire_joins;
-use crate::operators::{CompactExec, ScanExec, SharingExec, TaskRootExec, WriterExec};
-use crate::{QueryContext, ResultFilter, WorkerSet};
+use crate::operators::{ScanExec, SharingExec, TaskRootExec, WriterExec};
+use crate::{QueryContext, WorkerSet};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -40,20 +39,14 @@ pub(crate) struct Staged {
     pub launch: Option<Arc<Launch>>,
 }
 
+/// `finish` makes the changes that must wait until the plan is cut.
 pub(crate) async fn place(
     plan: Plan,
     state: SessionState,
     query: &QueryContext,
     workers: &WorkerSet,
-    result_filters: &[ResultFilter],
+    finish: impl FnOnce(Plan) -> Result<Plan>,
 ) -> Result<Staged> {
-    let finish = |plan| {
-        CompactExec::below_sorts(wire_joins(
-            plan,
-            query.settings.dynamic_filtering,
-            result_filters,
-        )?)
-    };
     let forced = query.settings.force_distributed;
     let wanted_tasks = ScanExec::all_in(&plan)
         .into_iter()
@@ -131,6 +124,8 @@ fn task_count(scan: &ScanExec, forced: bool) -> usize {
     };
     match bytes_within_limit {
         _ if scan.scan().table.placement == Placement::System => 1,
+        // Each of its splits belongs with one of all the workers.
+        Some(bytes) if bytes > BYTES_PER_TASK && scan.scan().is_steady => EVERY_WORKER as usize,
         Some(bytes) if !forced => bytes.div_ceil(BYTES_PER_TASK).clamp(1, EVERY_WORKER) as usize,
         _ => EVERY_WORKER as usize,
     }
@@ -180,11 +175,9 @@ fn off_the_coordinator(top: Plan) -> Result<Plan> {
 /// A stage that has a task for every worker gives each the same number as other such stages do,
 /// so that scans of a single split land on different workers.
 fn route(workers: Vec<Url>) -> impl RouteTasksHandler {
-    let first = Uuid::new_v4().as_u64_pair().0 as usize % workers.len();
     move |event: RouteTasksEvent<'_>| {
-        let in_turn = workers.iter().cycle().skip(first).take(workers.len());
         (event.task_count == workers.len())
-            .then(|| Ok(RouteTasksEventResponse::new(in_turn.cloned().collect())))
+            .then(|| Ok(RouteTasksEventResponse::new(workers.clone())))
     }
 }
 

@@ -17,7 +17,7 @@ use orc_rust::projection::ProjectionMask;
 use orc_rust::proto::stream::Kind;
 use orc_rust::proto::{ColumnEncoding, RowIndex, StripeFooter};
 use orc_rust::stripe::{Stripe, StripeMetadata};
-use tributary_spi::{Conjunction, ErrorCode, Result, SqlType};
+use tributary_spi::{Conjunction, ErrorCode, Result, RowRuns, SqlType};
 
 use super::flat::{FlatColumn, Input, has_negative_fractions};
 use super::messages::{Fetched, decode, encode};
@@ -29,21 +29,22 @@ use crate::row_groups::matching_row_groups;
 use crate::storage::OpenFile;
 
 /// With no `stripes`, reads all that may match.
-pub(crate) fn read(read: Arc<FileRead>, stripes: Option<Vec<usize>>) -> DecodedStream {
+pub(crate) fn read(read: Arc<FileRead>, stripes: Option<RowRuns>) -> DecodedStream {
     let decoded = try_stream! {
         let file = read.open().await?;
         let tail = Tail::of(&file).await?;
         read.check_file(&tail.index, tail.metadata.number_of_rows())?;
         let all = tail.metadata.stripe_metadatas();
         let mut matching = matching_row_groups(&*tail, &read.file, &read.request.scan)?;
-        matching.retain(|index| stripes.as_ref().is_none_or(|chosen| chosen.contains(index)));
-        read.count_skipped("stripes_skipped_by_statistics", stripes.map_or(all.len(), |it| it.len()) - matching.len());
+        matching.retain(|index| stripes.as_ref().is_none_or(|chosen| chosen.contains_key(index)));
+        read.count_skipped("stripes_skipped_by_statistics", stripes.as_ref().map_or(all.len(), |it| it.len()) - matching.len());
         let columns = locate(&read, &tail)?;
         for index in matching {
             let first_row: u64 = all[..index].iter().map(StripeMetadata::number_of_rows).sum();
             let footer = stripe_footer(&file, &tail.metadata, &all[index]).await?;
             let stripe = StripeRead { read: &read, file: &file, tail: &tail, columns: &columns, place: &all[index], footer };
-            let runs = stripe.matching_runs().await?;
+            let chosen = read.chosen_rows(stripes.as_ref(), index, all[index].number_of_rows());
+            let runs = overlaps(&stripe.matching_runs().await?, &chosen);
             if runs.is_empty() {
                 continue;
             }
@@ -61,6 +62,16 @@ pub(crate) fn read(read: Arc<FileRead>, stripes: Option<Vec<usize>>) -> DecodedS
         }
     };
     decoded.boxed()
+}
+
+/// The rows that are in both lists of runs.
+fn overlaps(matching: &[Range<usize>], chosen: &[Range<u64>]) -> Vec<Range<usize>> {
+    let pairs = matching
+        .iter()
+        .flat_map(|one| chosen.iter().map(move |other| (one, other)));
+    let shared = pairs
+        .map(|(one, other)| one.start.max(other.start as usize)..one.end.min(other.end as usize));
+    shared.filter(|run| !run.is_empty()).collect()
 }
 
 /// A column that is read, and its position in the file unless that lacks it.

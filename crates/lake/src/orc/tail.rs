@@ -9,21 +9,22 @@ use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{self, StripeFooter};
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::stripe::StripeMetadata;
-use tributary_spi::{Counter, Result};
+use tributary_spi::{Cache, Counter, Result};
 
 use super::messages::{Ending, decode};
 use super::schema;
 use super::statistics::Trust;
 use crate::matching::FieldIndex;
 use crate::storage::OpenFile;
-use crate::{Cache, FileEntry, Storage};
+use crate::{FileEntry, Storage};
 
 const CPP_WRITER: u32 = 1;
 const CACHE_BYTES: usize = 128 << 20;
 /// Enough that most endings take one request.
 const PREFETCH_BYTES: u64 = 16 << 10;
 
-static TAILS: LazyLock<Cache<FileEntry, Arc<Tail>>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+static TAILS: LazyLock<Cache<FileEntry, Arc<Tail>>> =
+    LazyLock::new(|| Cache::new("orc_footers", CACHE_BYTES));
 
 pub struct Tail {
     pub(super) metadata: FileMetadata,
@@ -41,7 +42,7 @@ pub struct Tail {
 
 impl Tail {
     pub fn cached(entry: &FileEntry) -> Option<Arc<Self>> {
-        TAILS.get(entry)
+        TAILS.peek(entry)
     }
 
     /// Opens the file only if its tail is not at hand, and counts the bytes toward no scan.
@@ -54,7 +55,7 @@ impl Tail {
 
     pub(super) async fn of(file: &OpenFile) -> Result<Arc<Self>> {
         let entry = &file.entry;
-        if let Some(tail) = Self::cached(entry) {
+        if let Some(tail) = TAILS.get(entry) {
             return Ok(tail);
         }
         let loaded = AssertUnwindSafe(Self::load(file)).catch_unwind().await;

@@ -7,12 +7,12 @@ use std::sync::{Arc, LazyLock};
 use datafusion::parquet::basic::Type as Physical;
 use datafusion::parquet::bloom_filter::Sbbf;
 use datafusion::parquet::schema::types::ColumnDescriptor;
-use tributary_spi::{Result, SqlType, Value};
+use tributary_spi::{Cache, Result, SqlType, Value};
 
 use super::Footer;
+use crate::FileEntry;
 use crate::read::FileRead;
 use crate::storage::OpenFile;
-use crate::{Cache, FileEntry};
 
 const CACHE_BYTES: usize = 256 << 20;
 /// With more values, nearly every row group passes by chance.
@@ -20,7 +20,7 @@ const MAX_VALUES: usize = 256;
 
 /// By the file and the filter's offset in it.
 static FILTERS: LazyLock<Cache<(FileEntry, u64), Arc<Sbbf>>> =
-    LazyLock::new(|| Cache::new(CACHE_BYTES));
+    LazyLock::new(|| Cache::new("parquet_bloom_filters", CACHE_BYTES));
 
 /// For some of a file's leaves, the values of which a row must have one, as the file encodes them.
 pub(super) struct Lookups(Vec<(usize, Vec<Vec<u8>>)>);

@@ -8,17 +8,18 @@ use datafusion::parquet::file::metadata::{
     PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
 };
 use futures::FutureExt;
-use tributary_spi::{Counter, Result};
+use tributary_spi::{Cache, Counter, Result};
 
 use super::schema::FileSchema;
 use crate::storage::OpenFile;
-use crate::{Cache, FileEntry, Location, Storage};
+use crate::{FileEntry, Location, Storage};
 
 const CACHE_BYTES: usize = 256 << 20;
 /// Enough that most footers on S3 take one request.
 const REMOTE_PREFETCH_BYTES: usize = 64 << 10;
 
-static FOOTERS: LazyLock<Cache<FileEntry, Arc<Footer>>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+static FOOTERS: LazyLock<Cache<FileEntry, Arc<Footer>>> =
+    LazyLock::new(|| Cache::new("parquet_footers", CACHE_BYTES));
 
 pub struct Footer {
     pub metadata: Arc<ParquetMetaData>,
@@ -28,7 +29,7 @@ pub struct Footer {
 
 impl Footer {
     pub fn cached(entry: &FileEntry) -> Option<Arc<Self>> {
-        FOOTERS.get(entry)
+        FOOTERS.peek(entry)
     }
 
     /// Opens the file only if its footer is not at hand, and counts the bytes toward no scan.
@@ -41,7 +42,7 @@ impl Footer {
 
     pub(crate) async fn of(file: &OpenFile) -> Result<Arc<Self>> {
         let entry = &file.entry;
-        if let Some(footer) = Self::cached(entry) {
+        if let Some(footer) = FOOTERS.get(entry) {
             return Ok(footer);
         }
         let load = async {

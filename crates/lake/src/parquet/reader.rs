@@ -5,16 +5,18 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use async_stream::try_stream;
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetAccessPlan;
 use datafusion::datasource::physical_plan::{
     FileScanConfigBuilder, FileSource, FileStream, FileStreamBuilder, ParquetSource,
 };
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricValue};
 use futures::StreamExt;
 use object_store::memory::InMemory;
-use tributary_spi::Result;
+use tributary_spi::{Result, RowRuns};
 
 use super::Footer;
 use super::bloom::Lookups;
@@ -43,16 +45,16 @@ const PRUNING_METRICS: [(&str, &str); 3] = [
 
 const SMALL_CHUNK_BYTES: i64 = 256 << 10;
 
-/// With no `row_groups`, reads all that may match.
-pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> DecodedStream {
+/// With none `chosen`, reads all row groups that may match.
+pub(crate) fn read(read: Arc<FileRead>, chosen: Option<RowRuns>) -> DecodedStream {
     let decoded = try_stream! {
         let entry = &read.file.entry;
         let file = Arc::new(read.open().await?);
         let mut footer = Footer::of(&file).await?;
         read.check_file(&footer.schema.index, footer.metadata.file_metadata().num_rows().unsigned_abs())?;
         let projection = Projection::new(&read, &footer.schema)?;
-        let row_groups = match row_groups {
-            Some(chosen) => chosen,
+        let row_groups = match &chosen {
+            Some(chosen) => chosen.keys().copied().collect(),
             // `Pruning` finds the same for these, and leaves out only columns that are converted.
             None if matches!(*read.file.matching, Matching::Inferred) || read.request.scan.constraint.is_all() => (0..footer.metadata.num_row_groups()).collect(),
             None => matching_row_groups(&*footer, &read.file, &read.request.scan)?,
@@ -71,10 +73,12 @@ pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> Decod
 
             let pruning = Pruning { read: &read, schema: &footer.schema };
             let mut filter = if is_one_page(&footer) { None } else { pruning.of_request() };
-            if filter.is_some() {
+            let has_runs = run.iter().any(|group| chosen.as_ref().and_then(|it| it.get(group)).is_some_and(|runs| !runs.is_empty()));
+            if filter.is_some() || has_runs {
                 footer = footer.with_page_index(&file).await?;
             }
             if read.request.selective
+                && !has_runs
                 && let Some(mut selective) = SelectiveRead::new(&read, &file, &footer, run)
                 && let Some(groups) = filter.as_ref().map_or(Some(run.to_vec()), |filter| whole_row_groups(&footer, run, filter, &lookups))
             {
@@ -88,10 +92,19 @@ pub(crate) fn read(read: Arc<FileRead>, row_groups: Option<Vec<usize>>) -> Decod
             }
             // Positions are counted here, so the reader must skip nothing.
             filter.take_if(|_| read.wants_positions());
-            let ranges: Vec<_> = run.iter().map(|group| first_rows[*group]..first_rows[*group + 1]).collect();
+            let (mut plan, mut ranges) = (access_plan(&footer, run), Vec::new());
+            for &group in run {
+                let (first, rows) = (first_rows[group], first_rows[group + 1] - first_rows[group]);
+                let runs = read.chosen_rows(chosen.as_ref(), group, rows);
+                ranges.extend(runs.iter().map(|run| first + run.start..first + run.end));
+                if has_runs {
+                    let runs = runs.into_iter().map(|run| run.start as usize..run.end as usize);
+                    plan.scan_selection(group, RowSelection::from_consecutive_ranges(runs, rows as usize));
+                }
+            }
             let expected: u64 = ranges.iter().map(|range| range.end - range.start).sum();
             let mut positions = ranges.into_iter().flatten();
-            let started = decode(&file, &footer, run, &projection, filter, read.batch_size());
+            let started = decode(&file, &footer, plan, &projection, filter, read.batch_size());
             let (mut batches, metrics) = started.map_err(|error| entry.bad_data(error))?;
             // All pruning comes before the first batch, and a reader may never ask for the last.
             let mut next = batches.next().await;
@@ -185,12 +198,11 @@ impl Projection {
 fn decode(
     file: &Arc<OpenFile>,
     footer: &Footer,
-    row_groups: &[usize],
+    plan: ParquetAccessPlan,
     projection: &Projection,
     filter: Option<Arc<dyn PhysicalExpr>>,
     batch_size: usize,
 ) -> datafusion::error::Result<(FileStream, ExecutionPlanMetricsSet)> {
-    let plan = access_plan(footer, row_groups);
     let schema = &footer.schema.decoded;
     // With statistics here, DataFusion would return a constant for a column whose bounds are equal.
     let described = PartitionedFile::new("split", file.entry.size)

@@ -16,6 +16,7 @@ use tributary_config::{ConfigError, Properties};
 use tributary_spi::{Error, ErrorCode, Result};
 use uuid::Uuid;
 
+use super::block_hosts::BlockHosts;
 use super::{Entry, FileEntry, Location, cannot_list};
 
 const RESOURCES: &str = "hive.config.resources";
@@ -27,6 +28,7 @@ const FOLDER_PERMISSIONS: u32 = 0o755;
 /// Makes a client for each name node on first use.
 #[derive(Default)]
 pub struct Hdfs {
+    pub hosts: BlockHosts,
     config: BTreeMap<String, String>,
     clients: Mutex<HashMap<String, Client>>,
 }
@@ -64,8 +66,11 @@ impl Hdfs {
                 format_args!("cannot be {kind}: Kerberos is not supported"),
             ));
         }
-        let clients = Mutex::default();
-        Ok(Self { config, clients })
+        Ok(Self {
+            hosts: BlockHosts::new(&config),
+            config,
+            clients: Mutex::default(),
+        })
     }
 
     pub fn at(&self, name_node: &str, key: &str) -> Result<Place> {

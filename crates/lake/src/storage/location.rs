@@ -137,7 +137,7 @@ impl Location {
             .trim_start_matches('/')
     }
 
-    fn path(&self) -> &str {
+    pub(super) fn path(&self) -> &str {
         match self {
             Self::Local(path) => path.to_str().unwrap_or_default(),
             Self::S3 { key, .. } | Self::Hdfs { key, .. } => key,

@@ -1,6 +1,9 @@
 //! Lists and reads files on local disk, S3 and HDFS.
 
+mod block_folder;
+mod block_hosts;
 mod changes;
+mod data_cache;
 mod hdfs;
 mod local;
 mod location;
@@ -17,7 +20,10 @@ use tokio::task::spawn_blocking;
 use tributary_config::{ConfigError, Properties};
 use tributary_spi::{Counter, Error, ErrorCode, Result, Version};
 
+pub(crate) use block_hosts::Blocks;
 pub(crate) use changes::Upload;
+use data_cache::CachedFile;
+pub use data_cache::set_up_data_cache;
 pub use location::Location;
 
 /// How many files are read at once to plan a query.
@@ -47,6 +53,19 @@ impl FileEntry {
 
     pub fn version(&self) -> Version {
         Version(format!("{}-{}", self.size, self.tag))
+    }
+
+    /// Gives the parts that tell this version of this file from any other. Indexes store their digest.
+    pub(crate) fn identify(&self, add: &mut impl FnMut(&[u8])) {
+        let (store, name) = match &self.location {
+            Location::Local(_) => ("file", ""),
+            Location::S3 { bucket, .. } => ("s3", bucket.as_str()),
+            Location::Hdfs { name_node, .. } => ("hdfs", name_node.as_str()),
+        };
+        for part in [store, name, self.location.path(), &self.tag] {
+            add(part.as_bytes());
+        }
+        add(&self.size.to_le_bytes());
     }
 
     pub fn error(&self, code: ErrorCode, problem: impl Display) -> Error {
@@ -124,13 +143,17 @@ fn is_hidden(name: &str) -> bool {
 pub struct Storage {
     s3: s3::S3,
     hdfs: hdfs::Hdfs,
+    /// Whether all its tables are read through the data cache.
+    is_cached: bool,
 }
 
 impl Storage {
-    pub(crate) fn new(properties: &mut Properties, base_dir: &Path) -> Result<Self, ConfigError> {
+    /// Takes the keys for S3 and HDFS.
+    pub fn new(properties: &mut Properties, base_dir: &Path) -> Result<Self, ConfigError> {
         Ok(Self {
             s3: s3::S3::new(s3_config::S3Config::new(properties)?),
             hdfs: hdfs::Hdfs::new(properties, base_dir)?,
+            is_cached: properties.flag("fs.cache.enabled")?.unwrap_or(false),
         })
     }
 
@@ -190,6 +213,17 @@ impl Storage {
             .await
     }
 
+    pub async fn read_ranges(
+        &self,
+        entry: &FileEntry,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        self.open(entry, Counter::default())
+            .await?
+            .read_ranges(ranges)
+            .await
+    }
+
     /// The files at any depth below a folder, in order.
     pub async fn walk(&self, folder: &Location) -> Result<Vec<FileEntry>> {
         let mut files = match folder.clone() {
@@ -207,6 +241,36 @@ impl Storage {
         Ok(files)
     }
 
+    pub(crate) fn prefers_workers(&self) -> bool {
+        self.is_cached || self.hdfs.hosts.can_be_asked()
+    }
+
+    /// Empty unless it is known where they are stored.
+    pub(crate) async fn blocks(&self, entry: &FileEntry) -> Blocks {
+        self.hdfs.hosts.blocks(entry).await
+    }
+
+    /// As `open`, to read a table's rows. `is_cached` overrides the catalog.
+    pub(crate) async fn open_data(
+        &self,
+        entry: &FileEntry,
+        bytes_read: Counter,
+        is_cached: Option<bool>,
+    ) -> Result<OpenFile> {
+        let cached = match &entry.location {
+            _ if !is_cached.unwrap_or(self.is_cached) => None,
+            Location::Local(_) => None,
+            Location::S3 { .. } => CachedFile::new(entry, self.s3.endpoint()),
+            // Without a name node's name, catalogs may mean different clusters.
+            Location::Hdfs { name_node, .. } if name_node.is_empty() => None,
+            Location::Hdfs { .. } => CachedFile::new(entry, ""),
+        };
+        Ok(OpenFile {
+            cached,
+            ..self.open(entry, bytes_read).await?
+        })
+    }
+
     /// Adds every byte that is fetched to `bytes_read`.
     pub(crate) async fn open(&self, entry: &FileEntry, bytes_read: Counter) -> Result<OpenFile> {
         let source = match &entry.location {
@@ -219,6 +283,7 @@ impl Storage {
         Ok(OpenFile {
             entry: entry.clone(),
             source,
+            cached: None,
             bytes_read,
         })
     }
@@ -252,6 +317,7 @@ fn cannot_write(location: &Location, problem: impl Display) -> Error {
 pub(crate) struct OpenFile {
     pub entry: FileEntry,
     source: Source,
+    cached: Option<CachedFile>,
     bytes_read: Counter,
 }
 
@@ -270,6 +336,17 @@ enum Source {
 impl OpenFile {
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
         self.check(&range)?;
+        match &self.cached {
+            Some(cached) => Ok(cached
+                .read(&[range], |it| self.fetch(it))
+                .await?
+                .pop()
+                .unwrap_or_default()),
+            None => self.fetch(range).await,
+        }
+    }
+
+    async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
         let bytes = match &self.source {
             _ if range.is_empty() => Bytes::new(),
             Source::Local(file) => file.read(&self.entry, range)?,
@@ -283,12 +360,11 @@ impl OpenFile {
     pub async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         if !matches!(self.source, Source::Local(_)) {
             ranges.iter().try_for_each(|range| self.check(range))?;
-            return object_store::coalesce_ranges(
-                ranges,
-                |range| self.read(range),
-                s3::MAX_GAP_TO_READ,
-            )
-            .await;
+            let fetch = |range| self.fetch(range);
+            return match &self.cached {
+                Some(cached) => cached.read(ranges, fetch).await,
+                None => object_store::coalesce_ranges(ranges, fetch, s3::MAX_GAP_TO_READ).await,
+            };
         }
         let mut parts = Vec::with_capacity(ranges.len());
         for range in ranges {

@@ -50,6 +50,11 @@ impl S3 {
         }
     }
 
+    /// Empty for the one of the environment.
+    pub fn endpoint(&self) -> &str {
+        self.config.endpoint.as_ref().map_or("", |it| it.as_str())
+    }
+
     pub fn bucket(&self, name: &str) -> Result<Bucket> {
         let mut buckets = self.buckets.lock();
         if let Some(bucket) = buckets.get(name) {

@@ -27,7 +27,7 @@ const CREDENTIAL_SOURCES: [&[Key]; 4] = [
 
 #[derive(Default)]
 pub struct S3Config {
-    endpoint: Option<Url>,
+    pub endpoint: Option<Url>,
     region: Option<String>,
     /// The access key and the secret key.
     keys: Option<(String, String)>,

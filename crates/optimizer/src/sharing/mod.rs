@@ -26,6 +26,7 @@ const KEEPING_COST: f64 = 1.0;
 const MAX_SHARED: usize = 32;
 const MAX_UNLIKE_COPIES: usize = 32;
 
+#[derive(Clone)]
 pub struct Plans {
     /// Each with its number. One reads only those before it.
     pub shared: Vec<(usize, LogicalPlan)>,

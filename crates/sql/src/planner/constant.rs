@@ -85,9 +85,17 @@ pub(super) fn value_of(Typed { expr, ty }: Typed) -> Result<Parameter> {
 }
 
 pub(crate) fn simplified(expr: &Expr) -> Expr {
-    ExprSimplifier::new(SimplifyContext::default())
-        .simplify(expr.clone())
-        .unwrap_or_else(|_| expr.clone())
+    simplified_on(expr, &Arc::new(DFSchema::empty()))
+}
+
+pub(super) fn simplified_on(expr: &Expr, columns: &Arc<DFSchema>) -> Expr {
+    ExprSimplifier::new(
+        SimplifyContext::builder()
+            .with_schema(Arc::clone(columns))
+            .build(),
+    )
+    .simplify(expr.clone())
+    .unwrap_or_else(|_| expr.clone())
 }
 
 fn property_value(value: &ScalarValue, ty: &SqlType) -> Option<PropertyValue> {

@@ -25,6 +25,7 @@ mod pull_up;
 mod query;
 mod recursion;
 mod row_change;
+mod row_filter;
 mod scope;
 mod select;
 mod set_operation;
@@ -44,6 +45,7 @@ use datafusion::common::Column as Symbol;
 use datafusion::sql::sqlparser::ast::Query;
 use tributary_spi::{Column, Result, Session, SqlType};
 
+use constant::simplified_on;
 pub(crate) use constant::{arrange, simplified};
 pub(crate) use parameters::Binding;
 pub(crate) use plumbing::plumbing_functions;

@@ -4,7 +4,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use tributary_spi::Result;
 
-use super::{Planner, Relation, nodes};
+use super::{Field, Planner, Relation, nodes};
 use crate::semantics;
 use crate::typed::Typed;
 
@@ -13,6 +13,16 @@ impl Planner<'_> {
     pub fn summarize(
         &mut self,
         input: LogicalPlan,
+        calls: Vec<(&str, Vec<Typed>)>,
+    ) -> Result<Relation> {
+        self.summarize_by(input, &[], calls)
+    }
+
+    /// One such row for each group, with its keys after the calls.
+    pub fn summarize_by(
+        &mut self,
+        input: LogicalPlan,
+        keys: &[Field],
         calls: Vec<(&str, Vec<Typed>)>,
     ) -> Result<Relation> {
         let (mut aggregates, mut columns) = (Vec::new(), Vec::new());
@@ -24,6 +34,11 @@ impl Planner<'_> {
                 AggregateFunction::new_udf(call.function, call.args, false, None, Vec::new(), None);
             aggregates.push((symbol, Expr::AggregateFunction(function)));
         }
-        self.compute(nodes::aggregate(input, Vec::new(), aggregates)?, columns)
+        columns.extend(
+            keys.iter()
+                .map(|key| (key.symbol.name.clone(), key.value())),
+        );
+        let keys = keys.iter().map(|key| key.value().expr).collect();
+        self.compute(nodes::aggregate(input, keys, aggregates)?, columns)
     }
 }

@@ -193,7 +193,7 @@ fn has_column(table: &Table, name: &Ident) -> bool {
         .any(|column| column.name == fold(name))
 }
 
-fn existing(table: &Table, written: &Ident) -> Result<String> {
+pub(super) fn existing(table: &Table, written: &Ident) -> Result<String> {
     let name = fold(written);
     if has_column(table, written) {
         return Ok(name);

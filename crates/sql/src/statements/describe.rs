@@ -14,7 +14,8 @@ use crate::analysis::{Analysis, Context, Description};
 use crate::planner::{Binding, TablePath};
 use crate::semantics::{boolean_literal, number_literal, string_literal};
 use crate::syntax::{
-    Explanation, Kind, Statement, TableContents, TableDefinition, parameter_index,
+    CacheStatement, CubeStatement, Explanation, IndexStatement, Kind, Statement, TableContents,
+    TableDefinition, parameter_index,
 };
 use crate::typed::Typed;
 
@@ -204,6 +205,17 @@ impl<'a> Analyzer<'a> {
                         ..Shape::default()
                     }
                 }
+                Kind::Cube(it)
+                    if matches!(
+                        **it,
+                        CubeStatement::Insert { .. } | CubeStatement::Reload { .. }
+                    ) =>
+                {
+                    Shape {
+                        writes_rows: true,
+                        ..Shape::default()
+                    }
+                }
                 Kind::Analyze { .. } => Shape {
                     writes_rows: true,
                     ..Shape::default()
@@ -217,6 +229,10 @@ impl<'a> Analyzer<'a> {
                         ..Shape::default()
                     }
                 }
+                _ if let Some(columns) = listed_by_caller(kind) => Shape {
+                    outputs: columns.into_iter().map(Output::from).collect(),
+                    ..Shape::default()
+                },
                 Kind::Show { .. }
                 | Kind::ShowTableStats(_)
                 | Kind::ShowCreate { .. }
@@ -303,4 +319,17 @@ fn fixed_size(ty: &SqlType) -> u8 {
         Time(_) | TimeWithZone(..) | Timestamp(_) | TimestampWithZone(..) => 8,
         _ => 0,
     }
+}
+
+/// The columns of a `SHOW` whose rows only the caller knows.
+fn listed_by_caller(kind: &Kind) -> Option<Vec<Column>> {
+    Some(match kind {
+        Kind::Index(it) if matches!(**it, IndexStatement::Show { .. }) => Analysis::index_columns(),
+        Kind::Cache(it) if matches!(**it, CacheStatement::Show(_)) => Analysis::cache_columns(),
+        Kind::Cube(it) if matches!(**it, CubeStatement::Show(_)) => Analysis::cube_columns(),
+        Kind::Cube(it) if matches!(**it, CubeStatement::ShowCreate(_)) => {
+            vec![Analysis::cube_definition_column()]
+        }
+        _ => return None,
+    })
 }

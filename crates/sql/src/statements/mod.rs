@@ -1,10 +1,13 @@
 //! Resolves what each kind of statement names, and says what is to be done.
 
 mod alter;
+mod caches;
 mod call;
 mod catalogs;
 mod constant;
+mod cubes;
 mod describe;
+mod indexes;
 mod prepared;
 mod row_change;
 mod session;
@@ -183,6 +186,9 @@ impl<'a> Analyzer<'a> {
                 alteration,
             } => self.alter_table(name, *if_exists, alteration).await,
             Kind::ChangeRows(change) => Ok(self.change_rows(change).await?.1),
+            Kind::Cache(statement) => self.cache_statement(statement).await,
+            Kind::Cube(statement) => self.cube_statement(statement).await,
+            Kind::Index(statement) => self.index_statement(statement).await,
             Kind::DropTable { name, if_exists } => self.drop(name, *if_exists, false).await,
             Kind::CreateView(definition) => self.create_view(definition).await,
             Kind::DropView { name, if_exists } => self.drop(name, *if_exists, true).await,

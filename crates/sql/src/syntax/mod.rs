@@ -25,7 +25,10 @@ use tributary_spi::{Error, ErrorCode, Location, Result, SqlType, Transaction};
 pub(crate) use placeholders::parameter_index;
 pub(crate) use positions::{Positions, location, query_start};
 pub use purpose::{QueryType, without_secrets};
-pub(crate) use statements::{Action, Alteration, RowChange, When};
+pub(crate) use statements::{
+    Action, Alteration, CacheStatement, CubeDefinition, CubeStatement, IndexDefinition,
+    IndexStatement, RowChange, When,
+};
 pub(crate) use types::resolve_type;
 
 use crate::limits;
@@ -146,6 +149,9 @@ pub(crate) enum Kind {
         alteration: Box<Alteration>,
     },
     ChangeRows(Box<RowChange>),
+    Index(Box<IndexStatement>),
+    Cache(Box<CacheStatement>),
+    Cube(Box<CubeStatement>),
     DropTable {
         name: Name,
         if_exists: bool,
@@ -297,7 +303,7 @@ pub(crate) fn fold(ident: &Ident) -> String {
 }
 
 /// A name as SQL text, in quotes if it needs them.
-pub(crate) fn spell_identifier(name: &str) -> String {
+pub fn spell_identifier(name: &str) -> String {
     // Trino reserves these too, where our parser need not.
     #[rustfmt::skip]
     const SPECIAL_FORMS: &[&str] = &[

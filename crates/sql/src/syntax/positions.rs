@@ -32,7 +32,7 @@ pub(crate) fn query_start(query: &Query) -> Option<Location> {
 }
 
 /// The places of a statement's operators, in order.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Positions(Vec<Location>);
 
 fn order(at: &Location) -> (u32, u32) {

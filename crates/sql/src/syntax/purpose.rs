@@ -9,8 +9,8 @@ use serde::Deserialize;
 use tributary_spi::ChangeKind;
 
 use super::{
-    Alteration, Executable, Explanation, Kind, Statement, TableContents, TableDefinition,
-    parse_numbered,
+    Alteration, CacheStatement, CubeStatement, Executable, Explanation, IndexStatement, Kind,
+    Statement, TableContents, TableDefinition, parse_numbered,
 };
 
 /// The kinds that Trino's resource group selectors tell apart.
@@ -62,6 +62,17 @@ fn type_of(kind: &Kind, prepared: Option<&BTreeMap<String, String>>) -> QueryTyp
         | Kind::ShowQueryStats(_)
         | Kind::DescribeInput(_)
         | Kind::DescribeOutput(_) => QueryType::Describe,
+        Kind::Index(statement) if matches!(**statement, IndexStatement::Show { .. }) => {
+            QueryType::Describe
+        }
+        Kind::Cache(statement) if matches!(**statement, CacheStatement::Show(_)) => {
+            QueryType::Describe
+        }
+        Kind::Cube(statement) => match **statement {
+            CubeStatement::Show(_) | CubeStatement::ShowCreate(_) => QueryType::Describe,
+            CubeStatement::Drop { .. } => QueryType::DataDefinition,
+            _ => QueryType::Insert,
+        },
         Kind::Insert { .. }
         | Kind::CreateTable(TableDefinition {
             contents: TableContents::Query { .. },

@@ -2,7 +2,10 @@
 //! clause can be dropped.
 
 mod alter;
+mod caches;
 mod catalogs;
+mod cubes;
+mod indexes;
 mod row_changes;
 mod session;
 mod statistics;
@@ -24,6 +27,9 @@ use super::{
 };
 
 pub(crate) use alter::Alteration;
+pub(crate) use caches::CacheStatement;
+pub(crate) use cubes::{CubeDefinition, CubeStatement};
+pub(crate) use indexes::{IndexDefinition, IndexStatement};
 pub(crate) use row_changes::{Action, RowChange, When};
 
 /// The first words of Trino's other statements, each with the second words that tell them apart.
@@ -174,6 +180,12 @@ impl Reader<'_, '_> {
         self.refuse_other_statements()?;
         Ok(if let Some(kind) = self.session_statement()? {
             kind
+        } else if let Some(statement) = self.index_statement()? {
+            Kind::Index(Box::new(statement))
+        } else if let Some(statement) = self.cache_statement()? {
+            Kind::Cache(Box::new(statement))
+        } else if let Some(statement) = self.cube_statement()? {
+            Kind::Cube(Box::new(statement))
         } else if self.words("show create") {
             self.show_create()?
         } else if self.words("show stats") {

@@ -165,7 +165,7 @@ impl Reader<'_, '_> {
         })
     }
 
-    fn expression_after(&mut self, word: &str) -> Parsed<Option<Expr>> {
+    pub(super) fn expression_after(&mut self, word: &str) -> Parsed<Option<Expr>> {
         let expression = self.words(word).then(|| self.filled(Parser::parse_expr));
         expression.transpose()
     }
@@ -173,7 +173,7 @@ impl Reader<'_, '_> {
 
 impl<'p> Reader<'_, 'p> {
     /// What `parse` reads, with its subqueries in place of their stubs.
-    fn filled<T: VisitMut>(
+    pub(super) fn filled<T: VisitMut>(
         &mut self,
         parse: impl FnOnce(&mut Parser<'p>) -> Parsed<T>,
     ) -> Parsed<T> {

@@ -1,0 +1,89 @@
+//! A cube in the state store.
+//!
+//! These fields are a stored format, which `docs/cubes.md` describes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tributary_spi::{Catalog, PropertyValue, Result, Session, Summary, Table, TableName, Version};
+use tributary_sql::CubeShape;
+use tributary_state::Record;
+
+use super::Condition;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CubeRecord {
+    pub catalog: String,
+    pub name: TableName,
+    pub source_catalog: String,
+    pub source: TableName,
+    pub user: String,
+    pub shape: CubeShape,
+    pub filter: Condition,
+    /// Those of its table.
+    pub properties: BTreeMap<String, PropertyValue>,
+    /// The `WHERE` of each load. They share no row.
+    pub parts: Vec<Condition>,
+    pub state: State,
+    /// Differs after each change.
+    pub mark: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum State {
+    /// Its table may be missing.
+    Empty,
+    /// Nobody knows yet what its table holds. So it stays if that commit fails.
+    Committing,
+    Loaded {
+        source: Version,
+        stored: Version,
+        rows: u64,
+    },
+}
+
+impl Record for CubeRecord {
+    const KIND: &'static str = "cube";
+
+    fn key(&self) -> String {
+        super::key(&self.catalog, &self.name)
+    }
+}
+
+impl fmt::Display for CubeRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.catalog, self.name)
+    }
+}
+
+impl CubeRecord {
+    pub fn is_of(&self, catalog: &str, table: &TableName) -> bool {
+        self.source_catalog == catalog && self.source == *table
+    }
+
+    pub fn summary(
+        &self,
+        source: &Arc<Table>,
+        (catalog, table): (Catalog, Table),
+        rows: u64,
+        session: &Session,
+    ) -> Result<Summary> {
+        let parts = self.parts.iter().map(|part| part.on(source));
+        let mut summary = Summary {
+            source_catalog: self.source_catalog.clone(),
+            source: Arc::clone(source),
+            catalog,
+            table: Arc::new(table),
+            rows,
+            keys: Vec::new(),
+            subtotals: Vec::new(),
+            filter: self.filter.on(source)?,
+            parts: parts.collect::<Result<_>>()?,
+        };
+        self.shape.describe(&mut summary, session)?;
+        Ok(summary)
+    }
+}

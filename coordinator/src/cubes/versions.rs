@@ -1,0 +1,58 @@
+//! Finds the versions that a cube's source and its own table have now.
+
+use tributary_spi::{Catalog, Catalogs, Error, Result, Session, Table, TableName, Version};
+
+use crate::catalogs::CatalogRegistry;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Versions<'a> {
+    pub registry: &'a CatalogRegistry,
+    pub catalogs: &'a Catalogs,
+    pub session: &'a Session,
+}
+
+impl Versions<'_> {
+    pub async fn find(self, catalog: &str, name: &TableName) -> Result<Option<(Catalog, Table)>> {
+        let Some(catalog) = self.catalogs.get(catalog) else {
+            return Ok(None);
+        };
+        let table = catalog.connector.table(self.session, name).await;
+        Ok(table
+            .map_err(|error| catalog.blame(error))?
+            .map(|table| (catalog, table)))
+    }
+
+    /// The table as it now is and will be read. The version is of all that decides its values.
+    pub async fn pin(self, catalog: &Catalog, table: &Table) -> Result<(Table, Version)> {
+        let pinned = catalog.connector.pinned(self.session, table).await;
+        let pinned = pinned.map_err(|error| catalog.blame(error))?.ok_or_else(|| {
+            Error::not_supported(format!(
+                "Catalog '{}' cannot tell when '{}' changes, so a cube can be neither of it nor in it",
+                catalog.name, table.name
+            ))
+        })?;
+        let definitions = self.registry.definitions(self.catalogs.version())?;
+        let definition = definitions.iter().find(|it| it.name == catalog.name);
+        let columns = pinned
+            .columns
+            .iter()
+            .map(|it| (&it.name, it.ty.to_string()));
+        let keys = definition.map(|it| (&it.connector, &it.properties));
+        let version = Version::of(&(&pinned.version, Vec::from_iter(columns), keys))?;
+        Ok((pinned, version))
+    }
+
+    /// The table, pinned, if it exists and has this version.
+    pub async fn unchanged(
+        self,
+        catalog: &str,
+        name: &TableName,
+        version: &Version,
+    ) -> Result<Option<(Catalog, Table)>> {
+        let Some((catalog, table)) = self.find(catalog, name).await? else {
+            return Ok(None);
+        };
+        let (pinned, now) = self.pin(&catalog, &table).await?;
+        Ok((now == *version).then_some((catalog, pinned)))
+    }
+}

@@ -9,6 +9,7 @@ from pathlib import Path
 from bench import (
     binary,
     coordinators,
+    cubes,
     data,
     data_cache,
     data_centers,
@@ -94,6 +95,8 @@ def main() -> bool:
         case "cache":
             dataset = data.prepare("tpch", args.scale)
             return data_cache.run(tributary(), dataset, numbers("tpch"), args.runs)
+        case "cubes":
+            return cubes.run(tributary(), data.prepare("tpch", args.scale), args.runs)
         case "data":
             dataset = data.prepare(args.suite, args.scale, args.by_date)
             print(dataset.path, queries.dump(args.suite), sep="\n")
@@ -262,6 +265,8 @@ def _parser() -> argparse.ArgumentParser:
         "cache", parents=[built, scale, chosen], help="TPC-H from a distant S3, cold and cached"
     )
     cache.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    cube = commands.add_parser("cubes", parents=[built, scale], help="aggregates from a cube")
+    cube.add_argument("--runs", type=int, default=5, help="the median counts (default: 5)")
     commands.add_parser("data", parents=[suite, scale], help="only write the data and query texts")
 
     trino = commands.add_parser("trino", help="run Trino with tpch, tpcds and memory catalogs")

@@ -88,10 +88,10 @@ class Cluster:
         with self.connect(**options) as connection:
             return client.query(connection, sql)
 
-    def add_worker(self) -> Server:
-        """Starts one more worker, and waits until the coordinator lists it."""
+    def add_worker(self, own: Properties | None = None) -> Server:
+        """Starts one more worker, with any config of its own, and waits until it is listed."""
         node_id = f"worker-{len(self.nodes)}"
-        worker = self._start(node_id)
+        worker = self._start(node_id, own)
         worker.wait_until(
             lambda: (node_id,) in self.query("SELECT node_id FROM system.runtime.nodes"),
             f"{node_id} joined",
@@ -102,7 +102,7 @@ class Cluster:
         for node in reversed(self.nodes.values()):
             node.stop()
 
-    def _start(self, node_id: str) -> Server:
+    def _start(self, node_id: str, own: Properties | None = None) -> Server:
         etc = self._folder / node_id
         http_port, grpc_port = free_ports(2)
         self._grpc_ports[node_id] = grpc_port
@@ -116,12 +116,13 @@ class Cluster:
         }
         if coordinates:
             config["node-scheduler.include-coordinator"] = self._initial_workers == 0
-        write_properties(etc / "config.properties", {**config, **self._config})
+        write_properties(etc / "config.properties", {**config, **self._config, **(own or {})})
         write_properties(etc / "node.properties", {"node.id": node_id})
         command: list[str | Path] = [self._binary, "server", "--etc", etc]
         if self._worker_cores and not coordinates:
             core = self._worker_cores[len(self.worker_ids)]
             command = ["taskset", "--cpu-list", str(core), *command]
         node = self.nodes[node_id] = Server(command, etc, http_port)
-        node.wait_until(node.is_ready, f"{node_id} was ready")
+        if not own:
+            node.wait_until(node.is_ready, f"{node_id} was ready")
         return node

@@ -11,7 +11,14 @@ ALL_OFF = {
     "heuristicindex_filter_enabled": False,
     "data_cache_enabled": False,
     "metadata_cache_enabled": False,
+    "plan_cache_enabled": False,
+    "aggregate_cache_enabled": False,
+    "split_affinity_enabled": False,
+    "enable_star_tree_index": False,
 }
+ALL_ON = {"aggregate_cache_enabled": True}
+CUBE = """AGGREGATIONS = (count(*), sum(price), min(k), count(DISTINCT word)),
+    GROUP = (shade, day, part), format = 'PARQUET'"""
 
 
 class Twins:
@@ -21,7 +28,7 @@ class Twins:
         self.catalog, self.name, self.rng = catalog, name, random.Random(seed)
         self.duckdb = duckdb.connect()
         self.duckdb.execute(f"CREATE TABLE t ({COLUMNS}, part integer)")
-        self.made = 0
+        self.made, self.dashboard = 0, []
 
     def value(self, column):
         number = self.rng.randrange(400)
@@ -68,11 +75,12 @@ class Twins:
     def optimize(self):
         self.catalog.rows(f"ALTER TABLE {self.name} EXECUTE optimize")
 
-    def test(self, depth=2):
+    def test(self, columns=(*INDEXED, "k", "part"), depth=2):
         rng = self.rng
         if depth and rng.random() < 0.6:
-            return f"({self.test(depth - 1)} {rng.choice(['AND', 'OR'])} {self.test(depth - 1)})"
-        column = rng.choice([*INDEXED, "k", "part"])
+            one, other = (self.test(columns, depth - 1) for _ in range(2))
+            return f"({one} {rng.choice(['AND', 'OR'])} {other})"
+        column = rng.choice(columns)
         one, other = self.value(column), self.value(column)
         tests = [f"= {one}", f"= {one}", f"IN ({one}, {other})", f"BETWEEN {one} AND {other}"]
         return f"{column} {rng.choice([*tests, f'< {one}', f'<> {one}', 'IS NULL'])}"
@@ -84,12 +92,25 @@ class Twins:
             column = self.rng.choice(INDEXED)
             keys = ", ".join(f"({self.value(column)})" for _ in range(3))
             source = f"{{}} JOIN (VALUES {keys}) AS v (x) ON {column} = x"
-        sql = f"SELECT id, k, word, price, part FROM {source} ORDER BY id"
-        expected, read = self.duckdb.execute(sql.format("t")).fetchall(), []
-        for session in ({}, ALL_OFF):
-            rows, stats = self.catalog.run(
-                sql.format(self.name), selective_reading_enabled=False, **session
+        return self.compare(f"SELECT id, k, word, price, part FROM {source} ORDER BY id")
+
+    def check_dashboard(self):
+        """The same for aggregations that are asked again and again. The cube covers every other."""
+        while len(self.dashboard) < 4:
+            columns = ("shade", "day", "part") if len(self.dashboard) % 2 else INDEXED
+            calls = ["count(*)", "sum(price)", "min(k)", "count(DISTINCT word)"]
+            self.dashboard.append(
+                f"""SELECT {self.rng.choice(columns)}, {", ".join(self.rng.sample(calls, 2))}
+                FROM {{}} WHERE {self.test(columns, 1)} GROUP BY 1 ORDER BY 1"""
             )
+        return [self.compare(sql) for sql in self.dashboard]
+
+    def compare(self, sql):
+        expected, read = self.duckdb.execute(sql.format("t")).fetchall(), []
+        for session in (ALL_ON, ALL_OFF):
+            session = session | {"selective_reading_enabled": False}
+            session |= {"force_distributed": self.rng.random() < 0.5}
+            rows, stats = self.catalog.run(sql.format(self.name), **session)
             assert rows == expected, f"{sql} with {session}"
             read.append(stats["processedRows"])
         return read

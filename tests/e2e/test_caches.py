@@ -1,10 +1,14 @@
-"""The caches of listings, columns and data, on real S3 and PostgreSQL servers."""
+"""The caches, and where splits go for their sake, on real S3 and PostgreSQL servers."""
 
 import random
+import re
+import signal
+import threading
 import uuid
 
 import pytest
 
+import iceberg_catalog
 from bench import services
 from bench.cluster import Cluster
 from database_source import POSTGRESQL, opened, wait_until
@@ -84,7 +88,8 @@ def test_the_disk_outlasts_a_restart_and_a_damaged_block_is_fetched_again(binary
     changed.write_bytes(changed.read_bytes()[:-8] + bytes(8))
     cut.write_bytes(cut.read_bytes()[:3])
     swapped.write_bytes(other.read_bytes())
-    assert fetched_by_a_new_node() == 3 * (256 << 10)
+    # Two readers may both miss a block that their row groups share.
+    assert 3 <= fetched_by_a_new_node() / (256 << 10) <= 6
     assert fetched_by_a_new_node() == 0
 
 
@@ -197,3 +202,104 @@ def test_the_columns_of_a_database_are_kept_and_its_rows_are_not(start_cluster):
         assert (database.rows(sql), database.rows(sql, **FRESH)) == ([(2,)], [(2, 3)])
         database.rows("REFRESH META CACHE")
         assert database.rows(sql) == [(2, 3)]
+
+
+def test_a_plan_is_kept_for_its_parameters_and_the_versions_of_its_tables(start_cluster, tmp_path):
+    node = start_cluster({"files": {"connector.name": "files", "files.root": tmp_path}}).coordinator
+    files = Catalog(node.port, "files")
+    write_parquet(tmp_path / "s" / "t" / "a.parquet", {"x": [1, 2, 3]})
+
+    def ask(least, **session):
+        """The answer, and whether its plan was kept."""
+        hits = figures(files, "plans")["hits"]
+        sql = f"EXECUTE IMMEDIATE 'SELECT sum(x) FROM t WHERE x >= ?' USING {least}"
+        return files.value(sql, **session), figures(files, "plans")["hits"] - hits
+
+    assert [ask(least) for least in (1, 2, 1, 2)] == [(6, 0), (5, 0), (6, 1), (5, 1)]
+    assert [ask(1, plan_cache_enabled=False) for _ in range(2)] == [(6, 0)] * 2
+    write_parquet(tmp_path / "s" / "t" / "b.parquet", {"x": [4]})
+    assert [ask(1), ask(1)] == [(10, 0), (10, 1)]
+    files.rows("ANALYZE t")
+    assert ask(1) == (10, 0)
+    hits = figures(files, "plans")["hits"]
+    for varying in ("random()", "uuid()", "current_timestamp(6)"):
+        assert len({files.value(f"SELECT {varying} FROM t LIMIT 1") for _ in range(3)}) == 3
+    assert figures(files, "plans")["hits"] == hits
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_dashboard_computes_only_the_new_day(start_cluster, tmp_path, workers):
+    catalogs = {"ice": iceberg_catalog.keys(tmp_path)}
+    nodes = start_cluster(catalogs, workers=workers, config={"aggregate-cache.enabled": True})
+    lake = Catalog(nodes.coordinator.port, "ice").with_schema()
+    lake.rows("CREATE TABLE t (at timestamp(6), x bigint) WITH (partitioning = ARRAY['day(at)'])")
+
+    def add(day):
+        at = f"TIMESTAMP '2024-03-0{day} 00:00:00' + id * INTERVAL '1' MINUTE"
+        lake.rows(f"INSERT INTO t SELECT {at}, id * {day} FROM {numbers(900)}")
+
+    def rows_read(since, columns="x % 3, count(*), avg(x), approx_distinct(x)"):
+        sql = (
+            f"SELECT {columns} FROM t WHERE at >= TIMESTAMP '2024-03-{since}' GROUP BY 1 ORDER BY 1"
+        )
+        rows, stats = lake.run(sql, force_distributed=True)
+        assert rows == lake.rows(sql, aggregate_cache_enabled=False)
+        return stats["processedRows"]
+
+    for day in (1, 2, 3):
+        add(day)
+    assert [rows_read("01 00:00:00"), rows_read("01 00:00:00")] == [2700, 0]
+    add(4)
+    assert rows_read("02 00:00:00") == 900
+    # Only the first of these days is cut by the filter.
+    assert [0 < rows_read(f"02 0{hour}:00:00") <= 900 for hour in (1, 2)] == [True] * 2
+    assert rows_read("04 00:00:00", "x % 4, count(*)") == 900
+    lake.rows("DELETE FROM t WHERE x = 4 * 899")
+    assert 899 <= rows_read("02 00:00:00") <= 900
+    assert [rows_read("03 00:00:00", "x % 3, count(*), random() < 2") for _ in range(2)] == [
+        1799
+    ] * 2
+    nothing = "SELECT x, count(*) FROM t WHERE at < DATE '2020-01-01' GROUP BY ROLLUP (x)"
+    assert lake.rows(nothing) == [(None, 0)]
+
+
+def test_the_cache_of_aggregates_is_bounded(start_cluster, tmp_path):
+    config = {"aggregate-cache.enabled": True, "aggregate-cache.max-memory": "16kB"}
+    catalogs = {"files": {"connector.name": "files", "files.root": tmp_path}}
+    files = Catalog(start_cluster(catalogs, config=config).coordinator.port, "files")
+    for number in range(50):
+        write_parquet(tmp_path / "s" / "t" / f"{number}.parquet", {"x": range(1000)})
+    for _ in range(2):
+        assert files.value("SELECT sum(x) FROM t") == 50 * sum(range(1000))
+        assert files.rows("SELECT count(*) FROM t GROUP BY x") == [(50,)] * 1000
+    assert 0 < figures(files, "partial_aggregates")["bytes"] <= 16 << 10
+
+
+def test_a_split_goes_to_the_worker_that_has_it_unless_that_one_is_gone(start_cluster, bucket):
+    for day in range(DAYS, 12):
+        bucket.put(day, seed=day)
+    nodes = start_cluster({"lake": {**bucket.keys, "fs.cache.enabled": True}}, workers=3)
+    lake, size = Catalog(nodes.coordinator.port, "lake"), 12 * ROWS * 8
+
+    def fetched(**session):
+        return bucket.fetched(lake, force_distributed=True, **session)
+
+    assert fetched() >= size
+    # A worker that falls behind has some of its splits taken.
+    assert sum(fetched() for _ in range(4)) < size / 2
+    assert sum(fetched(split_affinity_enabled=False) for _ in range(4)) > size / 2
+    nodes.nodes["worker-1"].stop()
+    assert fetched() < size
+
+
+def test_a_worker_that_is_behind_has_its_splits_taken(start_cluster, tmp_path):
+    keys = {"connector.name": "files", "files.root": tmp_path, "fs.cache.enabled": True}
+    nodes = start_cluster({"files": keys}, workers=2)
+    files = Catalog(nodes.coordinator.port, "files")
+    for number in range(40):
+        write_parquet(tmp_path / "s" / "t" / f"{number}.parquet", {"x": [number]})
+    slow = nodes.nodes["worker-1"].process
+    slow.send_signal(signal.SIGSTOP)
+    threading.Timer(2, slow.send_signal, [signal.SIGCONT]).start()
+    plan = files.value("EXPLAIN ANALYZE SELECT sum(x) FROM t", force_distributed=True)
+    assert re.search("on worker-2: .* in 40 splits", plan), plan

@@ -17,7 +17,7 @@ from database_source import wait_until
 from differential import seeds
 from files_catalog import write_bytes, write_parquet
 from lake_catalog import Catalog, numbers
-from lake_writes import COLUMNS, INDEXED, KINDS, Twins
+from lake_writes import COLUMNS, CUBE, INDEXED, KINDS, Twins
 
 OFF = {"heuristicindex_filter_enabled": False}
 BY_HAND = {"hetu.heuristicindex.catch-up-interval": "0s"}
@@ -219,7 +219,9 @@ def test_files_that_another_table_reads_another_way(catalog, tmp_path, nodes):
     orc.write_table(pa.table({"a": [1, 9], "b": [5, 7]}), tmp_path / "a")
     hive.rows(f"CREATE TABLE replaced (k bigint, other bigint) WITH ({both})")
     hive.rows("CREATE INDEX by_k USING bloom ON replaced (k)")
-    nodes.query("CREATE CATALOG same USING hive")
+    nodes.query(
+        """CREATE CATALOG same USING hive WITH ("hive.metastore.catalog.dir" = 'warehouse/hive')"""
+    )
     same = Catalog(hive.port, "same")
     same.rows("DROP TABLE replaced")
     assert status(hive, "by_k") == "Table Deleted"
@@ -409,13 +411,19 @@ def test_answers_are_the_same_on_and_off_with_writes_in_between(cached, name, ki
     for column in INDEXED:
         lake.rows(f"CREATE INDEX {column} USING {twins.rng.choice(KINDS)} ON {table} ({column})")
     own = [twins.overwrite] if name == "hive" else [twins.delete, twins.update]
-    read = []
+    lake.rows(f"CREATE CUBE {table}_cube ON {table} WITH ({CUBE}) WHERE true")
+    read, aggregated = [], []
     for write in [twins.insert, twins.insert, twins.optimize, twins.insert, *own * 2, twins.insert]:
         write()
         read += [twins.check() for _ in range(3)]
         for column in twins.rng.sample(INDEXED, 3):
             lake.rows(f"UPDATE INDEX {column}")
-        read += [twins.check() for _ in range(6)]
-    lake.rows(f"DROP TABLE {table}")
-    on, off = map(sum, zip(*read, strict=True))
-    assert on < 0.95 * off
+        read += [twins.check() for _ in range(4)]
+        aggregated += twins.check_dashboard()
+        if twins.rng.random() < 0.5:
+            lake.rows(f"RELOAD CUBE {table}_cube")
+            aggregated += twins.check_dashboard()
+    lake.script(f"DROP CUBE {table}_cube;\nDROP TABLE {table}")
+    for rows in (read, aggregated):
+        on, off = map(sum, zip(*rows, strict=True))
+        assert on < 0.95 * off

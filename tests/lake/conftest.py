@@ -39,8 +39,13 @@ def metastore(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def hdfs(tmp_path_factory):
-    with lake_servers.hdfs(tmp_path_factory.mktemp("hdfs")) as uri:
+def hdfs_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("hdfs")
+
+
+@pytest.fixture(scope="session")
+def hdfs(hdfs_folder):
+    with lake_servers.hdfs(hdfs_folder) as uri:
         yield uri
 
 

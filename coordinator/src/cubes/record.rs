@@ -87,3 +87,44 @@ impl CubeRecord {
         Ok(summary)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_read_and_written() {
+        let stored = serde_json::json!({
+            "catalog": "hive",
+            "name": {"schema": "s", "table": "c"},
+            "source_catalog": "ice",
+            "source": {"schema": "s", "table": "t"},
+            "user": "u",
+            "shape": {
+                "dimensions": ["day"],
+                "aggregations": [
+                    {"function": "count", "column": null},
+                    {"function": "count_distinct", "column": "x"},
+                ],
+            },
+            "filter": [],
+            "properties": {"partitioned_by": {"List": [{"Text": "day"}]}},
+            "parts": [[{
+                "column": "day",
+                "type": "date",
+                "values": {
+                    "ranges": [{"low": {"Included": {"Integer": 1}}, "high": "Unbounded"}],
+                    "null_passes": true,
+                },
+            }]],
+            "state": {"loaded": {"source": "a", "stored": "b", "rows": 3}},
+            "mark": 7,
+        });
+        let cube: CubeRecord = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(
+            cube.parts[0].as_sql(),
+            "(day >= DATE '1970-01-02' OR day IS NULL)"
+        );
+        assert_eq!(serde_json::to_value(cube).unwrap(), stored);
+    }
+}

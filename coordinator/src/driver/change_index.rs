@@ -61,8 +61,11 @@ impl Driver<'_> {
                 Err(Error::new(ErrorCode::AlreadyExists, message))
             }
             IndexAction::Update => {
-                self.build_index(indexes.named(&name)?, &catalog, &table)
-                    .await?;
+                // Listed before the record was read, it might lack files that the index has by now.
+                let record = indexes.named(&name)?;
+                let latest = self.versions().find(&catalog.name, &table.name).await?;
+                let table = latest.map_or(table, |(_, it)| Arc::new(it));
+                self.build_index(record, &catalog, &table).await?;
                 Ok("UPDATE INDEX")
             }
             IndexAction::DropPartitions(filter) => {

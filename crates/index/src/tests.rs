@@ -184,11 +184,10 @@ fn any_damage_is_noticed() {
     assert_eq!(Entry::decode(&newer).unwrap_err(), Unreadable::Newer(2));
 }
 
-/// These bytes are what format 1 stores, hashes included. They must be read for ever.
+/// These bytes are what format 1 stores of "ant", NULL and "cow", hashes included. They must be read for ever.
 #[test]
 fn format_1_is_read() {
     let word = |text: &str| Domain::of_values([Value::Text(text.to_owned())]);
-    let words = || Arc::new(StringViewArray::from(vec![Some("ant"), None, Some("cow")]));
     let segment = Arc::new(Segment {
         name: "s".to_owned(),
         size: 90,
@@ -203,13 +202,15 @@ fn format_1_is_read() {
         )]
         .into(),
     };
-    println!(
-        "{}\n{}\n{}",
-        hex::encode(entry(IndexKind::Bloom, &[3], words()).encode()),
-        hex::encode(entry(IndexKind::Bitmap, &[3], words()).encode()),
-        hex::encode(manifest.encode())
-    );
-    for stored in ["BLOOM_HEX", "BITMAP_HEX"] {
+    for stored in [
+        "5452495801000000b1a93dcb0a10070707070707070707070707070707071245080310011a052203616e\
+         7422052203636f772a310104000000000000000b00000054726962757461727927732073746f72656420\
+         626c6f6f6d2066696c74657273d761185d",
+        "5452495801000000d4f409f70a10070707070707070707070707070707071262080310011a052203616e\
+         7422052203636f77321412123a3000000100000000000000100000000100321b0a052203616e7412123a\
+         3000000100000000000000100000000000321b0a052203636f7712123a30000001000000000000001000\
+         00000200",
+    ] {
         let entry = Entry::decode(&hex::decode(stored).unwrap()).unwrap();
         for held in [word("ant"), word("cow"), Domain::only_null()] {
             assert_eq!(chosen(&entry, held), Selection::All);
@@ -219,7 +220,8 @@ fn format_1_is_read() {
             (KEY, Selection::Nothing)
         );
     }
-    let stored = "MANIFEST_HEX";
+    let stored = "5452495801000000b7ebf4490a1d0a0173105a1a160a1007070707070707070707070707070707100518\
+         46";
     assert_eq!(
         Manifest::decode(&hex::decode(stored).unwrap()),
         Ok(manifest)

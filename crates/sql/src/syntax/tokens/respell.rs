@@ -73,6 +73,8 @@ fn replacement(
     let opens_group_by =
         || matches!(before, [.., group, by] if keyword_of(group) == GROUP && keyword_of(by) == BY);
     match (keyword, before) {
+        (TABLE, [cache]) if is_word(cache, "cache") => None,
+        (TABLE, [.., from, cache]) if is_word(from, "from") && is_word(cache, "cache") => None,
         (TABLE, _) if !before.last().is_some_and(takes_table) && is_whole_query(after) => {
             Some(vec![word("SELECT"), Token::Mul, word("FROM")])
         }

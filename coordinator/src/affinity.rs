@@ -71,7 +71,10 @@ impl Homes {
     }
 
     pub fn own(&mut self, task: usize) -> Option<Split> {
-        self.0.get_mut(task)?.waiting.pop_front()
+        let worker = self.0.get_mut(task)?;
+        let split = worker.waiting.pop_front()?;
+        worker.idle_since = None;
+        Some(split)
     }
 
     /// For a task that has run out of its own: the last of the worker that is furthest behind.

@@ -6,6 +6,7 @@ mod caches;
 mod change_catalog;
 mod change_cube;
 mod change_index;
+mod load_cube;
 mod planning;
 mod session_properties;
 mod show_cubes;

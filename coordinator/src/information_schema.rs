@@ -319,8 +319,12 @@ impl Connector for WithInformationSchema {
         }
     }
 
-    fn would_distort(&self, session: &Session, table: &Table, origin: &Table) -> Option<String> {
-        self.inner().would_distort(session, table, origin)
+    fn would_distort(&self, table: &Table, origin: &Table) -> Option<String> {
+        self.inner().would_distort(table, origin)
+    }
+
+    fn inserts_overwrite(&self, session: &Session, table: &Table) -> bool {
+        self.inner().inserts_overwrite(session, table)
     }
 
     fn caches_metadata(&self) -> bool {

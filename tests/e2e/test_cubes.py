@@ -122,6 +122,7 @@ NOT_COVERED = [
     "SELECT count(*) FROM (SELECT shop FROM sales LIMIT 100)",
     "SELECT count(*), random() < 2 FROM sales",
     f"SELECT region, count(*) FROM {SHOPS} LEFT JOIN sales ON shop = number GROUP BY 1",
+    f"SELECT max(10 / shop) FROM sales JOIN {SHOPS} ON shop > number",
     f"SELECT sum(number) FROM sales JOIN {SHOPS} ON shop = number",
     f"SELECT count(*) FROM sales JOIN {SHOPS} ON amount = number",
 ]
@@ -170,6 +171,9 @@ def test_parts_and_a_filter(catalog):
     lake.assert_fails("INSERT INTO CUBE c WHERE day > 2", "GENERIC_USER_ERROR", "already has")
     rest = "INSERT INTO CUBE c WHERE day IN (2, 3) AND (shop >= 4 OR shop IS NULL)"
     lake.assert_fails(rest, "NOT_SUPPORTED", _insert_existing_partitions_behavior="overwrite")
+    with pytest.raises(TrinoQueryError):
+        lake.rows(rest, _insert_existing_partitions_behavior="error")
+    assert serves("day = 1")
     lake.rows(rest)
     assert serves("day BETWEEN 1 AND 3")
     lake.rows("INSERT OVERWRITE CUBE c WHERE day = 4")
@@ -238,6 +242,18 @@ def test_files_that_another_program_changes(catalog, warnings_of, folder):
     assert is_served(lake, sql)
 
 
+def test_only_the_text_of_a_hive_partition_can_name_another(catalog, folder):
+    lake = catalog("hive")
+    write_parquet(folder / "files" / "s" / "words" / "word=" / "a.parquet", {"x": [1]})
+    by_word = "partitioned_by = ARRAY['word']"
+    create = "CREATE CUBE c ON {} WITH (AGGREGATIONS = (count(*)), GROUP = (word), {}) WHERE true"
+    lake.assert_fails(create.format("files.s.words", by_word), "NOT_SUPPORTED", "become NULL")
+    lake.rows(f"CREATE TABLE words WITH ({by_word}) AS SELECT id, word FROM sales")
+    lake.rows(create.format("words", by_word))
+    assert is_served(lake, "SELECT word, count(*) FROM words GROUP BY 1")
+    lake.rows("DROP TABLE words")
+
+
 def test_loads_at_once_count_no_row_twice(catalog):
     lake = catalog("ice")
     lake.rows(f"CREATE CUBE c ON sales WITH ({SMALL}) WHERE day = 0")
@@ -275,6 +291,7 @@ def test_what_is_refused(catalog):
         ("(AGGREGATIONS = (count(*)), GROUP = (shap))", "COLUMN_NOT_FOUND", "shop"),
         (f"({SMALL}, FILTER = (id > amount))", "NOT_SUPPORTED", "with constants"),
         (f"({SMALL}) WHERE id = 1", "NOT_SUPPORTED", "not 'id'"),
+        (f"({SMALL}, external_location = '/x')", "INVALID_TABLE_PROPERTY", "its own"),
         (f"({SMALL}, colour = 1)", "INVALID_TABLE_PROPERTY", "colour"),
         (f"({by_word}, format = 'TEXTFILE')", "NOT_SUPPORTED", "ORC"),
         (f"({by_word}, partitioned_by = ARRAY['word'])", "NOT_SUPPORTED", "become NULL"),

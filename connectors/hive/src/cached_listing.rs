@@ -17,14 +17,23 @@ use crate::partitions::{Named, is_needed, typed_values};
 const USUAL_LIFETIME: Duration = Duration::from_secs(60);
 /// About what a file takes in memory, and a quarter of what a partition or a table does.
 const FILE_BYTES: usize = 256;
+const MAX_TABLE_BYTES: usize = 32 << 20;
 
 type WholeTable = Arc<[(Vec<Option<Value>>, Partition, Vec<FileEntry>)]>;
+
+fn size_of(table: &WholeTable) -> usize {
+    let partitions = table.iter();
+    partitions
+        .map(|(.., files)| (4 + files.len()) * FILE_BYTES)
+        .sum()
+}
 
 #[derive(Debug)]
 pub struct Caches {
     pub records: Expiring<TableName, HiveTable>,
-    /// By the table's handle, so that a table which was altered is listed again.
-    listings: Expiring<Handle, WholeTable>,
+    /// By the table's handle, so that a table which was altered is listed again. `None` for one that
+    /// is too large or cannot be listed whole, so that not every query tries.
+    listings: Expiring<Handle, Option<WholeTable>>,
     /// Each `*`, `schema.*` or `schema.table`.
     listed_tables: Vec<String>,
 }
@@ -46,11 +55,8 @@ impl Caches {
         };
         Ok(Self {
             records: Expiring::new("table_metadata", of_records, |_| 4 * FILE_BYTES),
-            listings: Expiring::new("file_listings", of_listings, |table: &WholeTable| {
-                table
-                    .iter()
-                    .map(|(.., files)| (4 + files.len()) * FILE_BYTES)
-                    .sum()
+            listings: Expiring::new("file_listings", of_listings, |it| {
+                it.as_ref().map_or(0, size_of)
             }),
             listed_tables,
         })
@@ -80,13 +86,16 @@ impl Hive {
         if session.write_epoch.is_none() || !self.caches.keeps_listing_of(&scan.table.name) {
             return None;
         }
-        let whole = self.caches.listings.get_or_ask(
-            session,
-            &scan.table.handle,
-            self.list_whole(record, scan),
-        );
-        // What failed may be a partition that this scan does not need.
-        let whole = whole.await.ok()??;
+        // What fails may be a partition that this scan does not need.
+        let ask = async {
+            let whole = self.list_whole(record, scan).await.ok();
+            Ok(Some(whole.filter(|it| size_of(it) <= MAX_TABLE_BYTES)))
+        };
+        let whole = self
+            .caches
+            .listings
+            .get_or_ask(session, &scan.table.handle, ask);
+        let whole = whole.await.ok()???;
         let first_key = record.storage.columns.len();
         let needed = whole
             .iter()
@@ -98,7 +107,7 @@ impl Hive {
         Some(with_name.unzip())
     }
 
-    async fn list_whole(&self, record: &HiveTable, scan: &Scan) -> Result<Option<WholeTable>> {
+    async fn list_whole(&self, record: &HiveTable, scan: &Scan) -> Result<WholeTable> {
         let (whole, everything) = (
             Scan::new(Arc::clone(&scan.table), Vec::new()),
             LiveConstraint::new(Constraint::all()),
@@ -111,6 +120,6 @@ impl Hive {
         let typed = listing.map(|(partition, files)| {
             Ok((typed_values(&keys, &partition.values)?, partition, files))
         });
-        typed.collect::<Result<_>>().map(Some)
+        typed.collect()
     }
 }

@@ -73,8 +73,13 @@ impl Connector for Hive {
         self.pin(session, table).await
     }
 
-    fn would_distort(&self, session: &Session, table: &Table, origin: &Table) -> Option<String> {
-        self.distortion(session, table, origin)
+    fn would_distort(&self, table: &Table, origin: &Table) -> Option<String> {
+        self.distortion(table, origin)
+    }
+
+    fn inserts_overwrite(&self, session: &Session, table: &Table) -> bool {
+        self.config.existing_partitions.value(session) == "OVERWRITE"
+            && TableHandle::of(table).is_ok_and(|it| !it.record.partition_keys.is_empty())
     }
 
     fn caches_metadata(&self) -> bool {

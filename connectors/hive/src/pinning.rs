@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use tributary_metastore::Descriptor;
 use tributary_spi::{Constraint, Handle, LiveConstraint, Result, Scan, Session, Table, Version};
 
 use crate::Hive;
 use crate::format::FileKind;
-use crate::table::{Content, PARTITION_KEY, TableHandle};
+use crate::table::{Content, TableHandle};
 
 impl Hive {
     /// Its version is a digest of its definition, and of each partition and file.
@@ -27,43 +28,35 @@ impl Hive {
             }
         };
         listing.sort_by(|(one, _), (other, _)| one.values.cmp(&other.values));
+        let has_text = listing.iter().any(|(it, _)| !is_columnar(&it.storage));
+        let of_text = has_text.then(|| self.config.malformed_text.value(session));
         let content = Content::Files(listing);
         let handle = Handle::new(&TableHandle { record, content })?;
         Ok(Some(Table {
-            version: Some(Version::of(&(
-                &handle,
-                self.config.malformed_text.value(session),
-            ))?),
+            version: Some(Version::of(&(&handle, of_text))?),
             handle,
             ..table.clone()
         }))
     }
 
-    pub fn distortion(&self, session: &Session, table: &Table, origin: &Table) -> Option<String> {
+    pub fn distortion(&self, table: &Table, origin: &Table) -> Option<String> {
         let record = TableHandle::of(table).ok()?.record;
-        if !matches!(
-            FileKind::of(&record.storage),
-            Ok(FileKind::Orc | FileKind::Parquet)
-        ) {
+        if !is_columnar(&record.storage) {
             return Some("its format is neither ORC nor PARQUET".to_owned());
         }
-        if !record.is_managed() {
-            return Some("it is an external table".to_owned());
-        }
-        let keys = self.partition_columns(&record);
-        if !keys.is_empty() && self.config.existing_partitions.value(session) == "OVERWRITE" {
-            return Some("inserts are set to overwrite its partitions".to_owned());
-        }
-        let was_key = |name: &str| {
-            let mut columns = origin.columns.iter();
-            columns.any(|it| it.name == name && it.extra.as_deref() == Some(PARTITION_KEY))
-        };
-        let key = keys
-            .iter()
-            .find(|it| it.ty.is_text() && !was_key(&it.name))?;
+        // What was read from the name of a Hive partition can be written as one.
+        let earlier_keys =
+            TableHandle::of(origin).map_or(Vec::new(), |it| self.partition_columns(&it.record));
+        let mut keys = self.partition_columns(&record).into_iter();
+        let key =
+            keys.find(|key| key.ty.is_text() && earlier_keys.iter().all(|it| it.name != key.name))?;
         Some(format!(
             "as a partition key, an empty '{}' would become NULL",
             key.name
         ))
     }
+}
+
+fn is_columnar(storage: &Descriptor) -> bool {
+    matches!(FileKind::of(storage), Ok(FileKind::Orc | FileKind::Parquet))
 }

@@ -36,7 +36,7 @@ pub(crate) struct CubeRecord {
 pub(crate) enum State {
     /// Its table may be missing.
     Empty,
-    /// Nobody knows yet what its table holds. So it stays if that commit fails.
+    /// Nobody knows yet what its table holds. So it stays if its coordinator dies.
     Committing,
     Loaded {
         source: Version,

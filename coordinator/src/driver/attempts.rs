@@ -106,7 +106,10 @@ async fn attempt_until_done(
             && query.has_begun_commit()
             && let Err(error) = coordinator.caches.note_write().await
         {
-            tracing::warn!(%error, "other coordinators will see a write only as their caches expire");
+            let message = format!(
+                "Other coordinators may see this write only as their caches expire: {error}"
+            );
+            query.warnings.add(WarningKind::StaleState, &message);
         }
         let is_passing = |error: &Error| match error.code {
             ErrorCode::RemoteTaskError => true,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -26,8 +27,9 @@ pub(crate) struct IndexFiles {
     /// By the index's id and the file's name.
     manifests: Cache<(Arc<str>, String), Arc<Manifest>>,
     read_ahead: u64,
-    /// So that queries which lack the same entries read them once.
-    loading: tokio::sync::Mutex<()>,
+    /// So that queries which lack the same entries read them once. It holds the last failure of
+    /// storage, which those that were waiting by then share, so that they do not time out in turn.
+    loading: tokio::sync::Mutex<Option<(Instant, Error)>>,
     /// The segments that were found so, by their names.
     damaged: Mutex<HashMap<String, Error>>,
 }
@@ -133,10 +135,14 @@ impl IndexFiles {
         if let Some(error) = self.damaged.lock().get(&first.segment.name) {
             return Err(error.clone());
         }
-        let _alone = self.loading.lock().await;
+        let asked = Instant::now();
+        let mut failure = self.loading.lock().await;
         let held = |key| self.entries.peek(&(Arc::clone(&record.id), key));
         if let Some(entry) = held(key) {
             return Ok(Some(entry));
+        }
+        if let Some((_, error)) = failure.as_ref().filter(|(at, _)| *at > asked) {
+            return Err(error.clone());
         }
         let (mut wanted, mut room) = (vec![(key, first)], self.read_ahead);
         for key in upcoming().into_iter().filter(|key| held(*key).is_none()) {
@@ -154,7 +160,15 @@ impl IndexFiles {
                 wanted.push((key, place));
             }
         }
-        Ok(self.read_entries(record, &wanted).await?.into_iter().next())
+        let entries = self
+            .read_entries(record, &wanted)
+            .await
+            .inspect_err(|error| {
+                if error.code != ErrorCode::HiveBadData {
+                    *failure = Some((Instant::now(), error.clone()));
+                }
+            });
+        Ok(entries?.into_iter().next())
     }
 
     /// They are all in one segment.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tributary_spi::{Conjunction, Domain, Handle, Scan, Value};
+use tributary_spi::{Conjunction, Constraint, Domain, Handle, Scan, Value};
 
 use crate::{FileEntry, Format, Matching};
 
@@ -59,12 +59,27 @@ impl DataFile {
                 .get(column)
                 .is_some_and(|value| domain.contains(value.as_ref()))
         };
-        scan.enforced.iter().all(passes) && scan.constraint.may_match(&self.known())
+        scan.enforced.iter().all(passes)
+            && scan.constraint.may_match(&self.known_for(&scan.constraint))
     }
 
     pub(crate) fn known(&self) -> Conjunction {
-        let constants = self.constants.iter();
-        let mut known = self.bounds.clone();
+        self.known_of(|_| true)
+    }
+
+    /// Of the columns that it tests.
+    pub(crate) fn known_for(&self, constraint: &Constraint) -> Conjunction {
+        self.known_of(|column| constraint.tests(column))
+    }
+
+    fn known_of(&self, is_wanted: impl Fn(usize) -> bool) -> Conjunction {
+        let bounds = self.bounds.iter().filter(|(column, _)| is_wanted(**column));
+        let constants = self
+            .constants
+            .iter()
+            .filter(|(column, _)| is_wanted(**column));
+        let mut known = Conjunction::new();
+        known.extend(bounds.map(|(column, values)| (*column, values.clone())));
         known.extend(constants.map(|(column, value)| (*column, Domain::of_one(value.clone()))));
         known
     }

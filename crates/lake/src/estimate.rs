@@ -114,7 +114,8 @@ fn weights(files: &[&DataFile], sampled_sizes: Vec<u64>) -> Vec<f64> {
     let mut weights = vec![0.0; sampled_sizes.len()];
     for (index, file) in files.iter().enumerate() {
         // Of files of one size, each takes its turn.
-        let in_turn = (0..weights.len()).map(|step| (index + step) % weights.len());
+        let first = index % weights.len().max(1);
+        let in_turn = (first..weights.len()).chain(0..first);
         if let Some(nearest) =
             in_turn.min_by_key(|sampled| sampled_sizes[*sampled].abs_diff(file.entry.size))
         {

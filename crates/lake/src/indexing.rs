@@ -89,16 +89,17 @@ async fn look_at(
     constraint: LiveConstraint,
 ) -> Result<Vec<(DataFile, Selection)>> {
     let (mut admitted, mut listed) = (Vec::new(), Vec::new());
+    let current = constraint.current();
     for file in files {
         let file = file?;
-        let known = file.known();
+        let known = file.known_for(&current);
         if constraint.admits(&known) {
             let keys = keys.iter().map(|keys| keys.of(&file)).collect();
             listed.push(ListedFile { keys, known });
             admitted.push(file);
         }
     }
-    let selections = pruner.select(&listed, &constraint.current()).await;
+    let selections = pruner.select(&listed, &current).await;
     if selections.len() != admitted.len() {
         return Err(Error::internal("An index has passed over a file"));
     }

@@ -55,7 +55,16 @@ impl Lake {
             Selection::Groups(groups) => Some(groups),
             _ => None,
         };
-        let footer = match size > step && file.rows_in_place_of_content(&scan).is_none() {
+        // The footer may show that all rows pass, and then what is kept outlasts that filter.
+        let is_unknown = |column: &usize| file.stores(*column) && !file.bounds.contains_key(column);
+        let has_use = size > step
+            || scan
+                .constraint
+                .alternatives()
+                .iter()
+                .flat_map(|it| it.keys())
+                .any(is_unknown);
+        let footer = match has_use && file.rows_in_place_of_content(&scan).is_none() {
             true => statistics(&self.storage, &file).await?,
             false => None,
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Column, TableReference};
+use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{COUNT_STAR_EXPANSION, split_conjunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableScanBuilder, lit};
@@ -15,6 +15,7 @@ use tributary_spi::{Constraint, Summary, region};
 
 use crate::Optimizer;
 use crate::domains::{constraint, exact_domain};
+use crate::fallible::can_fail;
 use crate::plans::{Definitions, assignments, filter, project, rewrite_up, substitute, unaliased};
 use crate::subtotals::{Maker, Placed, Wanted, is_too_large, place};
 
@@ -127,6 +128,12 @@ impl Stored<'_> {
             let value =
                 match subtotals.find(|it| it.function == function && it.argument == argument) {
                     Some(subtotal) => Some(substitute(&subtotal.value, &stored)?),
+                    // It would be computed for rows that the join drops.
+                    None if wanted.is_below_join
+                        && can_fail(&argument, &DFSchema::try_from(source.clone())?) =>
+                    {
+                        None
+                    }
                     None if matches!(&*function, "min" | "max") => from_keys(&argument)?,
                     None => None,
                 };

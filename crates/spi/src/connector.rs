@@ -136,10 +136,14 @@ pub trait Connector: Debug + Send + Sync {
         }))
     }
 
-    /// Why values that are copied from `origin` and added to `table` might be read as others, or
-    /// might take the place of earlier rows.
-    fn would_distort(&self, _session: &Session, _table: &Table, _origin: &Table) -> Option<String> {
+    /// Why values that are copied from `origin` and added to `table` might be read as others.
+    fn would_distort(&self, _table: &Table, _origin: &Table) -> Option<String> {
         None
+    }
+
+    /// Whether a plain `INSERT` may take the place of earlier rows.
+    fn inserts_overwrite(&self, _session: &Session, _table: &Table) -> bool {
+        false
     }
 
     /// Whether its tables never change, so that they can be read at any isolation level.

@@ -71,6 +71,11 @@ impl Constraint {
         self.keys.iter().map(|(column, keys)| (*column, &**keys))
     }
 
+    pub fn tests(&self, column: usize) -> bool {
+        self.alternatives.iter().any(|it| it.contains_key(&column))
+            || self.keys().any(|(tested, _)| tested == column)
+    }
+
     pub fn is_all(&self) -> bool {
         self.keys.is_empty() && self.alternatives.iter().any(Conjunction::is_empty)
     }

@@ -129,6 +129,11 @@ impl ScanExec {
         }
     }
 
+    pub fn with_own_metrics(self) -> Self {
+        let metrics = ExecutionPlanMetricsSet::new();
+        Self { metrics, ..self }
+    }
+
     pub fn steady(mut self) -> Self {
         Arc::make_mut(&mut self.planned.scan).is_steady = true;
         self

@@ -13,6 +13,8 @@ use tributary_spi::Cache;
 
 /// The format's version is the name of a folder.
 const FORMAT_FOLDER: &str = "v1";
+/// A file takes whole blocks of the disk.
+const DISK_BLOCK_BYTES: usize = 4096;
 const CHECKSUM_BYTES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -111,6 +113,7 @@ impl BlockFolder {
     }
 
     fn hold(&self, key: BlockKey, bytes: usize) {
+        let bytes = bytes.next_multiple_of(DISK_BLOCK_BYTES);
         for evicted in self.held.insert(key, (), bytes) {
             drop(fs::remove_file(self.path(evicted)));
         }

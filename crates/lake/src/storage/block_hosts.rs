@@ -73,7 +73,8 @@ pub struct BlockHosts {
     /// By their keys.
     addresses: BTreeMap<String, String>,
     default_name_node: String,
-    last_failure: Mutex<Option<Instant>>,
+    /// The latest of each address.
+    failures: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl BlockHosts {
@@ -84,7 +85,7 @@ impl BlockHosts {
         Self {
             addresses,
             default_name_node: default.map_or_else(String::new, |it| it.authority().to_owned()),
-            last_failure: Mutex::default(),
+            failures: Mutex::default(),
         }
     }
 
@@ -96,27 +97,31 @@ impl BlockHosts {
         let Location::Hdfs { name_node, key } = &entry.location else {
             return Blocks::default();
         };
-        let is_paused =
-            (*self.last_failure.lock()).is_some_and(|it| it.elapsed() < PAUSE_AFTER_FAILURE);
-        match KNOWN.get(entry) {
-            None if !is_paused => {}
-            known => return known.unwrap_or_default(),
+        if let Some(known) = KNOWN.get(entry) {
+            return known;
         }
-        let mut failure = None;
         for address in self.addresses_of(name_node) {
+            let failed = self.failures.lock().get(&address).copied();
+            if failed.is_some_and(|it| it.elapsed() < PAUSE_AFTER_FAILURE) {
+                continue;
+            }
             match ask(&address, key).await {
                 Ok(blocks) => {
                     let bytes = (1 + blocks.0.len()) * BLOCK_BYTES;
                     KNOWN.insert(entry.clone(), blocks.clone(), bytes);
                     return blocks;
                 }
-                Err(error) => failure = Some(error),
+                Err(error) => {
+                    if self
+                        .failures
+                        .lock()
+                        .insert(address.clone(), Instant::now())
+                        .is_none()
+                    {
+                        tracing::info!(address, %error, "a name node does not tell where blocks are");
+                    }
+                }
             }
-        }
-        if let Some(error) = failure
-            && self.last_failure.lock().replace(Instant::now()).is_none()
-        {
-            tracing::warn!(%error, "WebHDFS does not tell where blocks are, so any worker reads them");
         }
         Blocks::default()
     }

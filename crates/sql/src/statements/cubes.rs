@@ -148,6 +148,14 @@ impl Analyzer<'_> {
             aggregations: aggregations.try_collect()?,
         };
         let properties = self.property_list(PropertyOwner::Table, &written.properties)?;
+        if let Some(name) = ["external", "external_location"]
+            .iter()
+            .find(|it| properties.has(it))
+        {
+            return Err(
+                properties.invalid(name, "cannot be given to a cube, whose files are its own")
+            );
+        }
         // Such columns must come last in their table, and in this order.
         let last = properties
             .clone()

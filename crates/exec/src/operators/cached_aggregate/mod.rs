@@ -4,6 +4,7 @@ mod fingerprint;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -12,6 +13,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coop::{CooperativeExec, cooperative};
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -144,6 +146,7 @@ impl ExecutionPlan for CachedAggregateExec {
             .with_runtime(context.runtime_env());
         let context = Arc::new(context);
         let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
+        let cpu = MetricBuilder::new(&self.metrics).elapsed_compute(partition);
         let hits = MetricBuilder::new(&self.metrics).counter("splits_skipped_by_cache", partition);
         let batches = async_stream::try_stream! {
             let (cache, mut is_first) = (Arc::clone(&task.query.aggregates), true);
@@ -167,7 +170,8 @@ impl ExecutionPlan for CachedAggregateExec {
                     continue;
                 }
                 *given.0.lock() = work;
-                let mut batches = input.execute(partition, Arc::clone(&context))?;
+                let copy = with_own_metrics(&input)?;
+                let mut batches = copy.execute(partition, Arc::clone(&context))?;
                 let (mut made, mut bytes) = (Some(Vec::new()), 0);
                 while let Some(batch) = batches.try_next().await? {
                     bytes += decoded_size(&batch);
@@ -177,6 +181,7 @@ impl ExecutionPlan for CachedAggregateExec {
                     }
                     yield batch;
                 }
+                cpu.add_duration(cpu_of(&copy));
                 if let Some((key, made)) = key.zip(made) {
                     let kept = ipc::encode(&input.schema(), &made)?;
                     let bytes = KEY_BYTES + kept.len();
@@ -197,4 +202,19 @@ impl ExecutionPlan for CachedAggregateExec {
             counted,
         ))))
     }
+}
+
+/// An operator keeps more of them each time that it runs.
+fn with_own_metrics(plan: &Plan) -> Result<Plan> {
+    if let Some(scan) = plan.downcast_ref::<ScanExec>() {
+        return Ok(Arc::new(scan.clone().with_own_metrics()));
+    }
+    let inputs = plan.children().into_iter().map(with_own_metrics);
+    replace_children_if_necessary(Arc::clone(plan), inputs.collect::<Result<_>>()?)
+}
+
+fn cpu_of(plan: &Plan) -> Duration {
+    let own = plan.metrics().and_then(|it| it.elapsed_compute());
+    let below: Duration = plan.children().into_iter().map(cpu_of).sum();
+    below + Duration::from_nanos(own.unwrap_or_default() as u64)
 }

@@ -88,6 +88,10 @@ def hdfs(folder: Path) -> Iterator[str]:
     _write_site(folder / "hdfs-site.xml", settings)
     patterns = ("slf4j-*.jar", "reload4j-*.jar", "trino-phoenix5-patched-*.jar")
     jars = [jar for it in patterns for jar in (trino_server.PLUGINS / "phoenix5").glob(it)]
+    # WebHDFS needs JAXB, which Java no longer has.
+    binding = ("jakarta.xml.bind-api*", "jaxb-runtime*", "istack*", "activation*")
+    of_spark = spark_packages() / "pyspark" / "jars"
+    jars += [jar for it in binding for jar in of_spark.glob(it)]
     opened = ("java.lang", "java.lang.reflect", "java.nio", "sun.nio.ch", "jdk.internal.misc")
     java: list[str | Path] = [trino_server.JAVA, "-Xmx512m", "-XX:TieredStopAtLevel=1"]
     java += ["-cp", ":".join(map(str, [folder, *jars]))]

@@ -23,6 +23,8 @@ _KEYS_ASKED = 400_000
 _CLIENTS = 100
 _TABLE = home.DATA / "points" / "events"
 _QUERY = "SELECT count(*), coalesce(sum(amount), 0) FROM files.points.events WHERE account = {}"
+# Queries that all share the cores at once end no sooner, and less evenly.
+_IN_TURN = {"query.max-concurrent-queries": 16}
 _UNINDEXED = {"heuristicindex_filter_enabled": "false"}
 
 # Each key with the one row that DuckDB gives for it.
@@ -52,7 +54,7 @@ def run(binary: Path, minutes: float, with_trino: bool) -> bool:
     questions, distinct = _questions()
     folder = home.fresh_run_folder("points")
     catalogs = {"files": {**FILES_CATALOG, "files.listing-cache-ttl": "1m"}}
-    with Cluster(binary, folder, catalogs) as ours:
+    with Cluster(binary, folder, catalogs, config=_IN_TURN) as ours:
         began = time.perf_counter()
         ours.query("CREATE INDEX by_account USING bloom ON files.points.events (account)")
         building = time.perf_counter() - began

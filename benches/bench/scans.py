@@ -20,7 +20,8 @@ _LOGIN = f"host={HOST} user={services.USER} password={services.PASSWORD}"
 _ATTACH = f"""
     ATTACH '{_LOGIN} port={services.MYSQL_PORT} ssl_mode=disabled' AS mysql (TYPE mysql);
     ATTACH '{_LOGIN} port={services.POSTGRESQL_PORT} dbname=test sslmode=disable'
-        AS postgresql (TYPE postgres)
+        AS postgresql (TYPE postgres);
+    SET mysql_aggregate_pushdown_enabled = false
 """
 _CATALOGS: Catalogs = {
     name: {

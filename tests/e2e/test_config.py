@@ -79,7 +79,12 @@ def test_files_as_people_write_them(binary, tmp_path):
 def test_the_shipped_config_and_its_examples_load(binary, tmp_path):
     etc = shutil.copytree(SHIPPED, tmp_path / "etc")
     shutil.copytree(etc / "examples", etc / "catalog", dirs_exist_ok=True)
-    result = run(binary, etc, {}, env={"MYSQL_PASSWORD": "x", "POSTGRESQL_PASSWORD": "x"})
-    catalogs = ["files", "hive", "iceberg", "memory", "mysql", "postgresql", "s3", "system"]
+    with socket.socket() as deaf:
+        # A listing asks the other data centre, which must be no stranger's server.
+        deaf.bind(("127.0.0.1", 0))
+        remote = (etc / "catalog" / "dc.properties").read_text()
+        files = {"catalog/dc.properties": remote.replace(":9080", f":{deaf.getsockname()[1]}")}
+        result = run(binary, etc, files, env={"MYSQL_PASSWORD": "x", "POSTGRESQL_PASSWORD": "x"})
+    catalogs = ["dc", "files", "hive", "iceberg", "memory", "mysql", "postgresql", "s3", "system"]
     catalogs += ["tpcds", "tpch"]
     assert result.stdout.split() == ["Catalog", *catalogs], result.stderr

@@ -122,6 +122,7 @@ impl Connector for Files {
             .files
             .iter()
             .filter(|file| file.is_needed_by(scan))
+            .map(Arc::as_ref)
             .collect();
         Ok(self
             .lake
@@ -153,18 +154,13 @@ impl Connector for Files {
             let snapshot = snapshots
                 .of_table(&scan.table, &handle(&scan.table)?.location)
                 .await?;
-            let needed: Vec<_> = snapshot
+            let needed = snapshot
                 .files
                 .iter()
-                .enumerate()
-                .filter(|(_, file)| file.is_needed_by(&scan))
-                .map(|(index, _)| index)
-                .collect();
-            let total_bytes = needed
-                .iter()
-                .map(|index| snapshot.files[*index].entry.size)
-                .sum();
-            let files = stream::iter(needed).map(move |index| Ok(snapshot.files[index].clone()));
+                .filter(|file| file.is_needed_by(&scan));
+            let needed: Vec<_> = needed.cloned().collect();
+            let total_bytes = needed.iter().map(|file| file.entry.size).sum();
+            let files = stream::iter(needed).map(Ok);
             Ok(lake.splits(scan, files.boxed(), total_bytes, constraint, readers))
         };
         splits.try_flatten_stream().boxed()

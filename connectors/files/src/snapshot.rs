@@ -20,7 +20,7 @@ pub struct Snapshot {
     pub version: Version,
     pub columns: Vec<Column>,
     pub first_partition_column: usize,
-    pub files: Vec<DataFile>,
+    pub files: Vec<Arc<DataFile>>,
     pub text_row_bytes: Option<u64>,
 }
 
@@ -109,7 +109,7 @@ impl Snapshots {
             version,
             columns,
             first_partition_column,
-            files,
+            files: files.into_iter().map(Arc::new).collect(),
             text_row_bytes: schema.text_row_bytes,
         })
     }

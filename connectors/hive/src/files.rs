@@ -50,7 +50,7 @@ impl Hive {
         let total_bytes = files.iter().map(|file| file.entry.size).sum();
         Ok(self.lake.splits(
             scan,
-            stream::iter(files).map(Ok).boxed(),
+            stream::iter(files).map(Arc::new).map(Ok).boxed(),
             total_bytes,
             constraint,
             readers,

@@ -84,7 +84,7 @@ impl Iceberg {
         });
         Ok(self.lake.splits(
             scan,
-            files.try_flatten().boxed(),
+            files.try_flatten().map_ok(Arc::new).boxed(),
             total_bytes,
             constraint,
             readers,

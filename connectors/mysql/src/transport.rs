@@ -212,7 +212,7 @@ impl Connection for MySqlConnection {
 fn append(row: &Row, batch: &mut BatchBuilder) -> Result<()> {
     let values = (0..row.len()).filter_map(|position| row.as_ref(position));
     let bytes: u64 = values.map(Value::bin_len).sum();
-    batch.append_row(bytes as usize, |position, column| {
+    batch.append_rows(1, bytes as usize, |position, column| {
         let value = row.as_ref(position).ok_or(BadValue::WrongType)?;
         column.append(decode::cell(value, column.ty())?)
     })

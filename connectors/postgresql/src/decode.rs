@@ -13,55 +13,88 @@ use crate::types::MAX_DIMENSIONS;
 const EPOCH_DAYS: i32 = 10_957;
 const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
 
+/// Appends values of one type. `None` is NULL.
 pub fn append(
     wire: &Type,
-    bytes: Option<&[u8]>,
+    values: &[Option<&[u8]>],
     column: &mut ColumnBuilder,
 ) -> Result<(), BadValue> {
-    let Some(bytes) = bytes else {
-        return column.append(Cell::Null);
-    };
-    let mut input = Input(bytes);
-    let cell = match *wire {
-        Type::BOOL => Cell::Boolean(input.take()? != [0]),
-        Type::INT2 => Cell::Integer(i16::from_be_bytes(input.take()?).into()),
-        Type::INT4 => Cell::Integer(i32::from_be_bytes(input.take()?).into()),
-        Type::INT8 => Cell::Integer(i64::from_be_bytes(input.take()?)),
-        Type::FLOAT4 => Cell::Real(f32::from_be_bytes(input.take()?)),
-        Type::FLOAT8 => Cell::Double(f64::from_be_bytes(input.take()?)),
-        Type::NUMERIC => match *column.ty() {
-            SqlType::Decimal { scale, .. } => Cell::Decimal(numeric(input, scale)?),
-            _ => return Err(BadValue::WrongType),
-        },
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::BYTEA | Type::JSON => Cell::Bytes(bytes),
-        // A version, then the text.
-        Type::JSONB => Cell::Bytes(bytes.strip_prefix(&[1]).ok_or(BadValue::WrongType)?),
-        Type::UUID => {
-            let mut buffer = Uuid::encode_buffer();
-            let text = Uuid::from_bytes(input.take()?)
-                .hyphenated()
-                .encode_lower(&mut buffer);
-            return column.append(Cell::Bytes(text.as_bytes()));
+    // A loop for each type, so that none of them looks at the type again.
+    macro_rules! each {
+        (|$input:pat_param| $cell:expr) => {
+            for value in values {
+                match value.map(Input) {
+                    Some($input) => column.append($cell)?,
+                    None => column.append(Cell::Null)?,
+                }
+            }
+        };
+    }
+    match (wire, column.ty()) {
+        (&Type::BOOL, _) => each!(|mut input| Cell::Boolean(input.take()? != [0])),
+        (&Type::INT2, _) => {
+            each!(|mut input| Cell::Integer(i16::from_be_bytes(input.take()?).into()))
         }
-        Type::DATE => match i32::from_be_bytes(input.take()?) {
-            i32::MIN | i32::MAX => return Err(special("infinity")),
-            days => Cell::Date(days.checked_add(EPOCH_DAYS).ok_or(BadValue::OutOfRange)?),
-        },
-        Type::TIME => Cell::Time(i64::from_be_bytes(input.take()?)),
-        Type::TIMESTAMP | Type::TIMESTAMPTZ => match i64::from_be_bytes(input.take()?) {
-            i64::MIN | i64::MAX => return Err(special("infinity")),
-            micros => Cell::Timestamp(
-                micros
-                    .checked_add(EPOCH_MICROS)
-                    .ok_or(BadValue::OutOfRange)?,
-            ),
-        },
-        _ => match wire.kind() {
-            Kind::Array(element) => return array(element, input, column),
-            _ => return Err(BadValue::WrongType),
-        },
-    };
-    column.append(cell)
+        (&Type::INT4, _) => {
+            each!(|mut input| Cell::Integer(i32::from_be_bytes(input.take()?).into()))
+        }
+        (&Type::INT8, _) => each!(|mut input| Cell::Integer(i64::from_be_bytes(input.take()?))),
+        (&Type::FLOAT4, _) => each!(|mut input| Cell::Real(f32::from_be_bytes(input.take()?))),
+        (&Type::FLOAT8, _) => each!(|mut input| Cell::Double(f64::from_be_bytes(input.take()?))),
+        (&Type::NUMERIC, &SqlType::Decimal { scale, .. }) => {
+            each!(|input| Cell::Decimal(match short_numeric(input.0, scale) {
+                Some(digits) => digits.into(),
+                None => numeric(input, scale)?,
+            }))
+        }
+        (&Type::TEXT | &Type::VARCHAR | &Type::BPCHAR | &Type::BYTEA | &Type::JSON, _) => {
+            each!(|input| Cell::Bytes(input.0))
+        }
+        // A version, then the text.
+        (&Type::JSONB, _) => {
+            each!(|input| Cell::Bytes(input.0.strip_prefix(&[1]).ok_or(BadValue::WrongType)?))
+        }
+        (&Type::UUID, _) => {
+            let buffer = &mut Uuid::encode_buffer();
+            each!(|mut input| Cell::Bytes(
+                Uuid::from_bytes(input.take()?)
+                    .hyphenated()
+                    .encode_lower(buffer)
+                    .as_bytes()
+            ));
+        }
+        (&Type::DATE, _) => each!(|input| Cell::Date(date(input)?)),
+        (&Type::TIME, _) => each!(|mut input| Cell::Time(i64::from_be_bytes(input.take()?))),
+        (&Type::TIMESTAMP | &Type::TIMESTAMPTZ, _) => {
+            each!(|input| Cell::Timestamp(timestamp(input)?))
+        }
+        _ => {
+            for value in values {
+                match (*value, wire.kind()) {
+                    (None, _) => column.append(Cell::Null)?,
+                    (Some(bytes), Kind::Array(element)) => array(element, Input(bytes), column)?,
+                    _ => return Err(BadValue::WrongType),
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn date(mut input: Input<'_>) -> Result<i32, BadValue> {
+    match i32::from_be_bytes(input.take()?) {
+        i32::MIN | i32::MAX => Err(special("infinity")),
+        days => days.checked_add(EPOCH_DAYS).ok_or(BadValue::OutOfRange),
+    }
+}
+
+#[inline]
+fn timestamp(mut input: Input<'_>) -> Result<i64, BadValue> {
+    match i64::from_be_bytes(input.take()?) {
+        i64::MIN | i64::MAX => Err(special("infinity")),
+        micros => micros.checked_add(EPOCH_MICROS).ok_or(BadValue::OutOfRange),
+    }
 }
 
 fn special(name: &str) -> BadValue {
@@ -89,6 +122,30 @@ impl<'a> Input<'a> {
             .map(|length| self.0.split_off(..length).ok_or(BadValue::WrongType))
             .transpose()
     }
+}
+
+/// As [`numeric`], for the usual value that needs no more than 64 bits.
+#[inline(always)]
+fn short_numeric(bytes: &[u8], scale: u8) -> Option<i64> {
+    let ([[0, count @ 0..=4], weight, [sign @ (0 | 0x40), 0], _], groups) =
+        bytes.as_chunks::<2>().0.split_first_chunk::<4>()?
+    else {
+        return None;
+    };
+    let groups = groups.get(..usize::from(*count))?.iter();
+    let digits = groups.fold(0, |digits, group| {
+        digits * 10_000 + i64::from(u16::from_be_bytes(*group))
+    });
+    let digits = match 4 * (i32::from(i16::from_be_bytes(*weight)) + 1 - i32::from(*count))
+        + i32::from(scale)
+    {
+        exponent @ 0.. => digits.checked_mul(10_i64.checked_pow(exponent.unsigned_abs())?)?,
+        -1 if digits % 10 == 0 => digits / 10,
+        -2 if digits % 100 == 0 => digits / 100,
+        -3 if digits % 1000 == 0 => digits / 1000,
+        _ => return None,
+    };
+    Some(if *sign == 0 { digits } else { -digits })
 }
 
 /// The digits at a scale. A numeric is groups of four digits, the first worth `10000^weight`.
@@ -158,7 +215,7 @@ fn nested(
     column: &mut ColumnBuilder,
 ) -> Result<(), BadValue> {
     let Some((&length, inner)) = lengths.split_first() else {
-        return append(element, input.element()?, column);
+        return append(element, &[input.element()?], column);
     };
     let elements = column.begin_array(length)?;
     (0..length).try_for_each(|_| nested(element, inner, input, elements))

@@ -29,6 +29,9 @@ const SESSION_SETUP: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'";
 /// Makes the server stop a statement even if this process dies before it can cancel it.
 const WATCH_CLIENT: &str = "SET client_connection_check_interval = '1s'";
 
+/// Rows are decoded a column at a time, so many that they stay in the processor's nearest cache.
+const ROWS_PER_RUN: usize = 48;
+
 pub struct PostgreSqlTransport {
     config: Config,
     tls: Tls,
@@ -175,14 +178,26 @@ impl Connection for PostgreSqlConnection {
     }
 
     async fn fill(&mut self, batch: &mut BatchBuilder) -> Result<Progress> {
-        while let Some(rows) = &mut self.rows {
+        let mut run = Vec::with_capacity(ROWS_PER_RUN);
+        while self.rows.is_some() {
             if batch.is_full() {
                 return Ok(Progress::More);
             }
-            match rows.try_next().await.map_err(driver_error)? {
-                Some(row) => append(&row, batch)?,
-                None => self.rows = None,
+            let mut bytes = 0;
+            while run.len() < ROWS_PER_RUN
+                && !batch.is_full_with(run.len(), bytes)
+                && let Some(rows) = &mut self.rows
+            {
+                match rows.try_next().await.map_err(driver_error)? {
+                    Some(row) => {
+                        bytes += row.raw_size_bytes();
+                        run.push(row);
+                    }
+                    None => self.rows = None,
+                }
             }
+            append(&run, bytes, batch)?;
+            run.clear();
         }
         Ok(Progress::Done)
     }
@@ -208,15 +223,18 @@ impl<'a> FromSql<'a> for Raw<'a> {
     }
 }
 
-fn append(row: &Row, batch: &mut BatchBuilder) -> Result<()> {
-    batch.append_row(row.raw_size_bytes(), |position, column| {
-        let wire = row
-            .columns()
-            .get(position)
-            .ok_or(BadValue::WrongType)?
-            .type_();
-        let value: Option<Raw<'_>> = row.try_get(position).map_err(|_| BadValue::WrongType)?;
-        decode::append(wire, value.map(|Raw(bytes)| bytes), column)
+fn append(rows: &[Row], bytes: usize, batch: &mut BatchBuilder) -> Result<()> {
+    let Some(columns) = rows.first().map(Row::columns) else {
+        return Ok(());
+    };
+    batch.append_rows(rows.len(), bytes, |position, column| {
+        let wire = columns.get(position).ok_or(BadValue::WrongType)?.type_();
+        let mut values = [None; ROWS_PER_RUN];
+        for (value, row) in values.iter_mut().zip(rows) {
+            let raw: Option<Raw<'_>> = row.try_get(position).map_err(|_| BadValue::WrongType)?;
+            *value = raw.map(|Raw(bytes)| bytes);
+        }
+        decode::append(wire, &values[..rows.len()], column)
     })
 }
 

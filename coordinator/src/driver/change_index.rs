@@ -124,7 +124,7 @@ impl Driver<'_> {
         }
         let (pruner, indexing) = (survey.pruner(&scan), Some(record.method));
         let mut draft = Draft::new(Arc::clone(indexes), record);
-        if !survey.is_complete() {
+        if survey.has_files_to_read() {
             let workers = self.coordinator.members.worker_set();
             let plan = (self.coordinator.engine)
                 .plan_scan(catalog, Scan { indexing, ..scan }, &self.context, workers)

@@ -26,7 +26,7 @@ impl Driver<'_> {
             .survey_by_name(record, &self.catalogs, &self.context.session)
             .await
         {
-            Ok(Some(survey)) if survey.is_complete() => "OK".to_owned(),
+            Ok(Some(survey)) if survey.is_complete => "OK".to_owned(),
             Ok(Some(_)) => "Out-of-sync".to_owned(),
             Ok(None) => "Table Deleted".to_owned(),
             Err(error) => format!("Unknown: {}", error.message),

@@ -32,17 +32,19 @@ pub(crate) struct Survey {
     sound: HashSet<ColumnKey>,
     /// The files that are to be read.
     missing: Arc<HashSet<ColumnKey>>,
+    /// Whether each file has an entry that can be read, even if it is to be made anew.
+    pub is_complete: bool,
     is_lost: bool,
     abandoned: Vec<String>,
 }
 
 impl Survey {
-    pub fn is_complete(&self) -> bool {
-        self.missing.is_empty()
+    pub fn has_files_to_read(&self) -> bool {
+        !self.missing.is_empty()
     }
 
     pub fn needs_update(&self) -> bool {
-        self.is_lost || !self.is_complete() || self.sound.len() < self.manifest.places.len()
+        self.is_lost || self.has_files_to_read() || self.sound.len() < self.manifest.places.len()
     }
 
     /// Leaves a scan of the index's column just the missing files.
@@ -126,12 +128,14 @@ impl Indexes {
 
         let mut live = Manifest::clone(&manifest);
         live.places.retain(|key, _| files.contains(key));
-        // The rest of a segment that is mostly unused is made anew, so that the segment can go.
-        let is_sound = |(segment, used): &(&Segment, u64)| {
-            sizes.get(&segment.name) == Some(&segment.size)
-                && !self.files.is_damaged(&segment.name)
-                && used * 2 >= segment.size
+        let is_intact = |segment: &Segment| {
+            sizes.get(&segment.name) == Some(&segment.size) && !self.files.is_damaged(&segment.name)
         };
+        let is_complete =
+            live.places.len() == files.len() && live.segments().into_keys().all(is_intact);
+        // The rest of a segment that is mostly unused is made anew, so that the segment can go.
+        let is_sound =
+            |(segment, used): &(&Segment, u64)| is_intact(segment) && used * 2 >= segment.size;
         let kept: HashSet<_> = live
             .segments()
             .into_iter()
@@ -146,6 +150,7 @@ impl Indexes {
         Ok(Survey {
             missing: Arc::new(&files - &sound),
             sound,
+            is_complete,
             is_lost,
             abandoned: sizes.into_keys().filter(|name| is_old(name)).collect(),
             manifest,

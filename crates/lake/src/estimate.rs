@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use tributary_spi::{ColumnEstimate, Estimate, Scan};
 
 use crate::data_file::spread;
@@ -112,14 +113,22 @@ impl Lake {
 /// size, since one that is much larger than the rest is often unlike them in other ways too.
 fn weights(files: &[&DataFile], sampled_sizes: Vec<u64>) -> Vec<f64> {
     let mut weights = vec![0.0; sampled_sizes.len()];
+    let by_size = (0..weights.len())
+        .sorted_by_key(|sampled| sampled_sizes[*sampled])
+        .collect_vec();
+    let alike = by_size.chunk_by(|one, other| sampled_sizes[*one] == sampled_sizes[*other]);
+    let alike = alike
+        .map(|sampled| (sampled_sizes[sampled[0]], sampled))
+        .collect_vec();
     for (index, file) in files.iter().enumerate() {
-        // Of files of one size, each takes its turn.
-        let first = index % weights.len().max(1);
-        let in_turn = (first..weights.len()).chain(0..first);
-        if let Some(nearest) =
-            in_turn.min_by_key(|sampled| sampled_sizes[*sampled].abs_diff(file.entry.size))
+        let larger = alike.partition_point(|(size, _)| *size < file.entry.size);
+        let neighbours = alike.iter().skip(larger.saturating_sub(1)).take(2);
+        if let Some((size, sampled)) =
+            neighbours.min_by_key(|(size, _)| size.abs_diff(file.entry.size))
         {
-            weights[nearest] += file.entry.size as f64 / sampled_sizes[nearest].max(1) as f64;
+            // Of files of one size, each takes its turn.
+            weights[sampled[index % sampled.len()]] +=
+                file.entry.size as f64 / (*size).max(1) as f64;
         }
     }
     if files.len() == weights.len() {

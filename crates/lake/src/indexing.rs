@@ -52,15 +52,13 @@ impl Keys {
 
 /// The files that may have rows for the scan, each with what to read of it.
 pub(crate) fn selected(
-    files: BoxStream<'static, Result<DataFile>>,
+    files: BoxStream<'static, Result<Arc<DataFile>>>,
     scan: &Scan,
     constraint: LiveConstraint,
 ) -> BoxStream<'static, Result<(DataFile, Selection)>> {
     let Some(pruner) = constraint.pruner() else {
-        let whole = move |file: DataFile| {
-            constraint
-                .admits(&file.known())
-                .then_some((file, Selection::All))
+        let whole = move |file: Arc<DataFile>| {
+            (constraint.admits(&file.known())).then(|| (Arc::unwrap_or_clone(file), Selection::All))
         };
         return files
             .try_filter_map(move |file| std::future::ready(Ok(whole(file))))
@@ -83,12 +81,15 @@ pub(crate) fn selected(
 }
 
 async fn look_at(
-    files: Vec<Result<DataFile>>,
+    files: Vec<Result<Arc<DataFile>>>,
     pruner: Arc<dyn FilePruner>,
     keys: Arc<[Keys]>,
     constraint: LiveConstraint,
 ) -> Result<Vec<(DataFile, Selection)>> {
-    let (mut admitted, mut listed) = (Vec::new(), Vec::new());
+    let (mut admitted, mut listed) = (
+        Vec::with_capacity(files.len()),
+        Vec::with_capacity(files.len()),
+    );
     let current = constraint.current();
     for file in files {
         let file = file?;
@@ -106,6 +107,7 @@ async fn look_at(
     let chosen = admitted.into_iter().zip(selections);
     Ok(chosen
         .filter(|(_, selection)| *selection != Selection::Nothing)
+        .map(|(file, selection)| (Arc::unwrap_or_clone(file), selection))
         .collect())
 }
 

@@ -78,7 +78,7 @@ impl Lake {
     pub fn splits(
         self: Arc<Self>,
         scan: Arc<Scan>,
-        files: BoxStream<'static, Result<DataFile>>,
+        files: BoxStream<'static, Result<Arc<DataFile>>>,
         total_bytes: u64,
         constraint: LiveConstraint,
         readers: usize,

@@ -28,7 +28,7 @@ impl Lake {
     pub(crate) fn steady_splits(
         self: Arc<Self>,
         scan: Arc<Scan>,
-        files: BoxStream<'static, Result<DataFile>>,
+        files: BoxStream<'static, Result<Arc<DataFile>>>,
         constraint: LiveConstraint,
     ) -> SplitStream {
         selected(files, &scan, constraint.clone())

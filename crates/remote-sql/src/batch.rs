@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{
     ArrayRef, BinaryBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float32Builder,
     Float64Builder, Int8Builder, Int16Builder, Int32Builder, Int64Builder, ListArray,
-    NullBufferBuilder, RecordBatch, RecordBatchOptions, StringViewBuilder,
+    NullBufferBuilder, RecordBatch, RecordBatchOptions, StringArray, StringViewArray,
     Time64MicrosecondBuilder, TimestampMicrosecondBuilder,
 };
 use arrow::buffer::OffsetBuffer;
@@ -94,40 +94,50 @@ impl BatchBuilder {
     }
 
     pub fn is_full(&self) -> bool {
-        self.rows >= self.max_rows || self.bytes >= MAX_BATCH_BYTES
+        self.is_full_with(0, 0)
     }
 
-    /// Adds a row that took `bytes` on the wire. `decode` appends its value at a position.
-    pub fn append_row(
+    /// Whether it would be, with that many more rows and bytes.
+    pub fn is_full_with(&self, rows: usize, bytes: usize) -> bool {
+        self.rows + rows >= self.max_rows || self.bytes + bytes >= MAX_BATCH_BYTES
+    }
+
+    /// Adds rows that took `bytes` on the wire. `decode` appends their values at a position.
+    pub fn append_rows(
         &mut self,
+        rows: usize,
         bytes: usize,
         mut decode: impl FnMut(usize, &mut ColumnBuilder) -> Result<(), BadValue>,
     ) -> Result<()> {
-        for (position, column) in self.columns.iter_mut().enumerate() {
-            if let Err(problem) = decode(position, column) {
-                return Err(source_error(format!(
-                    "Cannot read column '{}' of '{}' as {}: {}",
-                    self.schema.field(position).name(),
-                    self.scan.table.name,
-                    column.ty,
-                    problem.explain()
-                )));
-            }
+        for position in 0..self.columns.len() {
+            decode(position, &mut self.columns[position])
+                .map_err(|it| self.blame(position, &it))?;
         }
-        self.rows += 1;
+        self.rows += rows;
         self.bytes += bytes;
         Ok(())
+    }
+
+    fn blame(&self, position: usize, problem: &BadValue) -> Error {
+        source_error(format!(
+            "Cannot read column '{}' of '{}' as {}: {}",
+            self.schema.field(position).name(),
+            self.scan.table.name,
+            self.columns[position].ty,
+            problem.explain()
+        ))
     }
 
     /// The rows so far. The next batch starts with room for as many.
     pub(crate) fn take(&mut self) -> Result<RecordBatch> {
         self.physical_bytes.add(mem::take(&mut self.bytes) as u64);
         let rows = mem::take(&mut self.rows);
-        let arrays = self.columns.iter_mut().map(|column| {
-            let next = ColumnBuilder::new(&column.ty, rows)?;
-            mem::replace(column, next).finish()
-        });
-        let arrays = arrays.collect::<Result<_>>()?;
+        let mut arrays = Vec::new();
+        for position in 0..self.columns.len() {
+            let next = ColumnBuilder::new(&self.columns[position].ty, rows)?;
+            let array = mem::replace(&mut self.columns[position], next).finish();
+            arrays.push(array.map_err(|it| self.blame(position, &it))?);
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(
             Arc::clone(&self.schema),
@@ -151,7 +161,8 @@ enum Values {
     Real(Float32Builder),
     Double(Float64Builder),
     Decimal(Decimal128Builder, u8),
-    Text(StringViewBuilder),
+    /// Checked for UTF-8 at the end, which is far quicker than value by value.
+    Text(BinaryBuilder),
     Binary(BinaryBuilder),
     Date(Date32Builder),
     Time(Time64MicrosecondBuilder),
@@ -178,7 +189,7 @@ impl ColumnBuilder {
                 *precision,
             ),
             SqlType::Varchar(_) | SqlType::Char(_) | SqlType::Json | SqlType::Uuid => {
-                Values::Text(StringViewBuilder::with_capacity(rows))
+                Values::Text(BinaryBuilder::with_capacity(rows, 0))
             }
             SqlType::Varbinary => Values::Binary(BinaryBuilder::with_capacity(rows, 0)),
             SqlType::Date => Values::Date(Date32Builder::with_capacity(rows)),
@@ -207,7 +218,8 @@ impl ColumnBuilder {
         &self.ty
     }
 
-    #[inline]
+    /// Inlined, a caller that knows the kind of cell skips most of this.
+    #[inline(always)]
     pub fn append(&mut self, cell: Cell<'_>) -> Result<(), BadValue> {
         match (&mut self.values, cell) {
             (values, Cell::Null) => values.append_null(),
@@ -254,7 +266,7 @@ impl ColumnBuilder {
         Ok(elements)
     }
 
-    fn finish(self) -> Result<ArrayRef> {
+    fn finish(self) -> Result<ArrayRef, BadValue> {
         Ok(match self.values {
             Values::Boolean(mut values) => Arc::new(values.finish()),
             Values::Tinyint(mut values) => Arc::new(values.finish()),
@@ -264,7 +276,11 @@ impl ColumnBuilder {
             Values::Real(mut values) => Arc::new(values.finish()),
             Values::Double(mut values) => Arc::new(values.finish()),
             Values::Decimal(mut values, _) => Arc::new(values.finish()),
-            Values::Text(mut values) => Arc::new(values.finish()),
+            Values::Text(mut values) => {
+                let texts =
+                    StringArray::try_from_binary(values.finish()).map_err(|_| not_text())?;
+                Arc::new(StringViewArray::from(&texts))
+            }
             Values::Binary(mut values) => Arc::new(values.finish()),
             Values::Date(mut values) => Arc::new(values.finish()),
             Values::Time(mut values) => Arc::new(values.finish()),
@@ -276,12 +292,10 @@ impl ColumnBuilder {
             } => {
                 let field = Arc::new(Field::new_list_field(elements.ty.arrow_type(), true));
                 let offsets = OffsetBuffer::from_lengths(lengths);
-                Arc::new(ListArray::try_new(
-                    field,
-                    offsets,
-                    elements.finish()?,
-                    nulls.finish(),
-                )?)
+                Arc::new(
+                    ListArray::try_new(field, offsets, elements.finish()?, nulls.finish())
+                        .map_err(|_| BadValue::WrongType)?,
+                )
             }
         })
     }
@@ -315,16 +329,29 @@ fn narrow<T: TryFrom<i64>>(value: i64) -> Result<T, BadValue> {
     T::try_from(value).map_err(|_| BadValue::OutOfRange)
 }
 
-fn append_text(values: &mut StringViewBuilder, ty: &SqlType, bytes: &[u8]) -> Result<(), BadValue> {
-    let text = str::from_utf8(bytes)
-        .map_err(|_| BadValue::Unrepresentable("text that is not UTF-8".to_owned()))?;
+fn not_text() -> BadValue {
+    BadValue::Unrepresentable("text that is not UTF-8".to_owned())
+}
+
+#[inline]
+fn append_text(values: &mut BinaryBuilder, ty: &SqlType, mut bytes: &[u8]) -> Result<(), BadValue> {
     match ty {
-        SqlType::Char(_) => values.append_value(text.trim_end_matches(' ')),
-        SqlType::Json => values.append_value(
-            json::canonical(text)
-                .map_err(|error| BadValue::Unrepresentable(format!("unreadable JSON: {error}")))?,
-        ),
-        _ => values.append_value(text),
+        SqlType::Json => return append_json(values, bytes),
+        SqlType::Char(_) => {
+            while let [rest @ .., b' '] = bytes {
+                bytes = rest;
+            }
+        }
+        _ => {}
     }
+    values.append_value(bytes);
+    Ok(())
+}
+
+fn append_json(values: &mut BinaryBuilder, bytes: &[u8]) -> Result<(), BadValue> {
+    let text = json::canonical(str::from_utf8(bytes).map_err(|_| not_text())?);
+    values.append_value(
+        text.map_err(|error| BadValue::Unrepresentable(format!("unreadable JSON: {error}")))?,
+    );
     Ok(())
 }

@@ -53,7 +53,7 @@ impl Driver<'_> {
             Analysis::Analyze(survey) => return self.analyze_table(survey).await,
             Analysis::ShowStats(query) => return self.show_stats(query).await,
             Analysis::ShowCaches(table) => return self.show_caches(table).await,
-            Analysis::ChangeCube(change) => return self.change_cube(change).await,
+            Analysis::ChangeCube(change) => return Box::pin(self.change_cube(change)).await,
             Analysis::ShowCubes(table) => return self.show_cubes(table).await,
             Analysis::ShowCreateCube(catalog, name) => {
                 return self.show_create_cube(&catalog, &name).await;

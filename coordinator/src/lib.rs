@@ -9,6 +9,9 @@
 //! Protocols only translate: every way in goes through those two calls. This crate names no
 //! connector but its own `system` catalog and `information_schema`.
 
+// The futures of a statement nest deeper than the compiler expects.
+#![recursion_limit = "256"]
+
 mod active;
 mod admission;
 mod affinity;

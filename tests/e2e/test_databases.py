@@ -192,6 +192,18 @@ def test_a_rounded_decimal_is_filtered_as_it_is_read(node, source):
     assert ask(node, rounding, "SELECT id FROM wide WHERE v = 1.01") == [[1]]
 
 
+@pytest.mark.parametrize("scale", [0, 1, 2, 3, 4, 7, 12])
+def test_numerics_of_every_length_are_read_exactly(node, sources, scale):
+    rng, table = random.Random(scale), f"lengths_{scale}"
+    digits = [rng.randrange(-(10**n), 10**n) * 10**m for n in range(23) for m in range(0, 15, 2)]
+    values = [Decimal(f"{number}e-{scale}") for number in digits]
+    rows = ", ".join(f"({number}, {value:f})" for number, value in enumerate(values))
+    sources[POSTGRESQL].run(
+        f"CREATE TABLE {table} (id int, v numeric(38, {scale})); INSERT INTO {table} VALUES {rows}"
+    )
+    assert ask(node, POSTGRESQL, f"SELECT v FROM {table} ORDER BY id") == [[it] for it in values]
+
+
 def test_an_array_of_any_shape_reads_as_json(node):
     assert ask(node, "postgresql_json", "SELECT grid FROM odd") == [["[[1],[2]]"]]
 

@@ -12,12 +12,13 @@ FILES = 12
 
 def test_the_worker_beside_the_data_node_reads(hdfs, hdfs_folder, tmp_path):
     sites = ",".join(str(hdfs_folder / f"{name}-site.xml") for name in ("core", "hdfs"))
-    catalogs = {"hive": {"connector.name": "hive", "hive.config.resources": sites}}
+    keys = {"hive.config.resources": sites, "hive.metastore.catalog.dir": f"{hdfs}/local"}
+    catalogs = {"hive": {"connector.name": "hive", **keys}}
     with Cluster(Path(os.environ["TRIBUTARY_BIN"]), tmp_path, catalogs, workers=1) as nodes:
         nodes.add_worker({"node.bind-ip": "127.0.0.2"})
         hive = Catalog(nodes.coordinator.port, "hive")
         hive.script(
-            f"""CREATE SCHEMA s WITH (location = '{hdfs}/local');
+            f"""CREATE SCHEMA s;
             CREATE TABLE t WITH (partitioned_by = ARRAY['k'])
                 AS SELECT id, id AS k FROM {numbers(FILES)}"""
         )

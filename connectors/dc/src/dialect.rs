@@ -86,6 +86,21 @@ impl Dialect for TrinoSql {
         Some(term.clone())
     }
 
+    /// With `NULLS FIRST`, Trino takes NaN for the least number and not the greatest.
+    fn sort_key(
+        Term { sql, ty, .. }: &Term<()>,
+        direction: &str,
+        nulls_first: Option<bool>,
+    ) -> String {
+        match nulls_first {
+            Some(true) if ty.is_float() => {
+                format!("({sql} IS NULL) DESC, {sql} {direction} NULLS LAST")
+            }
+            Some(true) => format!("{sql} {direction} NULLS FIRST"),
+            _ => format!("{sql} {direction} NULLS LAST"),
+        }
+    }
+
     fn operation(
         operation: Operation<'_>,
         args: &[Term<()>],

@@ -126,7 +126,8 @@ impl Dialect for MySql {
     }
 
     /// It has no words for this, and takes NULL for less than any value.
-    fn sort_key(key: &str, direction: &str, nulls_first: Option<bool>) -> String {
+    fn sort_key(key: &Term<Kind>, direction: &str, nulls_first: Option<bool>) -> String {
+        let key = &key.sql;
         match (nulls_first, direction) {
             (Some(false), "ASC") | (Some(true), "DESC") => {
                 format!("({key} <=> NULL) {direction}, {key} {direction}")

@@ -152,7 +152,7 @@ impl StoredGroup {
             Detail::Bloom(
                 Bloom::from_bytes(self.bloom)
                     .ok()
-                    .filter(|it| it.len() > 0)?,
+                    .filter(|it| it.len() >= u8::BITS.into())?,
             )
         } else if !self.bitmaps.is_empty() {
             let values = self.bitmaps.into_iter().map(StoredBitmap::open);

@@ -50,7 +50,8 @@ pub trait Dialect: Sized + Send + Sync + 'static {
     }
 
     /// `nulls_first` is `None` if there are no NULLs.
-    fn sort_key(key: &str, direction: &str, nulls_first: Option<bool>) -> String {
+    fn sort_key(key: &Term<Self::Kind>, direction: &str, nulls_first: Option<bool>) -> String {
+        let key = &key.sql;
         match nulls_first {
             Some(true) => format!("{key} {direction} NULLS FIRST"),
             Some(false) => format!("{key} {direction} NULLS LAST"),

@@ -46,7 +46,7 @@ impl<D: Dialect> Translator<'_, D> {
         let key = self.key(&order.expr)?;
         let direction = if order.asc { "ASC" } else { "DESC" };
         Ok(D::sort_key(
-            &key.sql,
+            &key,
             direction,
             key.nullable.then_some(order.nulls_first),
         ))

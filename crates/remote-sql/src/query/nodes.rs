@@ -285,7 +285,7 @@ impl<D: Dialect> Select<D> {
     }
 
     fn union(branches: Vec<Self>) -> Sent<Self> {
-        let mut branches = branches.into_iter().map(Self::as_branch);
+        let mut branches = branches.into_iter().map(Self::into_branch);
         let first = branches
             .next()
             .unwrap_or_else(|| decline("it has no input"))?;
@@ -306,7 +306,7 @@ impl<D: Dialect> Select<D> {
         Ok(Self::new(from, &[], columns, first.abilities))
     }
 
-    fn as_branch(mut self) -> Sent<Self> {
+    fn into_branch(mut self) -> Sent<Self> {
         // A limit would count for the whole union.
         if self.limit.is_some() {
             self = self.opened();

@@ -4,7 +4,8 @@ import json
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -105,6 +106,10 @@ def hdfs(folder: Path) -> Iterator[str]:
         server.wait_until(
             lambda: "Successfully sent block report" in server.log.read_text(), "HDFS was ready"
         )
+        # WebHDFS starts at its first request, which takes seconds.
+        with closing(HTTPConnection(HOST, name_http, timeout=120)) as web:
+            web.request("GET", "/webhdfs/v1/?op=GETFILESTATUS")
+            web.getresponse().read()
         yield uri
 
 

@@ -81,15 +81,17 @@ impl Metadata {
             table: Arc::new(table),
             stored_references: Arc::new(refs.unwrap_or_default()),
         };
-        // A name with no UUID in it, such as `v1.metadata.json`, may come again with a new table.
-        if file
-            .rsplit('/')
-            .next()
-            .is_some_and(|name| name.len() > uuid::fmt::Hyphenated::LENGTH)
-        {
-            CACHE.insert(file.to_owned(), metadata.clone(), json.len());
-        }
+        CACHE.insert(
+            cache_key(file, metadata.uuid()),
+            metadata.clone(),
+            json.len(),
+        );
         Ok(metadata)
+    }
+
+    /// As its catalog gave it. A REST catalog's own copy of the file need not be readable.
+    pub fn remembered(file: &str, table: Uuid) -> Option<Self> {
+        CACHE.peek(&cache_key(file, table))
     }
 
     pub fn builder(&self) -> iceberg::spec::TableMetadataBuilder {
@@ -288,5 +290,13 @@ impl MetadataFiles {
         );
         self.put(&file, content).await?;
         Ok(file)
+    }
+}
+
+/// A name with no UUID in it, such as `v1.metadata.json`, may come again with a new table.
+fn cache_key(file: &str, table: Uuid) -> String {
+    match file.rsplit('/').next() {
+        Some(name) if name.len() > uuid::fmt::Hyphenated::LENGTH => file.to_owned(),
+        _ => format!("{file} {table}"),
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tributary_spi::{
     AsOf, Column, Error, ErrorCode, Handle, Placement, Result, SqlType, Table, TableName, Version,
 };
+use uuid::Uuid;
 
 use crate::inspect::Inspection;
 use crate::metadata::Metadata;
@@ -21,6 +22,7 @@ pub struct TableHandle {
     /// In the catalog's own letter case.
     pub name: TableName,
     pub metadata: String,
+    pub uuid: (u64, u64),
     pub snapshot: Option<i64>,
     pub schema: i32,
     pub shown: Shown,
@@ -65,6 +67,7 @@ impl OpenTable {
         let handle = TableHandle {
             name,
             metadata: metadata.file.clone().unwrap_or_default(),
+            uuid: metadata.uuid().as_u64_pair(),
             snapshot: metadata.current_snapshot_id(),
             schema: schema.schema_id(),
             shown: Shown::Present,
@@ -192,7 +195,13 @@ impl OpenTable {
 
 impl Iceberg {
     pub async fn open(&self, handle: TableHandle) -> Result<OpenTable> {
-        let metadata = self.files.metadata(&handle.metadata).await?;
+        let metadata = match Metadata::remembered(
+            &handle.metadata,
+            Uuid::from_u64_pair(handle.uuid.0, handle.uuid.1),
+        ) {
+            Some(metadata) => metadata,
+            None => self.files.metadata(&handle.metadata).await?,
+        };
         let schema = metadata.schema_by_id(handle.schema).cloned();
         let schema = schema.ok_or_else(|| invalid_metadata("The table has lost a schema"))?;
         Ok(OpenTable {

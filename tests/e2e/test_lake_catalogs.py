@@ -2,8 +2,10 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
 from uuid import uuid4
 
 import pytest
@@ -27,10 +29,35 @@ def peer_keys(endpoint):
     }
 
 
+class InTurn(HTTPServer):
+    """Passes on one request at a time: SeaweedFS accepts conflicting commits that come at once."""
+
+    request_queue_size = 128
+
+
+class Relay(BaseHTTPRequestHandler):
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        with closing(HTTPConnection(self.server.catalog, timeout=60)) as catalog:
+            catalog.request(self.command, self.path, body, {"content-type": "application/json"})
+            reply = catalog.getresponse()
+            self.send_response(reply.status)
+            self.end_headers()
+            self.wfile.write(reply.read())
+
+    do_GET = do_HEAD = do_POST = do_DELETE = relay
+
+
 @pytest.fixture(scope="module")
 def rest(tmp_path_factory):
-    with lake_servers.rest_catalog(tmp_path_factory.mktemp("rest")) as urls:
-        yield urls
+    with (
+        lake_servers.rest_catalog(tmp_path_factory.mktemp("rest")) as (catalog, s3),
+        InTurn((HOST, 0), Relay) as relay,
+    ):
+        relay.catalog = urlsplit(catalog).netloc
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        yield f"http://{HOST}:{relay.server_port}", s3
+        relay.shutdown()
 
 
 @pytest.fixture(scope="module")

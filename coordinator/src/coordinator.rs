@@ -14,9 +14,10 @@ use tokio_util::task::AbortOnDropHandle;
 use tributary_config::NodeConfig;
 use tributary_exec::{Engine, Settings};
 use tributary_spi::{
-    CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Session, SqlType, TableName,
+    Action, CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Rights, Session,
+    SqlType, TableName,
 };
-use tributary_sql::{Description, Parameter, Records};
+use tributary_sql::{Description, Parameter, Reader, Records, Usage};
 use tributary_state::Store;
 
 use crate::active::{self, NodeRecord};
@@ -25,10 +26,12 @@ use crate::caches::Caches;
 use crate::catalogs::{CatalogRegistry, Loaded};
 use crate::cubes::Cubes;
 use crate::data_center::Transfers;
+use crate::entrance::Entrance;
 use crate::indexes::{Indexes, keep_catching_up};
 use crate::members::{Member, Members};
 use crate::metrics::Counters;
 use crate::peers::Peers;
+use crate::precheck::Precheck;
 use crate::query::Inputs;
 use crate::statistics::Statistics;
 use crate::summary::keep_saving_query_states;
@@ -48,8 +51,11 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 const LAST_PAGE_KEPT: Duration = Duration::from_secs(15);
 
 pub struct Coordinator {
+    pub(crate) this: Weak<Self>,
     pub(crate) config: NodeConfig,
     pub(crate) engine: Arc<Engine>,
+    pub(crate) entrance: Arc<Entrance>,
+    pub(crate) precheck: Precheck,
     pub(crate) members: Members,
     pub(crate) catalogs: CatalogRegistry,
     pub(crate) statistics: Arc<Statistics>,
@@ -97,17 +103,20 @@ impl Coordinator {
         config: NodeConfig,
         this_node: Member,
         engine: Arc<Engine>,
+        entrance: Arc<Entrance>,
         store: Store,
         definitions: Vec<CatalogDefinition>,
         connectors: ConnectorFactory,
     ) -> Result<Arc<Self>> {
         let from_files = definitions
             .into_iter()
-            .map(|definition| Loaded::new(definition, &connectors))
+            .map(|definition| Loaded::new(definition, &connectors, &entrance.access))
             .collect::<Result<_>>()?;
         let admission = Admission::load(&config)?;
+        let precheck = Precheck::new(&config.check)?;
         let indexes = Arc::new(Indexes::new(&config, store.clone())?);
         let coordinator = Arc::new_cyclic(|this| Self {
+            this: Weak::clone(this),
             engine,
             members: Members::new(this_node),
             catalogs: CatalogRegistry::new(
@@ -115,8 +124,11 @@ impl Coordinator {
                 store.clone(),
                 connectors,
                 from_files,
+                Arc::clone(&entrance.access),
                 Weak::clone(this),
             ),
+            entrance,
+            precheck,
             config,
             statistics: Arc::new(Statistics {
                 store: store.clone(),
@@ -208,6 +220,9 @@ impl Coordinator {
     ) -> Result<Description> {
         let (session, this) = (self.begin(session)?, Arc::clone(self));
         let work = self.spawn_cpu(async move {
+            this.entrance
+                .access
+                .require(&session.identity, Action::RunQueries)?;
             let statement = tributary_sql::parse_numbered(&sql)?;
             let catalogs = match statement.may_use_catalogs() {
                 true => this.catalogs.pin_latest().await,
@@ -218,6 +233,8 @@ impl Coordinator {
                 catalogs: &catalogs,
                 table_source: tributary_exec::table_source(&Settings::new(&session.properties)?),
                 records: &*this,
+                reader: Reader::of(&session),
+                usage: &Usage::default(),
             };
             tributary_sql::describe(statement, &declared, context).await
         });
@@ -227,7 +244,7 @@ impl Coordinator {
     }
 
     /// Makes a client's session that of one statement.
-    fn begin(&self, mut session: Session) -> Result<Session> {
+    pub(crate) fn begin(&self, mut session: Session) -> Result<Session> {
         self.extend_route(&mut session.route)?;
         let now = Utc::now();
         let number = self.submitted.fetch_add(1, Ordering::Relaxed) % 100_000;

@@ -21,11 +21,14 @@ use datafusion::common::human_readable_size;
 use futures::{StreamExt, TryStreamExt};
 use tributary_exec::{Plan, PlannedWrite, QueryContext};
 use tributary_spi::{
-    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, WriteLayout,
+    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, TableName,
+    TableRights, WriteLayout,
 };
-use tributary_sql::{Analysis, QueryPlan, Statement};
+use tributary_sql::{Analysis, QueryPlan, Reader, Statement, Usage};
 
+use crate::audit::Touched;
 use crate::execution::Execution;
+use crate::precheck::Gate;
 use crate::query::Inputs;
 use crate::rows::{self, Cell};
 use crate::{Coordinator, Query, SessionChange, Update};
@@ -37,6 +40,7 @@ struct Driver<'a> {
     query: &'a Query,
     catalogs: Arc<Catalogs>,
     context: Arc<QueryContext>,
+    usage: Usage,
     /// Whether no row goes to the client before all are made.
     holds_rows: bool,
 }
@@ -44,9 +48,9 @@ struct Driver<'a> {
 impl Driver<'_> {
     async fn run(&self, statement: Statement) -> Result<()> {
         let (session, indexes) = (&*self.context.session, &self.coordinator.indexes);
-        self.check_catalog_properties()?;
+        self.check_session_properties()?;
         let (kind, session_changes) = match self.analyze(statement).await? {
-            Analysis::Query(rows) => return self.select(rows).await,
+            Analysis::Query(rows) | Analysis::Validate(rows) => return self.select(rows).await,
             Analysis::Explain { analyze, statement } => {
                 return self.explain(analyze, *statement).await;
             }
@@ -201,9 +205,26 @@ impl Driver<'_> {
             ..Session::clone(&self.context.session)
         };
         let parameters = inputs.parameters.unwrap_or_default();
+        let text = statement.text_to_run(&session.prepared_statements);
         let analysis =
-            tributary_sql::analyze(statement, parameters, self.sql_context(&session)).await?;
+            tributary_sql::analyze(statement, parameters, self.sql_context(&session)).await;
+        let names = self.usage.tables().into_keys();
+        *self.query.touched.lock() = Touched {
+            tables: names
+                .map(|(catalog, name)| format!("{catalog}.{name}"))
+                .collect(),
+            written: analysis.as_ref().ok().and_then(Analysis::changed_table),
+        };
+        let analysis = analysis?;
         self.refuse_plain_change_of_cube(&analysis)?;
+        let gate = Gate {
+            coordinator: self.coordinator,
+            query: self.query,
+            catalogs: &self.catalogs,
+            session: &self.context.session,
+            usage: &self.usage,
+        };
+        gate.pass(text, &analysis).await?;
         Ok(analysis)
     }
 
@@ -213,7 +234,14 @@ impl Driver<'_> {
             catalogs: &self.catalogs,
             table_source: tributary_exec::table_source(&self.context.settings),
             records: self.coordinator,
+            reader: Reader::of(session),
+            usage: &self.usage,
         }
+    }
+
+    fn rights_on(&self, catalog: &str, table: &TableName) -> TableRights {
+        self.sql_context(&self.context.session)
+            .rights_on(catalog, table)
     }
 
     async fn kill(&self, query_id: &str, message: Option<String>) -> Result<()> {
@@ -222,7 +250,11 @@ impl Driver<'_> {
             None => "Query killed. No message provided.".to_owned(),
         };
         let why = Error::new(ErrorCode::AdministrativelyKilled, message);
-        match self.coordinator.kill(query_id, why).await? {
+        match self
+            .coordinator
+            .kill(query_id, &self.context.session.identity, why)
+            .await?
+        {
             Some(true) => Ok(()),
             Some(false) => Err(Error::not_supported(format!(
                 "Target query is not running: {query_id}"

@@ -1,4 +1,4 @@
-//! Adds `information_schema` to a catalog.
+//! Adds `information_schema` to a catalog, and leaves out of its listings what the user may not see.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,11 +6,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::logical_expr::{Join, LogicalPlan};
+use tributary_security::Access;
 use tributary_spi::{
-    AsOf, BatchStream, Catalog, Connector, Declined, Domain, Error, Estimate, Grouping, Handle,
-    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Site, Split,
-    SplitStream, SqlType, StoredFiles, Table, TableChange, TableDetails, TableName, View,
-    WriteLayout, WriteTarget,
+    Action, AsOf, BatchStream, Catalog, Connector, Declined, Domain, Error, Estimate, Grouping,
+    Handle, LiveConstraint, PropertyList, ReadRequest, Result, Rights, Scan, Session,
+    SessionProperty, Site, Split, SplitStream, SqlType, StoredFiles, Table, TableChange,
+    TableDetails, TableName, View, WriteLayout, WriteTarget,
 };
 
 use crate::rows::{self, Cell};
@@ -147,7 +148,7 @@ fn find(name: &TableName) -> Option<&'static SystemTable> {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct WithInformationSchema(pub Catalog);
+pub(crate) struct WithInformationSchema(pub Catalog, pub Arc<Access>);
 
 fn refuse_changes(schema: &str) -> Result<()> {
     if schema == SCHEMA {
@@ -163,6 +164,7 @@ impl WithInformationSchema {
         let Some(Source::Listing { depth, names, rows }) = source else {
             return Ok(Vec::new());
         };
+        let access = Arc::clone(&self.1);
         let catalog = Catalog {
             name: self.0.name.clone(),
             connector: Arc::new(self),
@@ -171,6 +173,7 @@ impl WithInformationSchema {
             session: &request.session,
             filter: &ScanFilter::new(&request, names),
             depth,
+            rights: &*access,
         };
         Ok(listing
             .of_catalog(&catalog)
@@ -178,6 +181,13 @@ impl WithInformationSchema {
             .iter()
             .flat_map(rows)
             .collect())
+    }
+
+    fn shows(&self, session: &Session, schema: &str, table: &str) -> bool {
+        let name = TableName::new(schema, table);
+        self.1
+            .on_table(&session.identity, &self.0.name, &name)
+            .is_visible
     }
 
     fn inner(&self) -> &dyn Connector {
@@ -194,16 +204,23 @@ impl Connector for WithInformationSchema {
     async fn schemas(&self, session: &Session) -> Result<Vec<String>> {
         let mut schemas = self.inner().schemas(session).await?;
         schemas.push(SCHEMA.to_owned());
+        schemas.retain(|name| {
+            self.1
+                .allows(&session.identity, Action::SeeSchema(&self.0.name, name))
+        });
         schemas.sort();
         schemas.dedup();
         Ok(schemas)
     }
 
     fn nested(&self, name: &str) -> Option<Arc<dyn Connector>> {
-        Some(Arc::new(Self(Catalog {
-            connector: self.inner().nested(name)?,
-            name: format!("{}.{name}", self.0.name),
-        })))
+        Some(Arc::new(Self(
+            Catalog {
+                connector: self.inner().nested(name)?,
+                name: format!("{}.{name}", self.0.name),
+            },
+            Arc::clone(&self.1),
+        )))
     }
 
     async fn nested_names(&self, session: &Session) -> Result<Vec<String>> {
@@ -211,10 +228,12 @@ impl Connector for WithInformationSchema {
     }
 
     async fn tables(&self, session: &Session, schema: &str) -> Result<Vec<String>> {
-        if schema == SCHEMA {
-            return Ok(TABLES.iter().map(|table| table.name.to_owned()).collect());
-        }
-        self.inner().tables(session, schema).await
+        let mut tables = match schema {
+            SCHEMA => TABLES.iter().map(|table| table.name.to_owned()).collect(),
+            _ => self.inner().tables(session, schema).await?,
+        };
+        tables.retain(|table| self.shows(session, schema, table));
+        Ok(tables)
     }
 
     async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
@@ -316,6 +335,13 @@ impl Connector for WithInformationSchema {
         match is_ours(table) {
             true => Ok(None),
             false => self.inner().pinned(session, table).await,
+        }
+    }
+
+    fn partition_columns(&self, table: &Table) -> Vec<usize> {
+        match is_ours(table) {
+            true => Vec::new(),
+            false => self.inner().partition_columns(table),
         }
     }
 

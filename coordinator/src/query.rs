@@ -17,11 +17,12 @@ use tributary_spi::{Column, Error, ErrorCode, Result, Session, SessionChange};
 use tributary_sql::Parameter;
 use url::Url;
 
-use crate::Coordinator;
 use crate::admission::Group;
+use crate::audit::Touched;
 use crate::execution::Execution;
 use crate::takeover::Cover;
 use crate::warnings::{Warning, Warnings};
+use crate::{Coordinator, slug};
 
 /// The query pauses while this much waits for the client.
 const BUFFER_BYTES: usize = 8 << 20;
@@ -108,6 +109,8 @@ pub struct Progress {
     pub batches: Vec<RecordBatch>,
     /// In every poll once known, which is no later than the columns are.
     pub update: Option<Update>,
+    /// All so far. The pre-check's are known no later than the columns are.
+    pub warnings: Vec<Warning>,
     /// Set when nothing more will come.
     pub end: Option<Result<()>>,
 }
@@ -130,6 +133,7 @@ pub struct Query {
     created: Instant,
     pub(crate) cover: Cover,
     pub(crate) warnings: Arc<Warnings>,
+    pub(crate) touched: Mutex<Touched>,
     group: OnceLock<Group>,
     coordinator: Weak<Coordinator>,
     inner: Mutex<Inner>,
@@ -177,11 +181,12 @@ impl Query {
         Self {
             masked_sql: tributary_sql::without_secrets(&sql, &inputs.prepared_statements),
             sql,
-            slug: uuid::Uuid::new_v4().simple().to_string(),
+            slug: slug::new(session.identity.principal.as_deref()),
             session: Arc::new(session),
             created,
             cover: Cover::default(),
             warnings: Arc::default(),
+            touched: Mutex::default(),
             group: OnceLock::new(),
             coordinator,
             inner: Mutex::new(Inner {
@@ -346,6 +351,7 @@ impl Query {
             columns: inner.columns.clone(),
             batches,
             update: inner.update.clone(),
+            warnings: self.warnings.all(),
             end: inner
                 .state
                 .is_done()
@@ -372,6 +378,7 @@ impl Query {
         if let Some(coordinator) = self.coordinator.upgrade() {
             let error = inner.error.as_ref().map(|error| error.code.error_type());
             (coordinator.counters).count_end(self.created.elapsed(), error);
+            coordinator.audit_end(self, self.created.elapsed(), inner.error.as_ref());
         }
         tracing::info!(
             query = self.id(),

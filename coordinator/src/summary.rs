@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use tributary_proto::QueryReport;
-use tributary_spi::{Error, ErrorCode, Result};
+use tributary_spi::{Action, Error, ErrorCode, Identity, Result, Rights};
 use tributary_state::Record;
 
 use crate::peers::Method;
@@ -104,7 +104,8 @@ impl Coordinator {
         (queries.iter().map(|it| Summary::of(it, self.node_id()))).collect()
     }
 
-    pub(crate) async fn summaries(&self) -> Vec<Summary> {
+    /// Those that the user may see.
+    pub(crate) async fn summaries(&self, who: &Identity) -> Vec<Summary> {
         let answers = self.ask_all::<Vec<_>>(Method::ListQueries, &()).await;
         let mut all = self.own_summaries();
         let mut answered = vec![self.members.this_node().incarnation.clone()];
@@ -120,6 +121,11 @@ impl Coordinator {
                 all.extend(queries.map(|it| it.with_its_coordinator_gone(states.saved)));
             }
         }
+        all.retain(|it| {
+            self.entrance
+                .access
+                .allows(who, Action::ViewQueriesOf(&it.user))
+        });
         // A query that was taken over is shown once, as its new coordinator has it.
         all.sort_by_key(|it| it.error != Some(ErrorCode::RemoteHostGone));
         let by_id: BTreeMap<_, _> = (all.into_iter().map(|it| (it.query_id.clone(), it))).collect();
@@ -145,20 +151,36 @@ impl Coordinator {
     }
 
     /// Whether that ended the query, or `None` if it is unknown here.
-    pub(crate) fn kill_here(&self, query_id: &str, why: Error) -> Option<bool> {
-        let target = self.query(query_id)?;
+    pub(crate) fn kill_here(
+        &self,
+        query_id: &str,
+        who: &Identity,
+        why: Error,
+    ) -> Result<Option<bool>> {
+        let Some(target) = self.query(query_id) else {
+            return Ok(None);
+        };
+        let owner = &target.session().identity.user;
+        self.entrance
+            .access
+            .require(who, Action::KillQueriesOf(owner))?;
         let was_running = !target.state().is_done();
         target.cancel(why);
         // A write that has begun to commit goes on.
-        Some(was_running && target.state() == QueryState::Failed)
+        Ok(Some(was_running && target.state() == QueryState::Failed))
     }
 
     /// As [`Self::kill_here`], on whichever coordinator has the query.
-    pub(crate) async fn kill(&self, query_id: &str, why: Error) -> Result<Option<bool>> {
-        let mut outcome = self.kill_here(query_id, why.clone());
+    pub(crate) async fn kill(
+        &self,
+        query_id: &str,
+        who: &Identity,
+        why: Error,
+    ) -> Result<Option<bool>> {
+        let mut outcome = self.kill_here(query_id, who, why.clone())?;
         let mut failure = None;
         if outcome != Some(true) {
-            for (_, answer) in self.ask_all(Method::KillQuery, &(query_id, why)).await {
+            for (_, answer) in self.ask_all(Method::KillQuery, &(query_id, who, why)).await {
                 match answer {
                     Ok(theirs) => outcome = outcome.max(theirs),
                     Err(error) => failure = Some(error),

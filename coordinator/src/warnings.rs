@@ -2,6 +2,8 @@
 
 use parking_lot::Mutex;
 
+const FINDING: u32 = 0x1_8100;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WarningKind {
     StaleState,
@@ -10,8 +12,7 @@ pub enum WarningKind {
 }
 
 impl WarningKind {
-    /// The number and the name that clients see.
-    pub fn code(self) -> (u32, &'static str) {
+    fn code(self) -> (u32, &'static str) {
         match self {
             Self::StaleState => (0x1_8000, "STALE_STATE"),
             Self::UnreadableIndex => (0x1_8001, "UNREADABLE_INDEX"),
@@ -20,26 +21,44 @@ impl WarningKind {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Warning {
-    pub kind: WarningKind,
+    /// The number and the name that clients see.
+    pub code: u32,
+    pub name: String,
     pub message: String,
 }
 
-/// Keeps the first of each kind.
 #[derive(Debug, Default)]
 pub(crate) struct Warnings(Mutex<Vec<Warning>>);
 
 impl Warnings {
-    /// Returns whether it is the first.
+    /// Keeps the first of each kind, and returns whether this is it.
     pub fn add(&self, kind: WarningKind, message: &str) -> bool {
-        let mut warnings = self.0.lock();
-        let is_first = warnings.iter().all(|warning| warning.kind != kind);
+        let (mut warnings, (code, name)) = (self.0.lock(), kind.code());
+        let is_first = warnings.iter().all(|warning| warning.code != code);
         if is_first {
-            let message = message.to_owned();
-            warnings.push(Warning { kind, message });
+            let (name, message) = (name.to_owned(), message.to_owned());
+            warnings.push(Warning {
+                code,
+                name,
+                message,
+            });
         }
         is_first
+    }
+
+    /// The pre-check's, named after its rule. A second attempt at a query finds the same again.
+    pub fn add_finding(&self, rule: &str, message: String) {
+        let warning = Warning {
+            code: FINDING,
+            name: rule.to_uppercase().replace('-', "_"),
+            message,
+        };
+        let mut warnings = self.0.lock();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 
     pub fn all(&self) -> Vec<Warning> {

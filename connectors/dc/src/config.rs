@@ -1,9 +1,13 @@
 //! The catalog's keys, which are openLooKeng's.
 
 use std::num::NonZeroU8;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use tributary_config::{Properties, Result, TimeSpan};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustls::ClientConfig;
+use tributary_config::{Properties, Result, TimeSpan, named_file};
 use tributary_spi::{CatalogDefinition, Session};
 use url::Url;
 
@@ -28,8 +32,11 @@ pub struct Config {
     pub catalog: String,
     pub url: Url,
     user: Option<String>,
-    pub password: Option<String>,
-    pub token: Option<String>,
+    password: Option<String>,
+    token: Option<String>,
+    /// Whether it signs in as `user`, and then runs as the query's own.
+    impersonates: bool,
+    truststore: Option<PathBuf>,
     pub source: String,
     /// `None` leaves it to the remote cluster to say.
     pub protocol: Option<Protocol>,
@@ -72,9 +79,8 @@ impl Config {
             ("OPENLOOKENG", Some(Protocol::Presto)),
         ];
         let protocol = properties.choice("dc.protocol", protocols)?.flatten();
-        if is_encrypted && protocol == Some(Protocol::Native) {
-            return Err(properties.invalid("dc.protocol", "cannot be TRIBUTARY over https"));
-        }
+        let truststore = properties.text("dc.ssl.truststore.path");
+        let truststore = truststore.map(|path| named_file(&definition.base_dir, &path));
         let streams = properties.parsed("dc.streams")?.map_or(4, NonZeroU8::get);
         if streams > MAX_STREAMS {
             return Err(properties.invalid("dc.streams", format!("must be at most {MAX_STREAMS}")));
@@ -102,6 +108,10 @@ impl Config {
                 .text("connection-password")
                 .filter(|text| !text.is_empty()),
             token: properties.text("dc.accesstoken"),
+            impersonates: properties
+                .flag("dc.impersonation.enabled")?
+                .unwrap_or(false),
+            truststore,
             source: properties
                 .text("dc.application.name.prefix")
                 .unwrap_or_else(|| "tributary-dc".to_owned()),
@@ -124,6 +134,9 @@ impl Config {
                 properties.invalid(URL_KEY, "is not https, so no password or token is sent")
             );
         }
+        if config.password.is_some() && config.user.is_none() {
+            return Err(properties.invalid("connection-password", "needs a 'connection-user'"));
+        }
         properties.ignore(IGNORED);
         properties.finish()?;
         Ok(config)
@@ -131,6 +144,23 @@ impl Config {
 
     /// Who the remote cluster takes the query to come from.
     pub fn user<'a>(&'a self, session: &'a Session) -> &'a str {
-        self.user.as_deref().unwrap_or(&session.identity.user)
+        let fixed = self.user.as_deref().filter(|_| !self.impersonates);
+        fixed.unwrap_or(&session.identity.user)
+    }
+
+    /// The value of the `Authorization` header, which only TLS may carry.
+    pub fn authorization(&self) -> Option<String> {
+        let user = self.user.as_deref().unwrap_or_default();
+        let basic = |password| format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
+        let bearer = self.token.as_ref().map(|token| format!("Bearer {token}"));
+        bearer
+            .or(self.password.as_ref().map(basic))
+            .filter(|_| self.url.scheme() == "https")
+    }
+
+    /// `None` for a link with no TLS.
+    pub fn tls(&self) -> tributary_spi::Result<Option<ClientConfig>> {
+        let trusting = || tributary_security::tls::trusting(self.truststore.as_deref());
+        (self.url.scheme() == "https").then(trusting).transpose()
     }
 }

@@ -56,7 +56,6 @@ impl Cluster {
         }
         let detect = async {
             match self.http.announced_protocol().await? {
-                Protocol::Native if self.config.url.scheme() != "http" => Ok(Protocol::Trino),
                 Protocol::Native if let Err(error) = self.native.probe().await => {
                     tracing::warn!(catalog = self.config.catalog, %error, "gRPC does not reach the remote cluster, so HTTP is used");
                     Ok(Protocol::Trino)

@@ -38,7 +38,7 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
 }
 
 /// Answers `FROM 'path/to/file'`: a table's name is the path of a file or folder, from the working
-/// directory. It can read whatever the process can, so it is not for a server.
+/// directory. It can read whatever the process can, so on a server each path is a right.
 pub fn path_connector() -> Arc<dyn Connector> {
     Arc::new(Files::new(Lake::default(), None, Duration::ZERO))
 }

@@ -118,7 +118,7 @@ fn typed(key: String, texts: Vec<Option<String>>) -> PartitionColumn {
     };
     PartitionColumn {
         column: Column {
-            extra: Some("partition key".to_owned()),
+            extra: Some(Column::PARTITION_KEY.to_owned()),
             ..Column::new(key, ty)
         },
         values,

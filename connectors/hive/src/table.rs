@@ -9,7 +9,7 @@ use crate::format::{FileKind, data_columns};
 use crate::types::sql_type;
 use crate::{Hive, views};
 
-pub const PARTITION_KEY: &str = "partition key";
+pub const PARTITION_KEY: &str = Column::PARTITION_KEY;
 const PARTITIONS_SUFFIX: &str = "$partitions";
 /// In the order in which [`crate::files`] gives their values.
 const HIDDEN_COLUMNS: [(&str, SqlType); 3] = [

@@ -73,6 +73,7 @@ pub fn view_of(record: &HiveTable) -> Result<Option<View>> {
             .map(column)
             .collect::<Result<_>>()?,
         comment: stored.comment,
+        definer: stored.owner.filter(|_| !stored.run_as_invoker),
     }))
 }
 
@@ -97,8 +98,8 @@ impl Hive {
             catalog: view.catalog,
             columns: view.columns.into_iter().map(column).collect(),
             comment: view.comment,
-            owner: owner.clone(),
-            run_as_invoker: false,
+            run_as_invoker: view.definer.is_none(),
+            owner: view.definer,
             path: Vec::new(),
         };
         let json = serde_json::to_vec(&stored).map_err(Error::internal)?;

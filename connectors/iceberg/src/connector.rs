@@ -93,6 +93,11 @@ impl Connector for Iceberg {
             .is_ok_and(|it| it.constant_columns.contains(&column))
     }
 
+    fn partition_columns(&self, table: &Table) -> Vec<usize> {
+        let handle = table.handle.decode::<TableHandle>();
+        handle.map(|it| it.partition_columns).unwrap_or_default()
+    }
+
     fn stored_files(&self, table: &Table) -> Option<Arc<dyn StoredFiles>> {
         let shown = table.handle.decode::<TableHandle>().ok()?.shown;
         matches!(shown, Shown::Present | Shown::Past).then(|| Arc::clone(&self.lake) as _)

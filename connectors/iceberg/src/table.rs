@@ -28,6 +28,8 @@ pub struct TableHandle {
     pub shown: Shown,
     /// The columns that have one value in every file.
     pub constant_columns: Vec<usize>,
+    /// Those that new files are partitioned by, other than into buckets.
+    pub partition_columns: Vec<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +74,7 @@ impl OpenTable {
             schema: schema.schema_id(),
             shown: Shown::Present,
             constant_columns: Vec::new(),
+            partition_columns: Vec::new(),
         };
         Self {
             handle,
@@ -165,6 +168,12 @@ impl OpenTable {
             .filter(is_partition)
             .chain(columns.len()..=columns.len() + extra.len());
         self.handle.constant_columns = constant.collect();
+        let keys = self.metadata.default_partition_spec().fields().iter();
+        let keys =
+            keys.filter(|it| !matches!(it.transform, Transform::Bucket(_) | Transform::Void));
+        let fields = self.schema.as_struct().fields();
+        let positions = keys.filter_map(|key| fields.iter().position(|it| it.id == key.source_id));
+        self.handle.partition_columns = positions.collect();
         columns.extend(extra);
         columns.extend([
             Column::hidden(PATH_COLUMN, SqlType::VARCHAR),

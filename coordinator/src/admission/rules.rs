@@ -49,6 +49,7 @@ pub(super) enum Policy {
 
 struct Selector {
     user: Option<Regex>,
+    user_group: Option<Regex>,
     source: Option<Regex>,
     query_type: Option<QueryType>,
     client_tags: Vec<String>,
@@ -93,7 +94,7 @@ struct WrittenSelector {
     #[serde(default)]
     client_tags: Vec<String>,
     group: String,
-    user_group: Option<IgnoredAny>,
+    user_group: Option<String>,
     selector_resource_estimate: Option<IgnoredAny>,
 }
 
@@ -123,10 +124,10 @@ impl Rules {
         for written in file.selectors {
             let selector = Selector::new(&written, &file.root_groups)
                 .map_err(|problem| format!("the selector of '{}' {problem}", written.group))?;
-            if written.user_group.is_some() || written.selector_resource_estimate.is_some() {
+            if written.selector_resource_estimate.is_some() {
                 tracing::warn!(
                     group = written.group,
-                    "a selector with userGroup or selectorResourceEstimate matches no query"
+                    "a selector with selectorResourceEstimate matches no query"
                 );
             } else {
                 selectors.push(selector);
@@ -146,6 +147,7 @@ impl Rules {
         };
         Self(vec![Selector {
             user: None,
+            user_group: None,
             source: None,
             query_type: None,
             client_tags: Vec::new(),
@@ -188,6 +190,7 @@ impl Selector {
         });
         let selector = Self {
             user: written.user.as_ref().map(whole).transpose()?,
+            user_group: written.user_group.as_ref().map(whole).transpose()?,
             source: written.source.as_ref().map(whole).transpose()?,
             query_type: query_type.transpose()?,
             client_tags: written.client_tags.clone(),
@@ -203,6 +206,17 @@ impl Selector {
     }
 
     fn group_for(&self, session: &Session) -> Option<Group> {
+        let is_member = |it: &Regex| {
+            session
+                .identity
+                .groups
+                .iter()
+                .any(|group| it.is_match(group))
+        };
+        self.user_group
+            .as_ref()
+            .is_none_or(is_member)
+            .then_some(())?;
         let user = session.identity.user.as_str();
         let source = session.source.as_deref().unwrap_or_default();
         let mut variables = HashMap::from([("USER", user), ("SOURCE", source)]);

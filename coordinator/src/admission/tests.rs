@@ -31,7 +31,7 @@ fn by_user(running: usize, policy: &str, subgroups: &[Value]) -> Admission {
 fn session(user: &str) -> Session {
     static CLOCK: AtomicI64 = AtomicI64::new(0);
     Session {
-        identity: Identity { user: user.into() },
+        identity: Identity::named(user),
         start_time: CLOCK.fetch_add(1, Ordering::Relaxed),
         ..Session::default()
     }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tributary_config::NodeConfig;
+use tributary_security::Access;
 use tributary_spi::{
     Catalog, CatalogDefinition, Catalogs, Connector, ConnectorFactory, Error, Result,
 };
@@ -24,6 +25,7 @@ pub(crate) struct CatalogRegistry {
     store: Store,
     connectors: ConnectorFactory,
     from_files: Vec<Loaded>,
+    access: Arc<Access>,
     system: Catalog,
     versions: Mutex<Versions>,
 }
@@ -46,19 +48,30 @@ struct Versions {
 }
 
 impl Loaded {
-    pub fn new(definition: CatalogDefinition, connectors: &ConnectorFactory) -> Result<Self> {
+    pub fn new(
+        definition: CatalogDefinition,
+        connectors: &ConnectorFactory,
+        access: &Arc<Access>,
+    ) -> Result<Self> {
         Ok(Self {
-            catalog: with_information_schema(&definition.name, connectors(&definition)?),
+            catalog: with_information_schema(&definition.name, connectors(&definition)?, access),
             definition,
         })
     }
 }
 
-fn with_information_schema(name: &str, connector: Arc<dyn Connector>) -> Catalog {
+fn with_information_schema(
+    name: &str,
+    connector: Arc<dyn Connector>,
+    access: &Arc<Access>,
+) -> Catalog {
     let name = name.to_owned();
     Catalog {
         name: name.clone(),
-        connector: Arc::new(WithInformationSchema(Catalog { name, connector })),
+        connector: Arc::new(WithInformationSchema(
+            Catalog { name, connector },
+            Arc::clone(access),
+        )),
     }
 }
 
@@ -68,6 +81,7 @@ impl CatalogRegistry {
         store: Store,
         connectors: ConnectorFactory,
         from_files: Vec<Loaded>,
+        access: Arc<Access>,
         coordinator: Weak<Coordinator>,
     ) -> Self {
         Self {
@@ -75,7 +89,12 @@ impl CatalogRegistry {
             store,
             connectors,
             from_files,
-            system: with_information_schema(SYSTEM_CATALOG, Arc::new(SystemConnector(coordinator))),
+            system: with_information_schema(
+                SYSTEM_CATALOG,
+                Arc::new(SystemConnector(coordinator)),
+                &access,
+            ),
+            access,
             versions: Mutex::default(),
         }
     }
@@ -141,7 +160,7 @@ impl CatalogRegistry {
         // Drawn at random, so that a worker never takes what it fetched before a restart for this.
         let catalogs = Catalogs::new(rand::random(), catalogs.chain([self.system.clone()]));
         let definitions = all().map(|it| it.definition.clone()).collect();
-        versions.current = Arc::new(catalogs);
+        versions.current = Arc::new(catalogs.with_rights(Arc::clone(&self.access) as _));
         versions.in_use.retain(|(it, _)| it.strong_count() > 0);
         let current = Arc::downgrade(&versions.current);
         versions.in_use.push((current, definitions));

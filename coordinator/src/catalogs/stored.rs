@@ -41,7 +41,8 @@ impl StoredCatalog {
 
 impl CatalogRegistry {
     pub fn check_changes_allowed(&self) -> Result<()> {
-        if self.config.dynamic_catalogs {
+        // With access rules, they say who may.
+        if (self.config.dynamic_catalogs).unwrap_or(self.config.security.has_rules()) {
             return Ok(());
         }
         Err(Error::not_supported(
@@ -89,7 +90,7 @@ impl CatalogRegistry {
             base_dir: self.config.base_dir.clone(),
             properties: properties.clone(),
         };
-        Loaded::new(definition, &self.connectors).map_err(|mut error| {
+        Loaded::new(definition, &self.connectors, &self.access).map_err(|mut error| {
             // The error may quote a value, and the client must not learn the server's environment.
             for (filled, written) in properties.values().zip(catalog.properties.values()) {
                 if filled != written && !filled.is_empty() {

@@ -23,10 +23,11 @@ use tributary_proto::{
 };
 use tributary_spi::{Error, ErrorCode, Identity, Result, Session};
 
+use self::relay::Relay;
 pub(crate) use self::transfer::Transfers;
 use crate::protocol::canceled;
 use crate::query::Inputs;
-use crate::{Coordinator, Query};
+use crate::{Coordinator, Query, slug};
 
 /// Of the compressed rows of an answer.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
@@ -39,13 +40,25 @@ pub(crate) fn service(coordinator: Arc<Coordinator>) -> DataCenterServer<Service
     DataCenterServer::new(Service(coordinator)).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
-fn session(caller: Option<Caller>) -> Result<Session> {
+fn signed_in<T>(request: &Request<T>) -> Result<crate::Caller, Status> {
+    let caller = request.extensions().get().cloned();
+    caller.ok_or_else(|| Status::unauthenticated("The call has not passed the entrance"))
+}
+
+fn require_own(signed_in: &crate::Caller, id: &TransferId) -> Result<(), Status> {
+    match slug::is_for(&id.secret, signed_in.principal()) {
+        true => Ok(()),
+        false => Err(Status::permission_denied("The query is another user's")),
+    }
+}
+
+fn session(signed_in: &crate::Caller, caller: Option<Caller>) -> Result<Session> {
     let caller = caller.filter(|caller| !caller.user.is_empty());
     let caller =
         caller.ok_or_else(|| Error::new(ErrorCode::GenericUserError, "The call names no user"))?;
     let given = |text: String| Some(text).filter(|text| !text.is_empty());
-    Ok(Session {
-        identity: Identity { user: caller.user },
+    signed_in.vouch_for(Session {
+        identity: Identity::named(caller.user),
         source: given(caller.source),
         time_zone: given(caller.time_zone),
         route: caller.route,
@@ -63,8 +76,8 @@ impl Drop for Wanted {
 }
 
 impl Service {
-    async fn answer(&self, question: Question) -> Result<Answer> {
-        let (session, mut answer) = (session(question.caller)?, Answer::default());
+    async fn answer(&self, signed_in: crate::Caller, question: Question) -> Result<Answer> {
+        let (session, mut answer) = (session(&signed_in, question.caller)?, Answer::default());
         if question.only_columns {
             let description = self.0.describe(question.sql, session).await?;
             answer.columns = description.columns.iter().map(encode_column).collect();
@@ -86,8 +99,8 @@ impl Service {
         }
     }
 
-    async fn begin(&self, request: RemoteQuery) -> Result<TransferId> {
-        let session = session(request.caller)?;
+    async fn begin(&self, signed_in: crate::Caller, request: RemoteQuery) -> Result<TransferId> {
+        let session = session(&signed_in, request.caller)?;
         let filters = self
             .0
             .spawn_cpu(async move { decode_filters(&request.filters) });
@@ -110,7 +123,9 @@ impl Service {
 #[async_trait]
 impl DataCenter for Service {
     async fn ask(&self, request: Request<Question>) -> Result<Response<Answer>, Status> {
-        let answer = self.answer(request.into_inner()).await;
+        let answer = self
+            .answer(signed_in(&request)?, request.into_inner())
+            .await;
         Ok(Response::new(answer.unwrap_or_else(|error| Answer {
             failure: Some(encode_failure(error)),
             ..Answer::default()
@@ -118,7 +133,7 @@ impl DataCenter for Service {
     }
 
     async fn start(&self, request: Request<RemoteQuery>) -> Result<Response<TransferId>, Status> {
-        let id = self.begin(request.into_inner()).await;
+        let id = self.begin(signed_in(&request)?, request.into_inner()).await;
         Ok(Response::new(id.unwrap_or_else(|error| TransferId {
             failure: Some(encode_failure(error)),
             ..TransferId::default()
@@ -131,11 +146,13 @@ impl DataCenter for Service {
         &self,
         request: Request<Streaming<Acknowledgement>>,
     ) -> Result<Response<Self::FetchStream>, Status> {
+        let (signed_in, relay) = (signed_in(&request)?, Relay::new(&self.0, &request));
         let mut acknowledgements = request.into_inner();
         let first = acknowledgements.message().await?.unwrap_or_default();
         let id = first.transfer.clone().unwrap_or_default();
+        require_own(&signed_in, &id)?;
         if id.node != self.0.node_id() {
-            return relay::fetch(&self.0, &id, first, acknowledgements).await;
+            return relay.fetch(&id, first, acknowledgements).await;
         }
         let transfer = self.0.transfers.find(&id.secret).ok_or_else(gone)?;
         Ok(Response::new(
@@ -144,18 +161,26 @@ impl DataCenter for Service {
     }
 
     async fn keep(&self, request: Request<TransferId>) -> Result<Response<Noted>, Status> {
-        let id = request.into_inner();
+        let id = request.get_ref();
+        require_own(&signed_in(&request)?, id)?;
         if id.node != self.0.node_id() {
-            return relay::owner(&self.0, &id)?.keep(id).await;
+            return Relay::new(&self.0, &request)
+                .owner(id)?
+                .keep(id.clone())
+                .await;
         }
         self.0.transfers.find(&id.secret).ok_or_else(gone)?.hear();
         Ok(Response::new(Noted {}))
     }
 
     async fn release(&self, request: Request<TransferId>) -> Result<Response<Noted>, Status> {
-        let id = request.into_inner();
+        let id = request.get_ref();
+        require_own(&signed_in(&request)?, id)?;
         if id.node != self.0.node_id() {
-            return relay::owner(&self.0, &id)?.release(id).await;
+            return Relay::new(&self.0, &request)
+                .owner(id)?
+                .release(id.clone())
+                .await;
         }
         self.0.transfers.close(&id.secret);
         Ok(Response::new(Noted {}))

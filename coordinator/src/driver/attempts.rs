@@ -9,7 +9,7 @@ use datafusion::common::human_readable_size;
 use tokio::time::sleep;
 use tributary_config::RetryPolicy;
 use tributary_exec::Settings;
-use tributary_spi::{Error, ErrorCode, Result, Session};
+use tributary_spi::{Action, Error, ErrorCode, Result, Rights, Session};
 use tributary_sql::{QueryType, Statement};
 
 use super::Driver;
@@ -26,6 +26,7 @@ pub(crate) async fn run(coordinator: &Coordinator, query: &Query) -> Result<()> 
         &coordinator.config,
         Settings::new(&query.session().properties)?,
     );
+    (coordinator.entrance.access).require(&query.session().identity, Action::RunQueries)?;
     let statement = parse(query)?;
     let query_type = statement.query_type(&query.inputs().prepared_statements);
     let only_reads = matches!(
@@ -93,6 +94,7 @@ async fn attempt_until_done(
             context: (coordinator.engine)
                 .open_query(session(query, retries, write_epoch), Arc::clone(&catalogs))?,
             catalogs: Arc::clone(&catalogs),
+            usage: Default::default(),
             holds_rows: policy == RetryPolicy::Query,
         };
         let statement = parsed.take().map_or_else(|| parse(query), Ok)?;

@@ -81,6 +81,7 @@ impl Driver<'_> {
             only.as_ref()
                 .is_none_or(|(catalog, table)| it.catalog == *catalog && it.table == *table)
         });
+        cached.retain(|it| self.rights_on(&it.catalog, &it.table).reads_whole());
         let row = |it: CachedTable| {
             vec![
                 format!("{}.{}", it.catalog, it.table).into(),

@@ -31,7 +31,10 @@ impl Driver<'_> {
                 }
                 let message = format!("Catalog '{name}' does not exist");
                 let error = Error::new(ErrorCode::CatalogNotFound, message);
-                Err(error.suggest(&name, self.catalogs.names()))
+                Err(error.suggest(
+                    &name,
+                    self.catalogs.visible_names(&self.context.session.identity),
+                ))
             }
         }
     }

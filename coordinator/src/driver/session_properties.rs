@@ -1,15 +1,19 @@
 //! Checks and lists session properties: the engine's, and those of catalogs.
 
 use tributary_exec::{PROPERTIES, Property};
-use tributary_spi::{Error, ErrorCode, Result, SessionProperty};
+use tributary_spi::{Action, Error, ErrorCode, Result, SessionProperty};
 use tributary_sql::Analysis;
 
 use super::Driver;
 use crate::rows::Cell;
 
 impl Driver<'_> {
-    pub(super) fn check_catalog_properties(&self) -> Result<()> {
-        let properties = self.context.session.properties.iter();
+    pub(super) fn check_session_properties(&self) -> Result<()> {
+        let session = &self.context.session;
+        for name in session.properties.keys() {
+            (self.catalogs.rights()).require(&session.identity, Action::SetProperty(name))?;
+        }
+        let properties = session.properties.iter();
         properties
             .filter(|(name, _)| name.contains('.'))
             .try_for_each(|(name, value)| self.check_property(name, Some(value)))
@@ -33,7 +37,7 @@ impl Driver<'_> {
     fn catalog_properties(&self) -> Vec<SessionProperty> {
         let catalogs = self
             .catalogs
-            .names()
+            .visible_names(&self.context.session.identity)
             .filter_map(|name| self.catalogs.get(name));
         catalogs
             .flat_map(|catalog| catalog.connector.session_properties())

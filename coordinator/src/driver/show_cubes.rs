@@ -15,6 +15,7 @@ impl Driver<'_> {
             if only
                 .as_ref()
                 .is_none_or(|(catalog, table)| cube.is_of(catalog, table))
+                && self.rights_on(&cube.catalog, &cube.name).reads_whole()
             {
                 let cells = [
                     format!("{}.{}", cube.source_catalog, cube.source),

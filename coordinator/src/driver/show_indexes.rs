@@ -13,7 +13,9 @@ impl Driver<'_> {
     pub(super) async fn show_indexes(&self, name: Option<String>) -> Result<()> {
         let (records, mut rows) = (self.coordinator.indexes.all(), Vec::new());
         for record in records.iter() {
-            if name.as_ref().is_none_or(|name| *name == record.name) {
+            if name.as_ref().is_none_or(|name| *name == record.name)
+                && self.rights_on(&record.catalog, &record.table).reads_whole()
+            {
                 rows.push(self.index_row(record).await);
             }
         }

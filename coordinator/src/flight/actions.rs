@@ -97,30 +97,35 @@ impl FlightSql {
             }
             "CancelFlightInfo" => {
                 let request: CancelFlightInfoRequest = decode(&action.body)?;
-                let status = self.cancel(&request.info.unwrap_or_default())?;
+                let status = self.cancel(&request.info.unwrap_or_default(), &session)?;
                 Some(CancelFlightInfoResult::new(status).encode_to_vec())
             }
             "CancelQuery" => {
                 let request: ActionCancelQueryRequest = unpack(&action)?;
                 // Its result has the numbers of `CancelStatus`.
                 packed(ActionCancelQueryResult {
-                    result: self.cancel(&decode(&request.info)?)?.into(),
+                    result: self.cancel(&decode(&request.info)?, &session)?.into(),
                 })
             }
             other => return Err(unsupported(&format!("the action '{other}'"))),
         })
     }
 
-    fn cancel(&self, info: &FlightInfo) -> Result<CancelStatus, Status> {
+    fn cancel(&self, info: &FlightInfo, session: &Session) -> Result<CancelStatus, Status> {
         let ticket = info
             .endpoint
             .first()
             .and_then(|endpoint| endpoint.ticket.as_ref());
         let ticket = ticket.ok_or_else(|| malformed("action", "its FlightInfo has no ticket"))?;
-        Ok(if self.tickets.cancel(ticket)? {
-            CancelStatus::Cancelled
-        } else {
-            CancelStatus::NotCancellable
-        })
+        Ok(
+            if self
+                .tickets
+                .cancel(ticket, session.identity.principal.as_deref())?
+            {
+                CancelStatus::Cancelled
+            } else {
+                CancelStatus::NotCancellable
+            },
+        )
     }
 }

@@ -13,6 +13,7 @@ pub(super) struct Answer {
     pub schema: SchemaRef,
     /// Each fits in a message, and has no dictionary.
     pub batches: BatchStream,
+    pub warnings: Vec<crate::Warning>,
 }
 
 impl Answer {
@@ -20,6 +21,7 @@ impl Answer {
         Self {
             schema,
             batches: stream::iter(batches).map(Ok).boxed(),
+            warnings: Vec::new(),
         }
     }
 

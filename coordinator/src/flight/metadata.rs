@@ -162,6 +162,7 @@ async fn list(
             session: &session,
             filter: &filter,
             depth,
+            rights: catalogs.rights(),
         }
         .of_all(&catalogs)
         .await

@@ -35,7 +35,7 @@ use self::answer::{Answer, schema_bytes};
 use self::statement::Statement;
 use self::status::{failed, malformed};
 use self::tickets::Tickets;
-use crate::Coordinator;
+use crate::{Coordinator, slug};
 
 /// Room for the longest statement and the most parameters, since a handle holds both.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -43,7 +43,7 @@ const MAX_REQUEST_BYTES: usize = 32 << 20;
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
-/// Clients do not have the cluster's shared secret, so this must be served outside its check.
+/// Clients do not have the cluster's shared secret. It is served behind [`crate::Entrance::guard`].
 pub fn service(coordinator: Arc<Coordinator>) -> FlightServiceServer<FlightSql> {
     let service = FlightSql {
         coordinator,
@@ -114,32 +114,35 @@ impl FlightService for FlightSql {
         let mut response = replies([HandshakeResponse::default()]);
         response
             .metadata_mut()
-            .insert("authorization", session::token(request.metadata())?);
+            .insert("authorization", session::token(&request)?);
         Ok(response)
     }
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
-        let session = session::of(request.metadata())?;
+        let session = session::of(&request)?;
         let descriptor = request.into_inner();
         let command = decode_command(&descriptor.cmd)?;
         self.tickets.check_room().map_err(failed)?;
+        let secret = slug::new(session.identity.principal.as_deref());
         let answer = self.answer(command, session).await?;
+        let warnings = status::warnings(&answer.warnings);
         let schema = schema_bytes(&answer.schema).map_err(failed)?;
         let ticket = self
             .tickets
-            .issue(&self.coordinator, answer.into_messages());
+            .issue(&self.coordinator, secret.into(), answer.into_messages());
         let info = FlightInfo {
             schema,
             ..FlightInfo::new()
         }
         .with_descriptor(descriptor)
         .with_endpoint(FlightEndpoint::new().with_ticket(ticket))
+        .with_app_metadata(warnings.clone())
         .with_ordered(true);
-        Ok(Response::new(info))
+        Ok(status::with_warnings(Response::new(info), &warnings))
     }
 
     async fn get_schema(&self, request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
-        let session = session::of(request.metadata())?;
+        let session = session::of(&request)?;
         let command = decode_command(&request.get_ref().cmd)?;
         let schema = match statement_of(&command)? {
             Some(statement) => statement
@@ -158,11 +161,14 @@ impl FlightService for FlightSql {
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
-        self.tickets.redeem(request.get_ref()).map(Response::new)
+        let principal = session::caller(&request)?.principal();
+        self.tickets
+            .redeem(request.get_ref(), principal)
+            .map(Response::new)
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
-        let session = session::of(request.metadata())?;
+        let session = session::of(&request)?;
         let (descriptor, parameters) = parameters::receive(request.into_inner()).await?;
         let update = match decode_command(&descriptor.cmd)? {
             Command::CommandPreparedStatementQuery(query) => {
@@ -183,16 +189,15 @@ impl FlightService for FlightSql {
             }
             other => return Err(refused(&other)),
         };
-        let result = DoPutUpdateResult {
-            record_count: update.update(&self.coordinator, session).await?,
-        };
-        Ok(replies([PutResult {
-            app_metadata: result.encode_to_vec().into(),
-        }]))
+        let (record_count, warnings) = update.update(&self.coordinator, session).await?;
+        let reply = replies([PutResult {
+            app_metadata: DoPutUpdateResult { record_count }.encode_to_vec().into(),
+        }]);
+        Ok(status::with_warnings(reply, &status::warnings(&warnings)))
     }
 
     async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
-        let session = session::of(request.metadata())?;
+        let session = session::of(&request)?;
         let result = self.act(request.into_inner(), session).await?;
         Ok(replies(result.map(arrow_flight::Result::new)))
     }

@@ -18,7 +18,7 @@ use super::columns::{self, Layout};
 use super::parameters::Bindings;
 use super::status::{failed, malformed};
 use crate::protocol::canceled;
-use crate::{Coordinator, Progress, Query, Update, rows};
+use crate::{Coordinator, Progress, Query, Update, Warning, rows};
 
 /// `GetFlightInfo` waits this long for a first row, so that most failures come from it. It must
 /// also be far below any `query.client.timeout`.
@@ -118,12 +118,13 @@ impl Statement {
                     continue;
                 };
                 let (layout, is_update) = (Layout::new(columns)?, step.update.is_some());
+                let warnings = step.warnings.clone();
                 let steps = stream::iter([Ok(step)]).chain(steps).boxed();
-                return if is_update {
-                    count_as_row(layout, steps).await
-                } else {
-                    Ok(rows_of(layout, steps))
+                let answer = match is_update {
+                    true => count_as_row(layout, steps).await?,
+                    false => rows_of(layout, steps),
                 };
+                return Ok(Answer { warnings, ..answer });
             }
             Ok(Answer::of_batches(
                 self.result_schema(coordinator, session).await?,
@@ -137,13 +138,11 @@ impl Statement {
         &self,
         coordinator: &Arc<Coordinator>,
         session: Session,
-    ) -> Result<i64, Status> {
-        let count = total_count(self.run(coordinator, session).await?)
-            .await
-            .map_err(failed)?;
-        Ok(count
-            .and_then(|count| count.try_into().ok())
-            .unwrap_or(UNKNOWN_COUNT))
+    ) -> Result<(i64, Vec<Warning>), Status> {
+        let steps = self.run(coordinator, session).await?;
+        let (count, warnings) = total_count(steps).await.map_err(failed)?;
+        let count = count.and_then(|count| count.try_into().ok());
+        Ok((count.unwrap_or(UNKNOWN_COUNT), warnings))
     }
 
     fn within(&self, mut session: Session) -> Session {
@@ -221,21 +220,23 @@ fn refuse_session_change(update: &Update) -> Result<()> {
 }
 
 /// Runs to the end. `None` if the statement was a query.
-async fn total_count(mut steps: Steps) -> Result<Option<u64>> {
-    let mut total = Some(0);
+/// Returns also the warnings of the last run.
+async fn total_count(mut steps: Steps) -> Result<(Option<u64>, Vec<Warning>)> {
+    let (mut total, mut warnings) = (Some(0), Vec::new());
     while let Some(step) = steps.try_next().await? {
         if step.end.is_some() {
+            warnings = step.warnings;
             total = total
                 .zip(step.update)
                 .map(|(total, update)| total + update.count.unwrap_or(0));
         }
     }
-    Ok(total)
+    Ok((total, warnings))
 }
 
 /// A write of rows answers with their count, and any other update with nothing.
 async fn count_as_row(layout: Layout, steps: Steps) -> Result<Answer> {
-    let count = total_count(steps).await?;
+    let (count, _) = total_count(steps).await?;
     let mut batches = Vec::new();
     if !layout.columns.is_empty() {
         batches.push(layout.convert(&rows::batch(&layout.columns, &[vec![count.into()]])?)?);
@@ -257,5 +258,9 @@ fn rows_of(layout: Layout, mut steps: Steps) -> Answer {
             }
         }
     });
-    Answer { schema, batches }
+    Answer {
+        schema,
+        batches,
+        warnings: Vec::new(),
+    }
 }

@@ -70,3 +70,28 @@ fn shortened(mut message: String) -> String {
     }
     message
 }
+
+/// A JSON list, or nothing if there are none. Flight SQL has no place of its own for them.
+pub(super) fn warnings(warnings: &[crate::Warning]) -> Vec<u8> {
+    let listed = warnings
+        .iter()
+        .map(|it| serde_json::json!({"name": it.name, "message": it.message}));
+    match warnings {
+        [] => Vec::new(),
+        _ => serde_json::Value::from_iter(listed).to_string().into(),
+    }
+}
+
+pub(super) fn with_warnings<T>(
+    mut response: tonic::Response<T>,
+    json: &[u8],
+) -> tonic::Response<T> {
+    // Clients refuse a reply whose headers have more than 8 kB.
+    if (1..=4000).contains(&json.len()) {
+        let value = tonic::metadata::MetadataValue::from_bytes(json);
+        response
+            .metadata_mut()
+            .insert_bin("x-tributary-warnings-bin", value);
+    }
+    response
+}

@@ -15,13 +15,12 @@ use prost::Message;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use tributary_spi::{Error, ErrorCode, Result};
-use uuid::Uuid;
+use tributary_spi::{Error, ErrorCode, Result, denied};
 
 use super::status::{failed, malformed};
 use super::{Replies, decode_command};
-use crate::Coordinator;
 use crate::protocol::canceled;
+use crate::{Coordinator, slug};
 
 const MAX_OPEN_TICKETS: usize = 5000;
 /// Enough for encoding to overlap with sending. Past it the query's own buffer fills, and it waits.
@@ -52,9 +51,9 @@ impl Tickets {
     pub fn issue(
         &self,
         coordinator: &Coordinator,
+        secret: Bytes,
         messages: BoxStream<'static, Result<FlightData>>,
     ) -> Ticket {
-        let secret = Bytes::copy_from_slice(Uuid::new_v4().as_bytes());
         let ticket = TicketStatementQuery {
             statement_handle: secret.clone(),
         };
@@ -92,8 +91,12 @@ impl Tickets {
         Ticket::new(ticket.as_any().encode_to_vec())
     }
 
-    pub fn redeem(&self, ticket: &Ticket) -> Result<Replies<FlightData>, Status> {
-        let (mut receiver, stop) = self.take(&secret_of(ticket)?).ok_or_else(|| {
+    pub fn redeem(
+        &self,
+        ticket: &Ticket,
+        principal: Option<&str>,
+    ) -> Result<Replies<FlightData>, Status> {
+        let (mut receiver, stop) = self.take(&secret_of(ticket, principal)?).ok_or_else(|| {
             Status::not_found("The ticket has been used, was cancelled or has expired")
         })?;
         let messages = async_stream::try_stream! {
@@ -105,8 +108,8 @@ impl Tickets {
     }
 
     /// Whether there was anything left to cancel.
-    pub fn cancel(&self, ticket: &Ticket) -> Result<bool, Status> {
-        let open = self.0.lock().remove(&secret_of(ticket)?);
+    pub fn cancel(&self, ticket: &Ticket, principal: Option<&str>) -> Result<bool, Status> {
+        let open = self.0.lock().remove(&secret_of(ticket, principal)?);
         Ok(open.inspect(|open| open.stop.cancel()).is_some())
     }
 
@@ -142,9 +145,15 @@ fn why_closed(stop: &CancellationToken) -> Error {
     }
 }
 
-fn secret_of(ticket: &Ticket) -> Result<Bytes, Status> {
+fn secret_of(ticket: &Ticket, principal: Option<&str>) -> Result<Bytes, Status> {
     match decode_command(&ticket.ticket) {
-        Ok(Command::TicketStatementQuery(ticket)) => Ok(ticket.statement_handle),
+        Ok(Command::TicketStatementQuery(ticket)) => {
+            let secret = ticket.statement_handle;
+            match slug::is_for(&String::from_utf8_lossy(&secret), principal) {
+                true => Ok(secret),
+                false => Err(failed(denied("use another user's ticket"))),
+            }
+        }
         _ => Err(malformed("ticket", "GetFlightInfo did not give it")),
     }
 }

@@ -73,9 +73,7 @@ pub(crate) async fn keep_catching_up(coordinator: Weak<Coordinator>, interval: D
 /// As a query of the index's owner, so that resource groups hold for it and it can be seen and killed.
 async fn catch_up(coordinator: &Arc<Coordinator>, record: &IndexRecord) -> Result<()> {
     let session = Arc::new(Session {
-        identity: Identity {
-            user: record.user.clone(),
-        },
+        identity: Identity::named(record.user.clone()),
         source: Some(SOURCE.to_owned()),
         ..Session::default()
     });

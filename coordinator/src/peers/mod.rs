@@ -41,6 +41,7 @@ pub(crate) enum Method {
     ListQueries,
     ListTasks,
     KillQuery,
+    ListCheckHits,
 }
 
 /// What a coordinator says of itself.
@@ -203,6 +204,7 @@ impl Coordinator {
             Method::SealCopy => client.seal_copy(request).await,
             Method::ListQueries => client.list_queries(request).await,
             Method::ListTasks => client.list_tasks(request).await,
+            Method::ListCheckHits => client.list_check_hits(request).await,
             Method::KillQuery => client.kill_query(request).await,
         };
         (reply.map(tonic::Response::into_inner)).map_err(|status| from_status(&status, address))

@@ -8,7 +8,7 @@ use tonic::{Request, Response, Status};
 use tributary_exec::to_status;
 use tributary_proto::Json;
 use tributary_proto::peer_server::{self, PeerServer};
-use tributary_spi::Error;
+use tributary_spi::{Error, Identity};
 
 use super::Word;
 use crate::Coordinator;
@@ -67,7 +67,11 @@ impl peer_server::Peer for PeerService {
     }
 
     async fn kill_query(&self, request: Request<Json>) -> Reply {
-        let (query_id, why): (String, Error) = read(&request)?;
-        reply(&self.0.kill_here(&query_id, why))
+        let (query_id, who, why): (String, Identity, Error) = read(&request)?;
+        reply(&self.0.kill_here(&query_id, &who, why).map_err(to_status)?)
+    }
+
+    async fn list_check_hits(&self, _: Request<Json>) -> Reply {
+        reply(&self.0.precheck.hits())
     }
 }

@@ -1,6 +1,6 @@
 //! Errors as PostgreSQL's clients read them.
 
-use pgwire::messages::response::ErrorResponse;
+use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use tributary_spi::{Error, ErrorCode, ErrorType};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -71,6 +71,17 @@ impl Failure {
         fields.extend(self.routine.map(|routine| (b'R', routine.to_owned())));
         ErrorResponse::new(fields)
     }
+}
+
+pub fn notice(warning: &crate::Warning) -> NoticeResponse {
+    let message = without_nul(&format!("{}: {}", warning.name, warning.message));
+    let fields = [
+        (b'S', "WARNING"),
+        (b'V', "WARNING"),
+        (b'C', "01000"),
+        (b'M', &message),
+    ];
+    NoticeResponse::new(fields.map(|(kind, text)| (kind, text.to_owned())).into())
 }
 
 /// A name or a message ends at its first NUL on the wire, and the rest would be read as other fields.

@@ -26,35 +26,45 @@ mod wire;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use rustls::ServerConfig;
+use tokio::net::TcpListener;
+use tokio::time::timeout;
 
 use crate::Coordinator;
+use crate::listener::accept;
 use backend::{Backend, Backends};
 use connection::Connection;
+use failure::Failure;
 use wire::Wire;
 
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const STARTUP_TIME: Duration = Duration::from_secs(60);
 
-/// Serves clients until it is dropped.
-pub async fn serve(coordinator: Arc<Coordinator>, listener: TcpListener) {
+/// Serves clients until it is dropped. With `tls`, it serves only those that use it.
+pub async fn serve(
+    coordinator: Arc<Coordinator>,
+    listener: TcpListener,
+    tls: Option<Arc<ServerConfig>>,
+) {
     let backends = Arc::new(Backends::default());
     loop {
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                let (coordinator, backends) = (Arc::clone(&coordinator), Arc::clone(&backends));
-                tokio::spawn(welcome(coordinator, backends, socket));
-            }
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a PostgreSQL client");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
-        }
+        let wire = Wire::new(accept(&listener).await, Arc::new(Backend::new()));
+        let (coordinator, backends) = (Arc::clone(&coordinator), Arc::clone(&backends));
+        tokio::spawn(welcome(coordinator, backends, tls.clone(), wire));
     }
 }
 
-async fn welcome(coordinator: Arc<Coordinator>, backends: Arc<Backends>, socket: TcpStream) {
-    let mut wire = Wire::new(socket, Arc::new(Backend::new()));
-    match startup::greet(&coordinator, &backends, &mut wire).await {
+async fn welcome(
+    coordinator: Arc<Coordinator>,
+    backends: Arc<Backends>,
+    tls: Option<Arc<ServerConfig>>,
+    mut wire: Wire,
+) {
+    let greeting = startup::greet(&coordinator, &backends, tls, &mut wire);
+    let late = || Failure::protocol("The client did not finish its start-up in time");
+    match timeout(STARTUP_TIME, greeting)
+        .await
+        .unwrap_or_else(|_| Err(late()))
+    {
         Ok(Some(settings)) => {
             let connection = Connection::new(Arc::clone(&coordinator), wire, settings);
             coordinator.spawn_cpu(connection.run());

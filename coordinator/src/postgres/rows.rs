@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use tributary_spi::{Column, Zone};
 
-use super::failure::Result;
+use super::failure::{Result, notice};
 use super::lexer::Text;
 use super::values::{Formats, write_rows};
 use super::wire::Wire;
@@ -27,6 +27,7 @@ pub struct Rows {
     running: Option<(Arc<Query>, Text)>,
     columns: Option<Arc<[Column]>>,
     batches: VecDeque<RecordBatch>,
+    warnings_sent: usize,
     pub update: Option<Update>,
 }
 
@@ -42,6 +43,7 @@ impl Rows {
             running: None,
             columns: Some(columns.into()),
             batches: batches.into(),
+            warnings_sent: 0,
             update: None,
         }
     }
@@ -103,6 +105,10 @@ impl Rows {
             query.cancel(canceled());
             return Ok(());
         };
+        for warning in progress.warnings.iter().skip(self.warnings_sent) {
+            wire.send(notice(warning))?;
+        }
+        self.warnings_sent = progress.warnings.len();
         self.columns = progress.columns;
         self.update = progress.update;
         self.batches.extend(progress.batches);

@@ -1,12 +1,14 @@
 //! The first messages of a connection: who asks, for which catalog, or which query to cancel.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use pgwire::messages::startup::{
     Authentication, BackendKeyData, NegotiateProtocolVersion, SecretKey,
 };
-use tributary_spi::{Catalogs, Error, ErrorCode, Identity, Session};
+use rustls::ServerConfig;
+use tributary_security::{Credentials, Refusal};
+use tributary_spi::{Action, Catalogs, Error, ErrorCode, Identity, Session};
 
 use super::backend::Backends;
 use super::failure::{Failure, Result};
@@ -15,7 +17,6 @@ use super::settings::Settings;
 use super::wire::Wire;
 use crate::Coordinator;
 
-const STARTUP_TIME: Duration = Duration::from_secs(60);
 const VERSION_3_0: u32 = 3 << 16;
 const CANCEL_REQUEST: u32 = 80_877_102;
 const SSL_REQUEST: u32 = 80_877_103;
@@ -25,14 +26,20 @@ const GSS_REQUEST: u32 = 80_877_104;
 pub async fn greet(
     coordinator: &Coordinator,
     backends: &Backends,
+    tls: Option<Arc<ServerConfig>>,
     wire: &mut Wire,
 ) -> Result<Option<Settings>> {
-    let (version, mut body) = tokio::time::timeout(STARTUP_TIME, refuse_encryption(wire))
-        .await
-        .map_err(|_| Failure::protocol("The client did not finish its start-up in time"))??;
+    let (version, mut body) = settle_encryption(wire, tls.as_ref()).await?;
+    // Older clients send this in the clear, whatever their connection uses.
     if version == CANCEL_REQUEST {
         backends.cancel(body.try_get_i32()?, body.try_get_i32()?);
         return Ok(None);
+    }
+    if tls.is_some() && !wire.link.is_encrypted {
+        return Err(Failure::new(
+            "28000",
+            "This server needs TLS: set sslmode=verify-full",
+        ));
     }
     if version >> 16 != 3 {
         return Err(Failure::not_supported(format!(
@@ -60,7 +67,14 @@ pub async fn greet(
             extensions,
         ))?;
     }
-    let settings = settings(&*coordinator.catalogs.pin_latest().await, &parameters)?;
+    let user = given(&parameters, "user");
+    let user = user.ok_or_else(|| Failure::new("28000", "The start-up names no user"))?;
+    let session = sign_in(coordinator, wire, user).await?;
+    let settings = settings(
+        &*coordinator.catalogs.pin_latest().await,
+        session,
+        &parameters,
+    )?;
     let process_id = backends.register(&wire.backend)?;
     let secret = SecretKey::I32(wire.backend.secret);
     wire.send(Authentication::Ok)?;
@@ -69,26 +83,59 @@ pub async fn greet(
 }
 
 /// The first message that does not ask for encryption, after its version.
-async fn refuse_encryption(wire: &mut Wire) -> Result<(u32, Bytes)> {
+async fn settle_encryption(
+    wire: &mut Wire,
+    tls: Option<&Arc<ServerConfig>>,
+) -> Result<(u32, Bytes)> {
     loop {
         let mut body = wire.receive_startup().await?;
-        match body.try_get_u32()? {
-            SSL_REQUEST | GSS_REQUEST => wire.output.put_u8(b'N'),
-            version => return Ok((version, body)),
+        match (body.try_get_u32()?, tls.filter(|_| !wire.link.is_encrypted)) {
+            (SSL_REQUEST, Some(tls)) => wire.encrypt(Arc::clone(tls)).await?,
+            (SSL_REQUEST | GSS_REQUEST, _) => wire.output.put_u8(b'N'),
+            (version, _) => return Ok((version, body)),
         }
         wire.flush().await?;
     }
 }
 
-fn settings(catalogs: &Catalogs, parameters: &[(String, String)]) -> Result<Settings> {
-    let given = |wanted: &str| {
-        parameters
-            .iter()
-            .find(|(name, value)| name == wanted && !value.is_empty())
-            .map(|(_, value)| value.as_str())
+/// The password comes as it is, since SCRAM cannot be checked against a bcrypt hash or a token.
+async fn sign_in(coordinator: &Coordinator, wire: &mut Wire, user: &str) -> Result<Session> {
+    let refused = |refusal: Refusal| match refusal {
+        Refusal::Missing | Refusal::Wrong(_) => Failure::new("28P01", refusal.reason()),
+        Refusal::Unencrypted => Failure::new("28000", refusal.reason()),
+        Refusal::Busy => Failure::new("53300", refusal.reason()),
     };
-    let user = given("user").ok_or_else(|| Failure::new("28000", "The start-up names no user"))?;
-    let database = given("database").unwrap_or(user).to_lowercase();
+    let (entrance, mut credentials) = (&coordinator.entrance, None);
+    if entrance.asks(wire.link).map_err(refused)? {
+        wire.send(Authentication::CleartextPassword)?;
+        wire.flush().await?;
+        credentials = Some(Credentials::Password {
+            user: user.to_owned(),
+            password: text(&mut wire.receive_password().await?)?,
+        });
+    }
+    let caller = entrance.admit(wire.link, credentials.as_ref()).await;
+    Ok(caller.map_err(refused)?.vouch_for(Session {
+        identity: Identity::named(user),
+        ..Session::default()
+    })?)
+}
+
+fn given<'a>(parameters: &'a [(String, String)], wanted: &str) -> Option<&'a str> {
+    let mut set = parameters.iter().filter(|(_, value)| !value.is_empty());
+    set.find(|(name, _)| name == wanted)
+        .map(|(_, value)| value.as_str())
+}
+
+fn settings(
+    catalogs: &Catalogs,
+    session: Session,
+    parameters: &[(String, String)],
+) -> Result<Settings> {
+    let who = &session.identity;
+    let database = given(parameters, "database")
+        .unwrap_or(&who.user)
+        .to_lowercase();
     let is_catalog = |name: &str| catalogs.names().any(|known| known == name);
     let is_nested = |name: &str| !is_catalog(name) && catalogs.get(name).is_some();
     let (catalog, schema) = match (database.split_once('.'), database.rsplit_once('.')) {
@@ -100,15 +147,15 @@ fn settings(catalogs: &Catalogs, parameters: &[(String, String)]) -> Result<Sett
     if !is_catalog(catalog) && !is_nested(catalog) {
         let message = format!("Catalog '{catalog}' does not exist; the database name picks one");
         let error = Error::new(ErrorCode::CatalogNotFound, message);
-        return Err(error.suggest(catalog, catalogs.names()).into());
+        return Err(error.suggest(catalog, catalogs.visible_names(who)).into());
     }
+    catalogs
+        .rights()
+        .require(who, Action::SeeCatalog(catalog))?;
     let mut settings = Settings::new(Session {
-        identity: Identity {
-            user: user.to_owned(),
-        },
         catalog: Some(catalog.to_owned()),
         schema,
-        ..Session::default()
+        ..session
     });
     for (name, value) in parameters {
         match name.as_str() {

@@ -5,14 +5,19 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use pgwire::messages::Message;
+use rustls::ServerConfig;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tributary_spi::Error;
 
 use super::backend::Backend;
 use super::failure::{Failure, Result};
+use crate::entrance::Link;
+use crate::listener::{Socket, handshake};
 
 const MAX_STARTUP_BYTES: usize = 10_000;
+/// A token may stand in its place.
+const MAX_PASSWORD_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 8 << 10;
 /// Output waits for a `Sync` or a `Flush` until there is this much.
@@ -20,7 +25,8 @@ const WRITE_BYTES: usize = 128 << 10;
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Wire {
-    socket: TcpStream,
+    socket: Box<dyn Socket>,
+    pub link: Link,
     input: BytesMut,
     pub output: BytesMut,
     pub backend: Arc<Backend>,
@@ -28,13 +34,44 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(socket: TcpStream, backend: Arc<Backend>) -> Self {
-        // A failure to set the option only makes this connection slower.
-        let _ = socket.set_nodelay(true);
         Self {
-            socket,
+            link: Link {
+                is_encrypted: false,
+                address: socket.peer_addr().ok().map(|it| it.ip()),
+            },
+            socket: Box::new(socket),
             input: BytesMut::new(),
             output: BytesMut::new(),
             backend,
+        }
+    }
+
+    /// Agrees to the client's request for TLS.
+    pub async fn encrypt(&mut self, tls: Arc<ServerConfig>) -> Result<()> {
+        // Someone on the way could have put it there, to have it taken for the client's own.
+        if !self.input.is_empty() {
+            return Err(Failure::protocol(
+                "The client sent more before TLS had begun",
+            ));
+        }
+        self.output.extend_from_slice(b"S");
+        self.flush().await?;
+        let plain = std::mem::replace(&mut self.socket, Box::new(tokio::io::empty()));
+        self.socket = Box::new(
+            handshake(tls, plain)
+                .await
+                .ok_or_else(Failure::disconnected)?,
+        );
+        self.link.is_encrypted = true;
+        Ok(())
+    }
+
+    /// The body of the message that answers a request for the password.
+    pub async fn receive_password(&mut self) -> Result<Bytes> {
+        let mut frame = self.frame(1, MAX_PASSWORD_BYTES).await?;
+        match frame.try_get_u8()? {
+            b'p' => Ok(frame.slice(4..)),
+            _ => Err(Failure::protocol("The client sent no password")),
         }
     }
 
@@ -123,7 +160,7 @@ impl Wire {
                 _ => return Err(Failure::disconnected()),
             }
         }
-        Ok(())
+        (self.socket.flush().await).map_err(|_| Failure::disconnected())
     }
 
     pub async fn close_with(mut self, failure: Failure) {

@@ -7,13 +7,19 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use axum::extract::{FromRequestParts, Path};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, RequestPartsExt};
 use http::StatusCode;
+use http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::Rejection;
+use tributary_spi::denied;
+
+use super::{Rejection, forbidden};
 use crate::takeover::Handover;
-use crate::{Coordinator, Query};
+use crate::{Caller, Coordinator, Query, slug};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
@@ -47,6 +53,22 @@ pub fn path(node_id: &str, query: &Query, sent: Sent, token: u64) -> String {
 
 fn tag(node_id: &str) -> u32 {
     crc32fast::hash(node_id.as_bytes())
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for PageAddress {
+    type Rejection = Response;
+
+    /// Only whoever has submitted a query can name its pages.
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Response> {
+        let named = request.extract::<(Path<Self>, Extension<Caller>)>().await;
+        let (Path(address), Extension(caller)) = named?;
+        if !slug::is_for(address.key().1, caller.principal()) {
+            let error = denied("use another user's query");
+            caller.note_denial(caller.principal().unwrap_or_default(), &error);
+            return Err(forbidden(error).into_response());
+        }
+        Ok(address)
+    }
 }
 
 impl PageAddress {

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
+use axum::{Extension, Json};
 use http::{HeaderMap, StatusCode, header};
 use multer::{Constraints, Multipart, SizeLimit};
 use serde::Deserialize;
 use serde_json::Value;
-use tributary_spi::{Error, ErrorCode, ErrorType};
+use tributary_spi::{Action, Error, ErrorCode, ErrorType};
 
-use super::{Family, Rejection, bad_request};
-use crate::Coordinator;
+use super::{Family, Rejection, bad_request, forbidden};
 use crate::catalogs::{SYSTEM_CATALOG, StoredCatalog};
+use crate::{Caller, Coordinator};
 
 const FIELD: &str = "catalogInformation";
 const MAX_FORM_BYTES: u64 = 1 << 20;
@@ -28,19 +28,28 @@ struct Information {
     properties: BTreeMap<String, Value>,
 }
 
-pub async fn list(State(coordinator): State<Arc<Coordinator>>) -> Json<Vec<String>> {
+pub async fn list(
+    State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+) -> Result<Json<Vec<String>>, Rejection> {
+    let who = caller.identity(&headers).map_err(forbidden)?;
     let catalogs = coordinator.catalogs.pin_latest().await;
-    let names = catalogs.names().filter(|name| *name != SYSTEM_CATALOG);
-    Json(names.map(str::to_owned).collect())
+    let names = catalogs
+        .visible_names(&who)
+        .filter(|name| *name != SYSTEM_CATALOG);
+    Ok(Json(names.map(str::to_owned).collect()))
 }
 
 pub async fn add(
     State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<StatusCode, Rejection> {
     allow(&coordinator, &headers)?;
     let catalog = read_form(&headers, body).await?;
+    authorize(&caller, &headers, "add", &catalog.name)?;
     if coordinator
         .catalogs
         .create(&catalog)
@@ -56,11 +65,13 @@ pub async fn add(
 
 pub async fn replace(
     State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<StatusCode, Rejection> {
     allow(&coordinator, &headers)?;
     let catalog = read_form(&headers, body).await?;
+    authorize(&caller, &headers, "replace", &catalog.name)?;
     let replaced = coordinator.catalogs.replace(&catalog).await;
     (replaced.map_err(refusal)?.then_some(StatusCode::CREATED))
         .ok_or_else(|| unknown(&catalog.name))
@@ -69,9 +80,11 @@ pub async fn replace(
 pub async fn remove(
     State(coordinator): State<Arc<Coordinator>>,
     Path(name): Path<String>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
 ) -> Result<StatusCode, Rejection> {
     allow(&coordinator, &headers)?;
+    authorize(&caller, &headers, "remove", &name.to_lowercase())?;
     let removed = coordinator.catalogs.remove(&name.to_lowercase()).await;
     (removed.map_err(refusal)?.then_some(StatusCode::NO_CONTENT)).ok_or_else(|| unknown(&name))
 }
@@ -81,6 +94,19 @@ fn allow(coordinator: &Coordinator, headers: &HeaderMap) -> Result<(), Rejection
     Family::of(headers)?;
     let allowed = coordinator.catalogs.check_changes_allowed();
     allowed.map_err(|error| (StatusCode::NOT_FOUND, error.message))
+}
+
+fn authorize(
+    caller: &Caller,
+    headers: &HeaderMap,
+    verb: &str,
+    name: &str,
+) -> Result<(), Rejection> {
+    let who = caller
+        .require(headers, Action::ChangeCatalog(name))
+        .map_err(forbidden)?;
+    caller.note("catalog-change", &who.user, &format!("{verb} {name}"));
+    Ok(())
 }
 
 async fn read_form(headers: &HeaderMap, body: Body) -> Result<StoredCatalog, Rejection> {

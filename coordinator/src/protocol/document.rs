@@ -35,12 +35,17 @@ pub struct Warning {
 #[derive(Serialize)]
 struct WarningCode {
     code: u32,
-    name: &'static str,
+    name: String,
 }
 
 impl From<crate::Warning> for Warning {
-    fn from(crate::Warning { kind, message }: crate::Warning) -> Self {
-        let (code, name) = kind.code();
+    fn from(
+        crate::Warning {
+            code,
+            name,
+            message,
+        }: crate::Warning,
+    ) -> Self {
         Self {
             warning_code: WarningCode { code, name },
             message,

@@ -12,6 +12,7 @@ use url::form_urlencoded;
 use super::columns::TimePrecision;
 use super::{Rejection, bad_request, prepared};
 use crate::SessionChange;
+use crate::entrance::Link;
 
 /// The prefix of the protocol's headers. A client reads only the family that it writes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -53,9 +54,7 @@ impl Family {
             return Err(bad_request("Schema is set but catalog is not"));
         }
         Ok(Session {
-            identity: Identity {
-                user: self.setting(headers, "User").unwrap_or_default(),
-            },
+            identity: Identity::named(self.setting(headers, "User").unwrap_or_default()),
             source: self.setting(headers, "Source"),
             client_tags: self.list(headers, "Client-Tags"),
             catalog,
@@ -229,41 +228,48 @@ fn text(value: &HeaderValue) -> String {
     String::from_utf8_lossy(value.as_bytes()).trim().to_owned()
 }
 
+/// Each proxy adds to a list, whose first item is about the client's own request.
+fn first<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.split(',').next()?.trim())
+}
+
+/// What a proxy says of the `proto` or the `host` that the client used.
+fn forwarded<'a>(headers: &'a HeaderMap, key: &str) -> Option<&'a str> {
+    let pairs = first(headers, "forwarded")
+        .into_iter()
+        .flat_map(|it| it.split(';'));
+    let mut pairs = pairs.filter_map(|pair| pair.trim().split_once('='));
+    let found = pairs.find(|(name, _)| name.eq_ignore_ascii_case(key));
+    let found = found.map(|(_, value)| value.trim_matches('"'));
+    found.or_else(|| first(headers, &format!("x-forwarded-{key}")))
+}
+
+pub fn forwarded_scheme(headers: &HeaderMap) -> Option<&'static str> {
+    let scheme = forwarded(headers, "proto")?;
+    Some(if scheme.eq_ignore_ascii_case("https") {
+        "https"
+    } else {
+        "http"
+    })
+}
+
+pub fn scheme(request: &Parts) -> &'static str {
+    let is_encrypted = request
+        .extensions
+        .get::<Link>()
+        .is_some_and(|it| it.is_encrypted);
+    forwarded_scheme(&request.headers).unwrap_or(if is_encrypted { "https" } else { "http" })
+}
+
 /// This server's address as the client sees it, which a proxy may have changed.
 pub fn base_url(request: &Parts) -> Result<String, Rejection> {
-    // Each proxy adds to a list, whose first item is about the client's own request.
-    let first = |name: &str| {
-        Some(
-            request
-                .headers
-                .get(name)?
-                .to_str()
-                .ok()?
-                .split(',')
-                .next()?
-                .trim(),
-        )
-    };
-    let forwarded = |key: &str| {
-        let mut pairs = first("forwarded")?
-            .split(';')
-            .filter_map(|pair| pair.trim().split_once('='));
-        pairs
-            .find(|(name, _)| name.eq_ignore_ascii_case(key))
-            .map(|(_, value)| value.trim_matches('"'))
-    };
-    let scheme = match forwarded("proto").or_else(|| first("x-forwarded-proto")) {
-        Some(scheme) if scheme.eq_ignore_ascii_case("https") => "https",
-        _ => "http",
-    };
-    let host = forwarded("host")
-        .or_else(|| first("x-forwarded-host"))
-        .or_else(|| first("host"));
-    let authority: Option<Authority> = match host {
-        Some(host) => host.parse().ok(),
-        None => request.uri.authority().cloned(),
-    };
+    let headers = &request.headers;
+    let authority: Option<Authority> =
+        match forwarded(headers, "host").or_else(|| first(headers, "host")) {
+            Some(host) => host.parse().ok(),
+            None => request.uri.authority().cloned(),
+        };
     let authority =
         authority.ok_or_else(|| bad_request("The Host header must name this server"))?;
-    Ok(format!("{scheme}://{authority}"))
+    Ok(format!("{}://{authority}", scheme(request)))
 }

@@ -6,6 +6,7 @@
 
 mod address;
 mod catalog;
+mod check;
 mod columns;
 mod compression;
 mod document;
@@ -25,7 +26,7 @@ use axum::middleware::map_response_with_state;
 use axum::routing::{delete, get, post};
 use http::StatusCode;
 
-pub(crate) use headers::Family;
+pub(crate) use headers::{Family, forwarded_scheme};
 pub(crate) use pager::ClientTraits;
 pub use server::serve;
 pub(crate) use statement::canceled;
@@ -39,6 +40,11 @@ fn bad_request(reason: impl Into<String>) -> Rejection {
     (StatusCode::BAD_REQUEST, reason.into())
 }
 
+fn forbidden(error: tributary_spi::Error) -> Rejection {
+    (StatusCode::FORBIDDEN, error.message)
+}
+
+/// Its handlers need the [`crate::Caller`] that [`crate::Entrance::guard`] gives.
 pub fn router(coordinator: Arc<Coordinator>) -> Router {
     Router::new()
         // JDBC checks a connection with HEAD.
@@ -57,6 +63,7 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
             get(catalog::list).post(catalog::add).put(catalog::replace),
         )
         .route("/v1/catalog/{name}", delete(catalog::remove))
+        .route("/v1/check", post(check::check))
         .route("/v1/query", get(query_info::list))
         .route(
             "/v1/query/{query}",

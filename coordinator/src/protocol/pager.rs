@@ -134,6 +134,7 @@ impl Pager {
             batches,
             update,
             end,
+            ..
         } = progress;
         let is_last = end.transpose()?.is_some();
         let precision = cursor.client.precision;

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use chrono::{DateTime, SecondsFormat, Utc};
-use http::StatusCode;
 use http::request::Parts;
+use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
-use tributary_spi::ErrorCode;
+use tributary_spi::{Action, ErrorCode, Rights};
 use url::form_urlencoded;
 
 use super::document::{Failure, Stats};
 use super::headers::base_url;
 use super::statement::canceled;
-use super::{Rejection, bad_request, relay};
-use crate::{Coordinator, Query, QueryState, QueryStatus};
+use super::{Rejection, bad_request, forbidden, relay};
+use crate::{Caller, Coordinator, Query, QueryState, QueryStatus};
 
 /// A list gives no more of each statement, since thousands may be listed.
 const LISTED_CHARACTERS: usize = 10_000;
@@ -30,9 +30,11 @@ const TRINO_STATES: [&str; 9] = [
 
 pub async fn list(
     State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
     request: Parts,
 ) -> Result<Json<Vec<Value>>, Rejection> {
     let base = base_url(&request)?;
+    let who = caller.identity(&request.headers).map_err(forbidden)?;
     let state = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
         .find(|(name, _)| name == "state")
         .map(|(_, state)| state.to_uppercase());
@@ -45,7 +47,9 @@ pub async fn list(
             TRINO_STATES.join(", ")
         )));
     }
-    let queries = coordinator.all_queries().into_iter().filter_map(|query| {
+    let mut queries = coordinator.all_queries();
+    queries.retain(|it| coordinator.entrance.access.allows(&who, to_view(it)));
+    let queries = queries.into_iter().filter_map(|query| {
         let status = query.status();
         state
             .as_ref()
@@ -65,10 +69,14 @@ pub async fn list(
 pub async fn describe(
     State(coordinator): State<Arc<Coordinator>>,
     Path(id): Path<String>,
+    Extension(caller): Extension<Caller>,
     request: Parts,
 ) -> Result<Response, Rejection> {
     let base = base_url(&request)?;
     if let Some(query) = coordinator.query(&id) {
+        caller
+            .require(&request.headers, to_view(&query))
+            .map_err(forbidden)?;
         let document = document(&query, query.shown_sql(), &query.status(), &base);
         return Ok(Json(document).into_response());
     }
@@ -79,12 +87,26 @@ pub async fn describe(
 pub async fn kill(
     State(coordinator): State<Arc<Coordinator>>,
     Path(id): Path<String>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
 ) -> Result<StatusCode, Rejection> {
-    match coordinator.kill(&id, canceled()).await {
-        Ok(Some(_)) => Ok(StatusCode::NO_CONTENT),
+    let who = caller.identity(&headers).map_err(forbidden)?;
+    match coordinator.kill(&id, &who, canceled()).await {
+        Ok(Some(_)) => {
+            caller.note("query-killed", &who.user, &id);
+            Ok(StatusCode::NO_CONTENT)
+        }
+        Err(error) if error.code == ErrorCode::PermissionDenied => {
+            caller.note_denial(&who.user, &error);
+            Err(forbidden(error))
+        }
         Ok(None) => Err(unknown(&id)),
         Err(error) => Err((StatusCode::SERVICE_UNAVAILABLE, error.message)),
     }
+}
+
+fn to_view(query: &Query) -> Action<'_> {
+    Action::ViewQueriesOf(&query.session().identity.user)
 }
 
 fn unknown(id: &str) -> Rejection {

@@ -99,8 +99,14 @@ pub async fn send(
         let host = HeaderValue::from_str(host.as_str()).ok()?;
         headers.entry(header::HOST).or_insert(host);
     }
+    let scheme = HeaderValue::from_static(super::headers::scheme(request));
+    headers.entry("x-forwarded-proto").or_insert(scheme);
     let exchange = async {
-        let call = (coordinator.engine.peers.http()).request(request.method.clone(), url);
+        let call = coordinator
+            .engine
+            .peers
+            .request(request.method.clone(), url)
+            .ok()?;
         let response = call.headers(headers).body(body).send().await.ok()?;
         Some(Reply {
             status: response.status(),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use futures::TryStreamExt;
 use http::request::Parts;
 use http::{StatusCode, header};
@@ -18,7 +18,7 @@ use super::pager::{self, ClientTraits, Pager};
 use super::relay::{self, Role, Route};
 use super::{Rejection, bad_request};
 use crate::takeover::owner_lost;
-use crate::{Coordinator, Query};
+use crate::{Caller, Coordinator, Query};
 
 /// The longest statement that the parser takes, were each of its characters four bytes long.
 const MAX_STATEMENT_BYTES: usize = 4_000_000;
@@ -33,6 +33,7 @@ pub fn canceled() -> Error {
 /// Starts nothing: clients repeat a POST that got no answer, and an INSERT must not run twice.
 pub async fn submit(
     State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
     request: Parts,
     body: Body,
 ) -> Result<Response, Rejection> {
@@ -53,7 +54,8 @@ pub async fn submit(
             }
         }
     }
-    let query = match coordinator.submit(sql, family.session(&request.headers)?) {
+    let session = caller.vouch_for(family.session(&request.headers)?);
+    let query = match session.and_then(|session| coordinator.submit(sql, session)) {
         Ok(query) => query,
         Err(refusal) => return Ok(failed("", base, &refusal)),
     };
@@ -75,7 +77,7 @@ pub async fn submit(
 
 pub async fn page(
     State(coordinator): State<Arc<Coordinator>>,
-    Path(address): Path<PageAddress>,
+    address: PageAddress,
     request: Parts,
 ) -> Result<Response, Rejection> {
     let found = match address.find(&coordinator)? {
@@ -119,7 +121,7 @@ pub async fn page(
 /// A client that is slow to read says so, lest its query be abandoned. No page is taken.
 pub async fn heartbeat(
     State(coordinator): State<Arc<Coordinator>>,
-    Path(address): Path<PageAddress>,
+    address: PageAddress,
     request: Parts,
 ) -> Result<StatusCode, Rejection> {
     match address.find(&coordinator)? {
@@ -133,7 +135,7 @@ pub async fn heartbeat(
 /// Clients send this on closing any cursor, so a query that is long gone is no error.
 pub async fn cancel(
     State(coordinator): State<Arc<Coordinator>>,
-    Path(address): Path<PageAddress>,
+    address: PageAddress,
     request: Parts,
 ) -> Result<StatusCode, Rejection> {
     match address.find(&coordinator)? {

@@ -31,6 +31,10 @@ impl Statistics {
         }
     }
 
+    pub fn has(&self, catalog: &str, table: &TableName) -> bool {
+        self.find(catalog, table).is_some()
+    }
+
     fn find(&self, catalog: &str, table: &TableName) -> Option<TableStatistics> {
         let found = self.store.get(&record::key(catalog, table));
         found.unwrap_or_else(|error| {

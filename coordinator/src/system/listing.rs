@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use tributary_spi::{
-    Catalog, Catalogs, Column, ErrorCode, ErrorType, Result, Session, TableName, View,
+    Catalog, Catalogs, Column, ErrorCode, ErrorType, Result, Rights, Session, TableName, View,
 };
 
 use super::jdbc_types::TABLE_TYPES;
@@ -65,6 +65,7 @@ pub(crate) struct Listing<'a> {
     pub session: &'a Session,
     pub filter: &'a dyn NameFilter,
     pub depth: Depth,
+    pub rights: &'a dyn Rights,
 }
 
 impl Listing<'_> {
@@ -128,6 +129,7 @@ impl Listing<'_> {
                     listed_columns(
                         catalog,
                         self.session,
+                        self.rights,
                         TableName::new(&schema, table),
                         several,
                     )
@@ -161,15 +163,17 @@ impl Listing<'_> {
 pub(crate) async fn listed_columns(
     catalog: &Catalog,
     session: &Session,
+    rights: &dyn Rights,
     name: TableName,
     among_others: bool,
 ) -> Result<Option<Vec<Column>>> {
+    let rights = rights.on_table(&session.identity, &catalog.name, &name);
     match catalog.connector.table(session, &name).await {
         Ok(table) => Ok(table.map(|table| {
             table
                 .columns
                 .into_iter()
-                .filter(|column| !column.hidden)
+                .filter(|column| !column.hidden && rights.shows_column(&column.name))
                 .collect()
         })),
         Err(error)

@@ -37,7 +37,7 @@ pub(crate) enum Source {
     /// A row for each catalog, given its name.
     Catalogs(fn(&Coordinator, &str) -> Vec<Cell>),
     /// Rows that every coordinator has some of.
-    Coordinators(for<'a> fn(&'a Coordinator) -> BoxFuture<'a, Vec<Vec<Cell>>>),
+    Coordinators(for<'a> fn(&'a Coordinator, &'a Session) -> BoxFuture<'a, Vec<Vec<Cell>>>),
     /// Rows about what the connectors list.
     Listing {
         depth: Depth,
@@ -78,13 +78,14 @@ async fn read(coordinator: Weak<Coordinator>, request: ReadRequest) -> Result<Ve
             let names = coordinator.catalogs.pin().all_names(&request.session).await;
             Ok(names.iter().map(|name| row(&coordinator, name)).collect())
         }
-        Source::Coordinators(rows) => Ok(rows(&coordinator).await),
+        Source::Coordinators(rows) => Ok(rows(&coordinator, &request.session).await),
         Source::Listing { depth, names, rows } => {
             let catalogs = coordinator.catalogs.pin();
             let listing = Listing {
                 session: &request.session,
                 filter: &ScanFilter::new(&request, names),
                 depth,
+                rights: catalogs.rights(),
             };
             Ok(listing
                 .of_all(&catalogs)

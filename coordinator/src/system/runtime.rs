@@ -1,14 +1,16 @@
-//! `system.runtime`: the cluster's nodes, caches, queries and tasks.
+//! `system.runtime`: the cluster's nodes, caches, queries and tasks, and the pre-check's hits.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use chrono::DateTime;
 use tributary_spi::SqlType::{self, Bigint, Boolean};
-use tributary_spi::Zone;
+use tributary_spi::{Session, Zone};
 use url::Url;
 
 use super::{Source, SystemTable, TEXT};
 use crate::Coordinator;
+use crate::precheck::Hits;
 use crate::rows::Cell;
 use crate::summary::Summary;
 
@@ -28,6 +30,17 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("max_bytes", Bigint),
         ],
         source: Source::Cluster(caches),
+    },
+    SystemTable {
+        name: "check_rules",
+        columns: &[
+            ("rule", TEXT),
+            ("class", TEXT),
+            ("blocked", Bigint),
+            ("warned", Bigint),
+            ("suppressed", Bigint),
+        ],
+        source: Source::Coordinators(|coordinator, _| Box::pin(check_rules(coordinator))),
     },
     SystemTable {
         name: "node_load",
@@ -70,7 +83,9 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("coordinator", TEXT),
             ("resource_group", TEXT),
         ],
-        source: Source::Coordinators(|coordinator| Box::pin(queries(coordinator))),
+        source: Source::Coordinators(|coordinator, session| {
+            Box::pin(queries(coordinator, session))
+        }),
     },
     SystemTable {
         name: "tasks",
@@ -89,7 +104,7 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("physical_input_bytes", Bigint),
             ("spilled_bytes", Bigint),
         ],
-        source: Source::Coordinators(|coordinator| Box::pin(tasks(coordinator))),
+        source: Source::Coordinators(|coordinator, session| Box::pin(tasks(coordinator, session))),
     },
 ];
 
@@ -154,7 +169,7 @@ fn millis(time: Duration) -> Cell {
     (time.as_millis() as u64).into()
 }
 
-async fn queries(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
+async fn queries(coordinator: &Coordinator, session: &Session) -> Vec<Vec<Cell>> {
     let time = |millis: Option<i64>| millis.and_then(DateTime::from_timestamp_millis).into();
     let row = |query: Summary| {
         vec![
@@ -175,12 +190,34 @@ async fn queries(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
             query.resource_group.into(),
         ]
     };
-    coordinator.summaries().await.into_iter().map(row).collect()
+    let visible = coordinator.summaries(&session.identity).await;
+    visible.into_iter().map(row).collect()
 }
 
-async fn tasks(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
-    let mut rows = Vec::new();
-    for report in coordinator.task_reports().await {
+async fn check_rules(coordinator: &Coordinator) -> Vec<Vec<Cell>> {
+    let row = |(rule, hits): (String, Hits)| {
+        vec![
+            rule.into(),
+            hits.class.name().into(),
+            hits.blocked.into(),
+            hits.warned.into(),
+            hits.suppressed.into(),
+        ]
+    };
+    coordinator
+        .check_hits()
+        .await
+        .into_iter()
+        .map(row)
+        .collect()
+}
+
+async fn tasks(coordinator: &Coordinator, session: &Session) -> Vec<Vec<Cell>> {
+    let (mut rows, mut reports) = (Vec::new(), coordinator.task_reports().await);
+    let visible = coordinator.summaries(&session.identity).await;
+    let visible: HashSet<_> = visible.into_iter().map(|it| it.query_id).collect();
+    reports.retain(|report| visible.contains(&report.query_id));
+    for report in reports {
         rows.extend(report.tasks.iter().map(|task| {
             let stage = format!("{}.{}", report.query_id, task.stage);
             vec![

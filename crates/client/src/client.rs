@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::request::Builder;
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, header};
 use url::Url;
 
 use crate::{Column, Error, HttpTransport, Page, Result, Row, Session, Stats, Transport};
@@ -14,7 +14,7 @@ use crate::{Column, Error, HttpTransport, Page, Result, Row, Session, Stats, Tra
 pub struct Client {
     pub session: Session,
     transport: Arc<dyn Transport>,
-    statement_url: String,
+    base_url: String,
 }
 
 /// The whole result of a statement.
@@ -35,18 +35,18 @@ impl Client {
         Self {
             session: Session::default(),
             transport: Arc::new(transport),
-            statement_url: format!("{base}/v1/statement"),
+            base_url: base.to_owned(),
         }
     }
 
     /// A client of the server at `url`. Nothing is sent until the first statement.
     pub fn connect(url: Url) -> Result<Self> {
-        Ok(Self::new(HttpTransport::new(&url)?, url))
+        Ok(Self::new(HttpTransport::new(&url, None)?, url))
     }
 
     /// Submits one statement, whose pages the caller then reads or cancels.
     pub async fn execute(&mut self, sql: &str) -> Result<Execution<'_>> {
-        let request = self.request(Method::POST, &self.statement_url);
+        let request = self.request(Method::POST, &format!("{}/v1/statement", self.base_url));
         let body = Bytes::copy_from_slice(sql.as_bytes());
         let reply = self.send(self.session.describe(request), body).await?;
         let mut execution = Execution {
@@ -73,11 +73,27 @@ impl Client {
         Ok(all)
     }
 
+    /// Sends JSON to another of the server's routes, in this session, and gives the answer.
+    pub async fn post(&self, path: &str, json: Vec<u8>) -> Result<Bytes> {
+        let request = self.request(Method::POST, &format!("{}{path}", self.base_url));
+        let request = self
+            .session
+            .describe(request)
+            .header(header::CONTENT_TYPE, "application/json");
+        Ok(self.send(request, json.into()).await?.into_body())
+    }
+
     fn request(&self, method: Method, uri: &str) -> Builder {
-        Request::builder()
-            .method(method)
-            .uri(uri)
-            .header("x-trino-user", self.session.user.as_bytes())
+        let request = Request::builder().method(method).uri(uri);
+        let request = request.header("x-trino-user", self.session.user.as_bytes());
+        // A `nextUri` must not send them elsewhere.
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        match &self.session.authorization {
+            Some(credentials) if origin(uri) == origin(&self.base_url) => {
+                request.header(header::AUTHORIZATION, credentials)
+            }
+            _ => request,
+        }
     }
 
     async fn send(&self, request: Builder, body: Bytes) -> Result<Response<Bytes>> {

@@ -15,6 +15,6 @@ mod transport;
 
 pub use client::{Client, Execution, Rows};
 pub use error::{Error, Location, QueryError, Result};
-pub use page::{Column, Page, Row, Stats};
+pub use page::{Column, Page, Row, Stats, Warning};
 pub use session::Session;
-pub use transport::{HttpTransport, Transport};
+pub use transport::{HttpTransport, Transport, is_loopback};

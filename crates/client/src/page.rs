@@ -20,6 +20,9 @@ pub struct Page {
     /// What a statement other than a query does, such as `INSERT`.
     pub update_type: Option<String>,
     pub update_count: Option<u64>,
+    /// All so far.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
     pub(crate) next_uri: Option<String>,
     pub(crate) error: Option<QueryError>,
 }
@@ -43,4 +46,9 @@ pub struct Stats {
     pub processed_rows: u64,
     pub processed_bytes: u64,
     pub physical_input_bytes: u64,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Warning {
+    pub message: String,
 }

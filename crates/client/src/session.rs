@@ -6,9 +6,13 @@ use http::HeaderMap;
 use http::request::Builder;
 use url::form_urlencoded;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// It has no `Debug`, for the credentials' sake.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Session {
+    /// If empty, the one who signs in.
     pub user: String,
+    /// The value of the `Authorization` header.
+    pub authorization: Option<String>,
     pub catalog: Option<String>,
     pub schema: Option<String>,
     /// A region name or an offset; the server's choice when absent.
@@ -24,6 +28,7 @@ impl Default for Session {
     fn default() -> Self {
         Self {
             user: "tributary".to_owned(),
+            authorization: None,
             catalog: None,
             schema: None,
             time_zone: None,

@@ -31,7 +31,8 @@ pub struct HttpTransport {
 }
 
 impl HttpTransport {
-    pub fn new(server: &Url) -> Result<Self> {
+    /// With no `tls`, the system's certificates are trusted.
+    pub fn new(server: &Url, tls: Option<rustls::ClientConfig>) -> Result<Self> {
         let mut builder = reqwest::Client::builder()
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT);
@@ -40,6 +41,9 @@ impl HttpTransport {
             builder = builder
                 .no_proxy()
                 .tls_built_in_root_certs(server.scheme() == "https");
+        }
+        if let Some(tls) = tls {
+            builder = builder.use_preconfigured_tls(tls);
         }
         let http = builder.build().map_err(|error| {
             Error::Transport(format!("Cannot set up HTTP: {}", root_cause(&error)))
@@ -94,7 +98,7 @@ impl Transport for HttpTransport {
     }
 }
 
-fn is_loopback(server: &Url) -> bool {
+pub fn is_loopback(server: &Url) -> bool {
     match server.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(ip)) => ip.is_loopback(),

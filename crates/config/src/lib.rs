@@ -5,19 +5,29 @@
 //!
 //! Every error names the file and the key. This crate knows no connector's keys.
 
+mod check;
 mod data_cache;
 mod indexes;
 mod log_format;
 mod node;
+mod pattern;
 mod properties;
 mod resource_groups;
 mod retry_policy;
+mod security;
 mod units;
+mod watched;
 
+pub use check::CheckConfig;
 pub use data_cache::DataCacheConfig;
 pub use indexes::IndexConfig;
 pub use log_format::LogFormat;
 pub use node::NodeConfig;
+pub use pattern::Pattern;
 pub use properties::{ConfigError, Properties, Result, with_environment};
 pub use retry_policy::RetryPolicy;
+pub use security::{
+    AccessConfig, Keystore, PasswordConfig, SecurityConfig, TokenConfig, TokenKeys,
+};
 pub use units::{DataSize, TimeSpan};
+pub use watched::{Watched, WatchedFile, named_file};

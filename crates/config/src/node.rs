@@ -9,8 +9,8 @@ use std::time::Duration;
 use url::Url;
 
 use crate::{
-    DataCacheConfig, DataSize, IndexConfig, LogFormat, Properties, Result, RetryPolicy, TimeSpan,
-    resource_groups,
+    CheckConfig, DataCacheConfig, DataSize, IndexConfig, LogFormat, Properties, Result,
+    RetryPolicy, SecurityConfig, TimeSpan, resource_groups,
 };
 
 /// Keys of Trino and openLooKeng that tune what Tributary does not have.
@@ -27,8 +27,11 @@ const WITHOUT_EFFECT: &[&str] = &[
     "hetu.heuristicindex.filter.cache.",
     "hetu.multiple-coordinator.",
     "hetu.split-cache-map.",
+    "http-server.https.truststore.",
     "http-server.log.",
     "http-server.threads.",
+    "internal-communication.https.keystore.",
+    "internal-communication.https.truststore.",
     "jmx.",
     "join-distribution-type",
     "log.",
@@ -69,8 +72,10 @@ pub struct NodeConfig {
     /// Where relative paths start.
     pub base_dir: PathBuf,
     pub catalog_dir: PathBuf,
-    /// Whether clients may create and drop catalogs.
-    pub dynamic_catalogs: bool,
+    /// Whether catalogs may be created and dropped, if the config says.
+    pub dynamic_catalogs: Option<bool>,
+    pub security: SecurityConfig,
+    pub check: CheckConfig,
     /// Resource groups, as JSON in Trino's format.
     pub resource_groups: Option<PathBuf>,
     /// These two make the one group of a coordinator that has no such file.
@@ -110,10 +115,18 @@ impl NodeConfig {
             config: Properties::load_if_present(&dir.join("config.properties"))?,
             node: Properties::load_if_present(&dir.join("node.properties"))?,
         };
-        let config = Self {
+        let mut config = Self {
             resource_groups: resource_groups::file(dir)?,
             ..Self::from_files(&mut files, dir)?
         };
+        let security = &mut config.security;
+        security.read_files(dir)?;
+        let is_guarded = security.has_sign_in() || security.has_rules();
+        let named = files.config.text("audit-log.path").map(|it| dir.join(it));
+        let is_audited = files.config.flag("audit-log.enabled")?;
+        if is_audited.unwrap_or(is_guarded || named.is_some()) {
+            security.audit_log = named.or(config.data_dir.as_ref().map(|it| it.join("audit.log")));
+        }
         LogFormat::take(&mut files.config)?;
         for mut properties in [files.config, files.node] {
             properties.ignore(WITHOUT_EFFECT);
@@ -132,6 +145,44 @@ impl NodeConfig {
             },
             dir,
         )
+    }
+
+    /// Refuses to serve in a way that would let a stranger in, unless the config says to.
+    pub fn check_for_serving(&self) -> Result<()> {
+        let (security, is_reachable) = (&self.security, !self.bind_ip.is_loopback());
+        let has_sign_in = security.has_sign_in();
+        let (key, problem) = if has_sign_in
+            && self.shared_secret.as_ref().is_none_or(String::is_empty)
+        {
+            (
+                "internal-communication.shared-secret",
+                "is required with sign-in: without it anyone could pose as a node",
+            )
+        } else if self.coordinator && is_reachable && !has_sign_in && !security.is_insecure {
+            (
+                "http-server.authentication.type",
+                "is required when node.bind-ip is not a loopback address. Set it to PASSWORD or JWT, or to INSECURE to let anyone run queries as any user",
+            )
+        } else if has_sign_in
+            && is_reachable
+            && security.https_port.is_none()
+            && !security.trusts_proxy
+            && !security.takes_plain_credentials
+        {
+            (
+                "http-server.https.enabled",
+                "must be true for sign-in beyond loopback, unless a proxy ends TLS and http-server.process-forwarded is set",
+            )
+        } else {
+            return Ok(());
+        };
+        let file = Properties::new(self.base_dir.join("config.properties"), BTreeMap::new());
+        Err(file.invalid(key, problem))
+    }
+
+    /// The HTTP or HTTPS address by which other nodes reach this one.
+    pub fn own_address(&self) -> (&'static str, u16) {
+        (self.security.https_port).map_or(("http", self.http_port), |port| ("https", port))
     }
 
     fn from_files(files: &mut Files, dir: &Path) -> Result<Self> {
@@ -168,16 +219,20 @@ impl NodeConfig {
             .flag("node-scheduler.include-coordinator")?
             .unwrap_or(true)
             || !coordinator;
-        let http_port: u16 = config.parsed("http-server.http.port")?.unwrap_or(8080);
+        let http_port: Option<u16> = config.parsed("http-server.http.port")?;
+        let security = SecurityConfig::take(config, dir, http_port.is_some())?;
+        let http_port = http_port.unwrap_or(8080);
+        let first_port =
+            (security.https_port.filter(|_| !security.serves_plain_http)).unwrap_or(http_port);
         let grpc_port = match config.parsed("grpc.port")? {
             Some(port) => port,
-            None if http_port == 0 => 0,
-            None => http_port.checked_add(1).ok_or_else(|| {
+            None if first_port == 0 => 0,
+            None => first_port.checked_add(1).ok_or_else(|| {
                 config.invalid("grpc.port", "is required when the HTTP port is 65535")
             })?,
         };
         let shared_secret = config.text("internal-communication.shared-secret");
-        if shared_secret.is_none() && !bind_ip.is_loopback() {
+        if shared_secret.as_ref().is_none_or(String::is_empty) && !bind_ip.is_loopback() {
             let problem = "is required when node.bind-ip is not a loopback address: whoever reaches the gRPC port without it could read any data";
             return Err(config.invalid("internal-communication.shared-secret", problem));
         }
@@ -213,8 +268,9 @@ impl NodeConfig {
             shared_secret,
             base_dir: dir.to_owned(),
             catalog_dir,
-            // A new catalog can read any file of the server, and clients are not yet asked who they are.
-            dynamic_catalogs: (management.or(dynamic_enabled)).unwrap_or(bind_ip.is_loopback()),
+            dynamic_catalogs: management.or(dynamic_enabled),
+            security,
+            check: CheckConfig::take(config, dir)?,
             resource_groups: None,
             max_concurrent_queries: (config.parsed("query.max-concurrent-queries")?)
                 .map_or(256, NonZeroUsize::get),
@@ -278,7 +334,7 @@ fn discovery(config: &mut Properties) -> Result<Vec<Url>> {
         .map(|uri| {
             Url::parse(uri.trim())
                 .ok()
-                .filter(|url| url.scheme() == "http" && url.has_host())
+                .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
                 .ok_or_else(|| {
                     config.invalid(
                         "discovery.uri",

@@ -65,6 +65,15 @@ impl Properties {
         self.values.remove(key)
     }
 
+    /// Takes the key only if it is set to this word.
+    pub fn take_if(&mut self, key: &str, word: &str) -> bool {
+        let is_set = self
+            .values
+            .get(key)
+            .is_some_and(|it| it.eq_ignore_ascii_case(word));
+        is_set && self.text(key).is_some()
+    }
+
     pub fn required(&mut self, key: &str) -> Result<String> {
         self.text(key).ok_or_else(|| {
             let near = self.values.keys().find(|written| is_near(written, key));

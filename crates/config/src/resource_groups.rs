@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Properties, Result};
+use crate::{Properties, Result, named_file};
 
 pub(crate) fn file(dir: &Path) -> Result<Option<PathBuf>> {
     let path = dir.join("resource-groups.properties");
@@ -13,9 +13,5 @@ pub(crate) fn file(dir: &Path) -> Result<Option<PathBuf>> {
     properties.choice("resource-groups.configuration-manager", [("file", ())])?;
     let named = properties.required("resource-groups.config-file")?;
     properties.finish()?;
-    // Trino's paths start above this folder, as in `etc/resource-groups.json`.
-    let as_in_trino = Path::new(&named).strip_prefix("etc").ok();
-    let mut candidates = [Path::new(&named)].into_iter().chain(as_in_trino);
-    let found = candidates.find(|file| dir.join(file).exists());
-    Ok(Some(dir.join(found.unwrap_or(Path::new(&named)))))
+    Ok(Some(named_file(dir, &named)))
 }

@@ -40,7 +40,7 @@ pub use explain::explain;
 pub use held_rows::hold_until_complete;
 pub use memory::{QueryMemory, decoded_size};
 pub use operators::{PlannedScan, WrittenRows};
-pub use peers::{PeerChannel, Peers, from_status, to_status};
+pub use peers::{PeerChannel, Peers, connect_lazily, from_status, to_status};
 pub use plan::{Plan, PlanRequest, PlannedWrite, WorkerSet};
 pub use reuse::Reuse;
 pub use settings::{PROPERTIES, Property, Settings};

@@ -1,19 +1,24 @@
 //! Connections to other nodes.
 
 use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use datafusion_distributed::grpc::BoxCloneSyncChannel;
-use http::{HeaderName, HeaderValue, Request};
+use http::{HeaderName, HeaderValue, Method, Request};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::connect::HttpConnector;
 use parking_lot::Mutex;
+use rustls::ClientConfig;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 use tonic::Status;
 use tonic::body::Body;
-use tonic::transport::{Channel, Server};
+use tonic::transport::{Channel, Endpoint, Server};
 use tower::ServiceExt;
+use tributary_security::tls::ClusterKey;
 use tributary_spi::{Error, ErrorCode, Result};
 use url::Url;
 
@@ -36,8 +41,18 @@ pub struct Peers {
     /// The runtime on which nodes keep in touch.
     pub io: Handle,
     token: HeaderValue,
+    shared_secret: String,
+    requires_tls: bool,
     http: reqwest::Client,
+    /// Made when it is first needed, since the key is slow to derive.
+    tls: OnceLock<Result<Tls>>,
     channels: Mutex<HashMap<(Url, Traffic), (Channel, Instant)>>,
+}
+
+struct Tls {
+    key: ClusterKey,
+    http: reqwest::Client,
+    grpc: Arc<ClientConfig>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,21 +63,48 @@ enum Traffic {
 
 impl Peers {
     /// Connections are driven by `io`, so that they never wait behind a query's work.
-    pub fn new(io: Handle, shared_secret: Option<&str>) -> Result<Self> {
+    pub fn new(io: Handle, shared_secret: Option<&str>, requires_tls: bool) -> Result<Self> {
         let digest = STANDARD_NO_PAD.encode(Sha256::digest(shared_secret.unwrap_or_default()));
         let mut token = HeaderValue::try_from(digest).map_err(Error::internal)?;
         token.set_sensitive(true);
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .tls_built_in_root_certs(false)
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONTROL_PATIENCE);
         Ok(Self {
             io,
             token,
-            http: http.build().map_err(Error::internal)?,
+            shared_secret: shared_secret.unwrap_or_default().to_owned(),
+            requires_tls,
+            http: http_client().build().map_err(Error::internal)?,
+            tls: OnceLock::new(),
             channels: Mutex::default(),
         })
+    }
+
+    pub fn cluster_key(&self) -> Result<ClusterKey> {
+        Ok(self.tls()?.key.clone())
+    }
+
+    fn tls(&self) -> Result<&Tls> {
+        let derive = || {
+            let key = ClusterKey::derive(&self.shared_secret)?;
+            let http = http_client().use_preconfigured_tls(key.client("http/1.1")?);
+            Ok(Tls {
+                http: http.build().map_err(Error::internal)?,
+                grpc: Arc::new(key.client("h2")?),
+                key,
+            })
+        };
+        self.tls.get_or_init(derive).as_ref().map_err(Error::clone)
+    }
+
+    /// `None` for a node that speaks no TLS.
+    fn tls_to(&self, url: &Url) -> Result<Option<&Tls>> {
+        match url.scheme() {
+            "https" => self.tls().map(Some),
+            _ if self.requires_tls => Err(Error::new(
+                ErrorCode::RemoteTaskError,
+                format!("{url} has no TLS, which internal-communication.https.required asks for"),
+            )),
+            _ => Ok(None),
+        }
     }
 
     pub fn channel(&self, url: &Url) -> Result<PeerChannel> {
@@ -85,15 +127,15 @@ impl Peers {
             None => {
                 channels.retain(|_, (_, used)| used.elapsed() < UNUSED_FOR);
                 let _on_io = self.io.enter();
-                Channel::from_shared(url.to_string())
+                let endpoint = Channel::from_shared(url.to_string())
                     .map_err(Error::internal)?
                     .connect_timeout(patience / 2)
                     .http2_keep_alive_interval(ping_interval)
                     .keep_alive_timeout(patience)
                     .keep_alive_while_idle(true)
                     .initial_stream_window_size(STREAM_WINDOW)
-                    .initial_connection_window_size(CONNECTION_WINDOW)
-                    .connect_lazy()
+                    .initial_connection_window_size(CONNECTION_WINDOW);
+                connect_lazily(&endpoint, self.tls_to(url)?.map(|it| Arc::clone(&it.grpc)))
             }
         };
         channels.insert(key, (channel.clone(), Instant::now()));
@@ -107,8 +149,9 @@ impl Peers {
     }
 
     /// For the HTTP ports of other nodes, so through no proxy.
-    pub fn http(&self) -> &reqwest::Client {
-        &self.http
+    pub fn request(&self, method: Method, url: Url) -> Result<reqwest::RequestBuilder> {
+        let client = self.tls_to(&url)?.map_or(&self.http, |tls| &tls.http);
+        Ok(client.request(method, url))
     }
 
     /// The gRPC address of the node with that HTTP address.
@@ -118,14 +161,22 @@ impl Peers {
         struct Info {
             grpc_uri: String,
         }
-        let request = self
-            .http
-            .get(http.join("/v1/info").map_err(Error::internal)?);
+        let request = self.request(Method::GET, http.join("/v1/info").map_err(Error::internal)?)?;
         let info = async {
             let response = request.timeout(CONTROL_PATIENCE).send().await?;
             response.error_for_status()?.json::<Info>().await
         };
-        Url::parse(&info.await.map_err(Error::internal)?.grpc_uri).map_err(Error::internal)
+        let info = info.await.map_err(|error| {
+            let causes = std::iter::successors(std::error::Error::source(&error), |it| it.source());
+            Error::internal(format!(
+                "{error}{}",
+                causes
+                    .last()
+                    .map(|it| format!(": {it}"))
+                    .unwrap_or_default()
+            ))
+        })?;
+        Url::parse(&info.grpc_uri).map_err(Error::internal)
     }
 
     /// A gRPC server with the same limits as the channels.
@@ -156,6 +207,25 @@ impl Peers {
             ))
         }
     }
+}
+
+fn http_client() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_built_in_root_certs(false)
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONTROL_PATIENCE)
+}
+
+/// `tls` must offer HTTP/2.
+pub fn connect_lazily(endpoint: &Endpoint, tls: Option<Arc<ClientConfig>>) -> Channel {
+    let Some(tls) = tls else {
+        return endpoint.connect_lazy();
+    };
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    endpoint.connect_with_connector_lazy(HttpsConnector::from((tcp, tls)))
 }
 
 pub fn to_status(error: Error) -> Status {

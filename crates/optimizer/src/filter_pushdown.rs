@@ -13,6 +13,7 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::alternatives::cover;
+use crate::fences;
 
 #[derive(Debug)]
 pub(crate) struct FilterPushdown {
@@ -33,6 +34,9 @@ impl OptimizerRule for FilterPushdown {
         mut plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
+        if let Some(passed) = fences::pass_safe_terms(&plan)? {
+            return Ok(Transformed::yes(passed));
+        }
         // It merges adjacent filters in one step.
         let mut node = &mut plan;
         let join = join_below(node).cloned();
@@ -62,6 +66,7 @@ impl OptimizerRule for FilterPushdown {
         {
             *condition = terms;
         }
+        // It would let a term that names no column through a fence, but no such term tells of a row.
         PushDownFilter::new().rewrite(plan, config)
     }
 }

@@ -13,6 +13,7 @@ mod domains;
 mod early_aggregation;
 mod estimate;
 mod fallible;
+mod fences;
 mod filter_pushdown;
 mod hint;
 mod join_order;
@@ -138,6 +139,7 @@ impl<'a> Optimizer<'a> {
         let derives = self.switches.derived_predicates;
         let rules = simplification::rules(derives);
         let mut plan = rules.optimize(plan, self.state, |_, _| {})?;
+        plan = fences::take_down(plan)?.data;
         if !summaries.is_empty()
             && let Some(shorter) = self.read_summaries(&plan, summaries)?
         {

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use crate::{Connector, Error, ErrorType, Result, Session};
+use crate::rights::Unchecked;
+use crate::{Action, Connector, Error, ErrorType, Identity, Result, Rights, Session};
 
-/// The unlisted catalog that answers `FROM 'path/to/file'` in process; a table's name is its path.
+/// The unlisted catalog that answers `FROM 'path/to/file'`; a table's name is its path.
 pub const PATH_CATALOG: &str = "$path";
 
 /// A catalog's properties file.
@@ -73,6 +74,7 @@ impl Catalog {
 pub struct Catalogs {
     version: u64,
     by_name: BTreeMap<String, Catalog>,
+    rights: Option<Arc<dyn Rights>>,
 }
 
 impl Catalogs {
@@ -83,7 +85,17 @@ impl Catalogs {
                 .into_iter()
                 .map(|catalog| (catalog.name.clone(), catalog))
                 .collect(),
+            rights: None,
         }
+    }
+
+    pub fn with_rights(self, rights: Arc<dyn Rights>) -> Self {
+        let rights = Some(rights);
+        Self { rights, ..self }
+    }
+
+    pub fn rights(&self) -> &dyn Rights {
+        self.rights.as_deref().unwrap_or(&Unchecked)
     }
 
     pub fn version(&self) -> u64 {
@@ -102,7 +114,7 @@ impl Catalogs {
         })
     }
 
-    /// As [`Self::names`], with the catalogs within them. Those of one that fails are left out, so
+    /// As [`Self::visible_names`], with the catalogs within them. Those of one that fails are left out, so
     /// that the others can be browsed.
     pub async fn all_names(&self, session: &Session) -> Vec<String> {
         let outer = self.names().filter_map(|name| self.by_name.get(name));
@@ -115,9 +127,17 @@ impl Catalogs {
             nested.chain([name.clone()]).collect::<Vec<_>>()
         });
         let mut names = join_all(lists.collect::<Vec<_>>()).await.concat();
+        names.retain(|name| {
+            self.rights()
+                .allows(&session.identity, Action::SeeCatalog(name))
+        });
         names.sort();
         names.dedup();
         names
+    }
+
+    pub fn visible_names(&self, who: &Identity) -> impl Iterator<Item = &str> {
+        (self.names()).filter(move |name| self.rights().allows(who, Action::SeeCatalog(name)))
     }
 
     /// The names that users have given, in order.

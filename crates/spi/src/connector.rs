@@ -11,9 +11,9 @@ use datafusion::logical_expr::{Join, LogicalPlan};
 use futures::stream::BoxStream;
 
 use crate::{
-    AsOf, Declined, Domain, Error, Estimate, Handle, LiveConstraint, PropertyList, ReadRequest,
-    Result, Scan, Session, SessionProperty, Site, Split, SqlType, StoredFiles, Table, TableChange,
-    TableDetails, TableName, Version, View, WriteLayout, WriteTarget,
+    AsOf, Column, Declined, Domain, Error, Estimate, Handle, LiveConstraint, PropertyList,
+    ReadRequest, Result, Scan, Session, SessionProperty, Site, Split, SqlType, StoredFiles, Table,
+    TableChange, TableDetails, TableName, Version, View, WriteLayout, WriteTarget,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -94,6 +94,13 @@ pub trait Connector: Debug + Send + Sync {
     /// Whether reads will return exactly the rows in `domain`, when it is in [`Scan::enforced`].
     fn enforces(&self, _table: &Table, _column: usize, _domain: &Domain) -> bool {
         false
+    }
+
+    /// The columns on which a filter leaves out whole partitions.
+    fn partition_columns(&self, table: &Table) -> Vec<usize> {
+        let columns = table.columns.iter().enumerate();
+        let keys = columns.filter(|(_, it)| it.extra.as_deref() == Some(Column::PARTITION_KEY));
+        keys.map(|(position, _)| position).collect()
     }
 
     /// Set if the table's source can be asked to [`Connector::push_down`] more than filters.

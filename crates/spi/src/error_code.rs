@@ -122,6 +122,7 @@ error_codes! {
         ViewIsRecursive "VIEW_IS_RECURSIVE" 82,
         InvalidParameterUsage "INVALID_PARAMETER_USAGE" 80,
         NullTreatmentNotAllowed "NULL_TREATMENT_NOT_ALLOWED" 83,
+        InvalidRowFilter "INVALID_ROW_FILTER" 84,
         InvalidRecursiveReference "INVALID_RECURSIVE_REFERENCE" 87,
         MissingColumnAliases "MISSING_COLUMN_ALIASES" 88,
         NestedRecursive "NESTED_RECURSIVE" 89,

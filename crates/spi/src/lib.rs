@@ -15,6 +15,7 @@ mod domain;
 mod error;
 mod error_code;
 mod expiring;
+mod fence;
 mod file_index;
 mod handle;
 pub mod ipc;
@@ -23,6 +24,7 @@ mod key_set;
 mod live_constraint;
 mod properties;
 pub mod region;
+mod rights;
 mod scan;
 mod session;
 mod sieve;
@@ -43,6 +45,7 @@ pub use domain::{Domain, Range};
 pub use error::{Error, Location, Result, nearest_name};
 pub use error_code::{ErrorCode, ErrorType};
 pub use expiring::Expiring;
+pub use fence::Fence;
 pub use file_index::{
     ColumnKey, FilePruner, IndexKind, IndexMethod, ListedFile, RowRuns, Selection, StoredColumn,
     StoredFiles,
@@ -52,6 +55,7 @@ pub use key_filter::KeyFilter;
 pub use key_set::KeySet;
 pub use live_constraint::LiveConstraint;
 pub use properties::{PropertyList, PropertyOwner, PropertyValue};
+pub use rights::{Action, IndexPrivilege, Privilege, Rights, RuleExpression, TableRights, denied};
 pub use scan::{Counter, Home, ReadRequest, Scan, Split};
 pub use session::{Identity, Isolation, Session, SessionChange, SessionProperty, Transaction};
 pub use sieve::{RowTest, Sieve};

@@ -71,6 +71,14 @@ impl PropertyList {
     }
 
     /// Whether it is there to be taken, even as [`PropertyValue::Unset`].
+    /// The places in storage that it names. Every property or argument that does is a `…location`.
+    pub fn locations(&self) -> impl Iterator<Item = &str> {
+        self.values.iter().filter_map(|(name, value)| match value {
+            PropertyValue::Text(path) if name.ends_with("location") => Some(path.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.values.contains_key(name)
     }

@@ -7,6 +7,20 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub user: String,
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// Who has signed in, and may run as another `user`.
+    #[serde(default)]
+    pub principal: Option<String>,
+}
+
+impl Identity {
+    pub fn named(user: impl Into<String>) -> Self {
+        Self {
+            user: user.into(),
+            ..Self::default()
+        }
+    }
 }
 
 /// What holds for one query. It goes with every metadata call and every task.
@@ -17,6 +31,8 @@ pub struct Session {
     pub identity: Identity,
     /// The client program, as it names itself.
     pub source: Option<String>,
+    #[serde(default)]
+    pub client_address: Option<std::net::IpAddr>,
     /// What the client says of the query, for choosing its resource group.
     pub client_tags: Vec<String>,
     pub catalog: Option<String>,

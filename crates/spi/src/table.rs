@@ -44,6 +44,9 @@ pub struct Column {
 }
 
 impl Column {
+    /// The `extra` of a column whose values name folders.
+    pub const PARTITION_KEY: &str = "partition key";
+
     pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
         Self {
             name: name.into(),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Column;
 
-/// The state store holds these, so a change to the fields needs a new format there.
+/// The state store holds these, so a new field needs a default, and any other change a new format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     /// As it was written.
@@ -15,4 +15,7 @@ pub struct View {
     /// What the query gave when the view was made.
     pub columns: Vec<Column>,
     pub comment: Option<String>,
+    /// The user with whose rights its query runs. With `None` it runs with its reader's.
+    #[serde(default)]
+    pub definer: Option<String>,
 }

@@ -7,11 +7,11 @@ use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{
-    Catalog, Catalogs, Column, IndexMethod, PropertyList, Session, SessionChange, SqlType, Table,
-    TableChange, TableName, View, WriteTarget,
+    Catalog, Catalogs, Column, Identity, IndexMethod, Privilege, PropertyList, Session,
+    SessionChange, SqlType, Table, TableChange, TableName, TableRights, View, WriteTarget,
 };
 
-use crate::CubeShape;
+use crate::{CubeShape, Usage};
 
 /// Makes the leaf of a plan. The schema has one field for each of the table's columns, in order,
 /// under names that no other column of the plan has.
@@ -23,6 +23,52 @@ pub struct Context<'a> {
     pub catalogs: &'a Catalogs,
     pub table_source: TableSourceFactory,
     pub records: &'a dyn Records,
+    pub reader: Reader<'a>,
+    pub usage: &'a Usage,
+}
+
+/// Whose rights count. Inside a view that may be another than the session's user.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub identity: &'a Identity,
+    /// Whether it reads on behalf of someone else.
+    pub(crate) lends: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn of(session: &'a Session) -> Self {
+        Self {
+            identity: &session.identity,
+            lends: false,
+        }
+    }
+}
+
+impl Context<'_> {
+    /// A cube's own table holds its source's values, so it is only for those who may read them all.
+    pub fn rights_on(&self, catalog: &str, name: &TableName) -> TableRights {
+        let on = |catalog: &str, name: &TableName| {
+            (self.catalogs.rights()).on_table(self.reader.identity, catalog, name)
+        };
+        let base = name
+            .table
+            .rsplit_once('$')
+            .map(|(base, _)| TableName::new(&name.schema, base));
+        let source = self
+            .records
+            .table_of_cube(catalog, base.as_ref().unwrap_or(name));
+        match source.map(|(catalog, source)| on(&catalog, &source)) {
+            Some(source) if !source.reads_whole() => {
+                let mut rights = on(catalog, name);
+                rights.privileges.retain(|it| *it == Privilege::Ownership);
+                rights
+            }
+            Some(source) if !source.has(Privilege::GrantSelect) && self.reader.lends => {
+                TableRights::default()
+            }
+            _ => on(catalog, name),
+        }
+    }
 }
 
 /// What the engine itself has made of tables. Each answer is a catalog and a table in it.
@@ -194,6 +240,8 @@ pub enum Analysis {
         analyze: bool,
         statement: Box<Analysis>,
     },
+    /// `EXPLAIN (TYPE VALIDATE)` of a statement that analysis has passed. Holds the answer.
+    Validate(QueryPlan),
     /// The rows are as the target describes them, in its types. Only `CREATE TABLE` may have none.
     Write {
         catalog: Catalog,
@@ -312,6 +360,7 @@ impl Analysis {
                 statement.changed_catalog().filter(|_| *analyze)
             }
             Self::Query(_)
+            | Self::Validate(_)
             | Self::ShowStats(_)
             | Self::ShowIndexes { .. }
             | Self::ChangeCache(_)
@@ -325,6 +374,23 @@ impl Analysis {
             | Self::ResetSession { .. }
             | Self::ShowSession { .. } => None,
         }
+    }
+
+    /// The full name of the table or view that running this would change.
+    pub fn changed_table(&self) -> Option<String> {
+        let name = match self {
+            Self::Explain {
+                analyze: true,
+                statement,
+            } => return statement.changed_table(),
+            Self::Write { target, .. } => target.name(),
+            Self::DropTable { table, .. }
+            | Self::AlterTable { table, .. }
+            | Self::DropView { table, .. } => &table.name,
+            Self::CreateView { name, .. } | Self::ChangeCube(CubeChange { name, .. }) => name,
+            _ => return None,
+        };
+        Some(format!("{}.{name}", self.changed_catalog()?))
     }
 
     /// The result of `Explain`.

@@ -16,17 +16,22 @@ mod semantics;
 mod statements;
 mod syntax;
 mod typed;
+pub mod typing;
+mod usage;
 
 pub use analysis::{
     Analysis, CacheChange, CatalogChange, Context, CubeAction, CubeChange, Description,
-    IndexAction, IndexChange, Measure, NewCube, Parameter, PartOfTable, QueryPlan, Records,
+    IndexAction, IndexChange, Measure, NewCube, Parameter, PartOfTable, QueryPlan, Reader, Records,
     RowFilter, Survey, TableSourceFactory,
 };
 pub use cube::CubeShape;
+pub use planner::check_rule_expression;
 pub use semantics::{
     aggregate_functions, function_of_kernel, scalar_functions, text, window_functions,
 };
 pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, spell_type};
 pub use syntax::{
-    QueryType, Statement, parse, parse_numbered, parse_sql_type, spell_identifier, without_secrets,
+    QueryType, Statement, grammar, parse, parse_numbered, parse_sql_type, spell_identifier,
+    without_secrets,
 };
+pub use usage::Usage;

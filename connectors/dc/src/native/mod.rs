@@ -11,10 +11,11 @@ use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Endpoint;
 use tonic::{Code, Response, Status};
-use tributary_exec::ResultFilter;
+use tower::ServiceExt;
 use tributary_exec::between_clusters::{MAX_MESSAGE_BYTES, decode_rows, encode_filters};
+use tributary_exec::{PeerChannel, ResultFilter, connect_lazily};
 use tributary_proto::data_center_client::DataCenterClient;
 use tributary_proto::{Answer, Caller, Question, RemoteColumn, RemoteQuery, TransferId};
 use tributary_spi::{Error, Result, Session};
@@ -35,13 +36,13 @@ const KEEP_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-type Client = DataCenterClient<Channel>;
+type Client = DataCenterClient<PeerChannel>;
 
 #[derive(Clone)]
 pub struct Native {
     config: Arc<Config>,
     /// One for each stream: on a link that loses packets, several connections carry more than one.
-    channels: Arc<[Channel]>,
+    channels: Arc<[PeerChannel]>,
     runtime: Handle,
 }
 
@@ -72,8 +73,27 @@ impl Native {
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW);
         let runtime = Handle::try_current().map_err(Error::internal)?;
+        let tls = config.tls()?.map(|mut tls| {
+            tls.alpn_protocols = vec![b"h2".to_vec()];
+            Arc::new(tls)
+        });
+        let credentials = config
+            .authorization()
+            .map(http::HeaderValue::try_from)
+            .transpose();
+        let credentials = credentials
+            .map_err(|_| Error::configuration("The catalog's token does not fit in a header"))?;
+        let sign = move |mut request: http::Request<_>| {
+            let header = credentials
+                .clone()
+                .map(|it| (http::header::AUTHORIZATION, it));
+            request.headers_mut().extend(header);
+            request
+        };
+        let connect = |_| connect_lazily(&endpoint, tls.clone()).map_request(sign.clone());
         let channels = (0..config.streams)
-            .map(|_| endpoint.connect_lazy())
+            .map(connect)
+            .map(PeerChannel::new)
             .collect();
         Ok(Self {
             config,

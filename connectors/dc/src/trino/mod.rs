@@ -55,7 +55,7 @@ impl Http {
 
     fn connections(&self) -> Result<Arc<HttpTransport>> {
         let connect = || {
-            HttpTransport::new(&self.config.url)
+            HttpTransport::new(&self.config.url, self.config.tls()?)
                 .map(Arc::new)
                 .map_err(link_error)
         };

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use flate2::read::GzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, header};
@@ -35,24 +33,9 @@ impl Wire {
         is_presto: bool,
         received: Counter,
     ) -> tributary_spi::Result<Self> {
-        let password = config.password.as_ref();
-        let basic = password.map(|password| {
-            format!(
-                "Basic {}",
-                STANDARD.encode(format!("{}:{password}", config.user(session)))
-            )
-        });
-        let credentials = config
-            .token
-            .as_ref()
-            .map(|token| format!("Bearer {token}"))
-            .or(basic);
         let added = [
             ("accept-encoding", Some("gzip".to_owned())),
-            (
-                "authorization",
-                credentials.filter(|_| config.url.scheme() == "https"),
-            ),
+            ("authorization", config.authorization()),
             ("x-trino-source", Some(config.source.clone())),
             ("x-trino-tributary-route", Some(session.route.join(","))),
         ];

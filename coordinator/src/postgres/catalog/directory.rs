@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use tributary_security::Access;
 use tributary_spi::{Catalog, Column, Error, ErrorCode, Result, Session, TableName};
 
 use super::SCHEMA;
@@ -24,6 +25,7 @@ pub struct Directory {
     pub catalog: Catalog,
     pub catalog_names: Vec<String>,
     pub settings: Settings,
+    access: Arc<Access>,
     schemas: OnceCell<BTreeMap<i32, String>>,
     tables: OnceCell<BTreeMap<i32, Relation>>,
     columns: Mutex<HashMap<i32, Arc<[Column]>>>,
@@ -62,8 +64,12 @@ impl Directory {
         })?;
         Ok(Self {
             catalog,
-            catalog_names: catalogs.names().map(str::to_owned).collect(),
+            catalog_names: catalogs
+                .visible_names(&settings.session.identity)
+                .map(str::to_owned)
+                .collect(),
             settings,
+            access: Arc::clone(&coordinator.entrance.access),
             schemas: OnceCell::new(),
             tables: OnceCell::new(),
             columns: Mutex::default(),
@@ -150,7 +156,14 @@ impl Directory {
         if let Some(columns) = known {
             return Ok((oid, columns));
         }
-        let found = listed_columns(&self.catalog, self.session(), name.clone(), among_others).await;
+        let found = listed_columns(
+            &self.catalog,
+            self.session(),
+            &*self.access,
+            name.clone(),
+            among_others,
+        )
+        .await;
         let found = found.map_err(|error| self.catalog.blame(error))?;
         let columns: Arc<[Column]> = found.unwrap_or_default().into();
         self.columns.lock().insert(oid, Arc::clone(&columns));

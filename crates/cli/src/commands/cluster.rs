@@ -10,8 +10,8 @@ use tributary_exec::Peers;
 use tributary_spi::Error;
 use tributary_state::Admin;
 
+use super::connection::server_url;
 use super::failure::Failure;
-use super::sql::server_url;
 use super::terminal::{harmless, note};
 
 #[derive(clap::Args)]
@@ -89,15 +89,23 @@ async fn connect(arguments: &Arguments) -> Result<Admin, Failure> {
     let listed = match (&arguments.server, &config) {
         (Some(address), _) => vec![server_url(address)?],
         // Such a coordinator is a group of its own, whatever its discovery.uri says.
-        (None, Some(own)) if own.coordinator && own.discovery.len() < 2 && own.http_port != 0 => {
-            let address = format!("{}:{}", own.internal_address, own.http_port);
+        (None, Some(own))
+            if own.coordinator && own.discovery.len() < 2 && own.own_address().1 != 0 =>
+        {
+            let (scheme, port) = own.own_address();
+            let address = format!("{scheme}://{}:{port}", own.internal_address);
             vec![server_url(&address)?]
         }
         (None, Some(config)) => config.discovery.clone(),
         (None, None) => return Err(Failure::Usage("Give --etc DIR or --server URL".to_owned())),
     };
+    let requires_tls = config.as_ref().is_some_and(|it| it.security.encrypts_peers);
     let secret = config.and_then(|config| config.shared_secret);
-    let peers = Arc::new(Peers::new(Handle::current(), secret.as_deref())?);
+    let peers = Arc::new(Peers::new(
+        Handle::current(),
+        secret.as_deref(),
+        requires_tls,
+    )?);
     Ok(Admin::connect(tributary_coordinator::store_transport(peers), &listed).await?)
 }
 

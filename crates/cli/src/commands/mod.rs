@@ -3,7 +3,9 @@
 //! Results go to standard output and all else to standard error. `sql` and `demo` reach the engine
 //! only as a client of its protocol, whether it runs in this process or in another.
 
+mod check;
 mod cluster;
+mod connection;
 mod demo;
 mod diagnostic;
 mod failure;
@@ -37,6 +39,8 @@ struct Arguments {
 enum Command {
     /// Run SQL in this process or on a server, as a script or in a shell
     Sql(Box<sql::Arguments>),
+    /// Check SQL scripts without running them, and trace their columns
+    Check(Box<check::Arguments>),
     /// Run a coordinator, a worker or both, as the config says
     Server(server::Arguments),
     /// Show or change the group of coordinators, and back up or restore its state
@@ -54,6 +58,7 @@ pub fn run() -> ExitCode {
     let outcome = match command {
         Command::Sql(arguments) => sql::run(*arguments),
         Command::Server(arguments) => server::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
         Command::Cluster(arguments) => cluster::run(arguments),
         Command::Demo => demo::run(),
     };

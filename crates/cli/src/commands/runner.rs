@@ -87,6 +87,9 @@ impl Runner {
         // This sends nothing if the statement has ended. A server that misses it gives up on the query later.
         let _ = timeout(CANCEL_WAIT, execution.cancel()).await;
         let Some(last) = outcome? else { return Ok(()) };
+        for warning in &last.warnings {
+            note(&format!("Warning: {}", warning.message));
+        }
         match (last.update_type, last.update_count) {
             (Some(kind), Some(count)) => note(&format!("{kind}: {}", count_of_rows(count))),
             (Some(kind), None) => note(&kind),

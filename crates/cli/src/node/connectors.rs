@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_spi::{CatalogDefinition, Connector, ConnectorFactory, Error, Result};
+use tributary_spi::{CatalogDefinition, Connector, ConnectorFactory, Error, PATH_CATALOG, Result};
 use tributary_state::Store;
 
 type Constructor = fn(&CatalogDefinition) -> Result<Arc<dyn Connector>>;
@@ -30,6 +30,9 @@ pub fn with_store(connectors: ConnectorFactory, store: Store) -> ConnectorFactor
 }
 
 pub fn built_in(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
+    if definition.name == PATH_CATALOG {
+        return Ok(tributary_files::path_connector());
+    }
     if let Some((_, construct)) = CONNECTORS
         .iter()
         .find(|(name, _)| *name == definition.connector)

@@ -7,11 +7,12 @@ use std::time::Instant;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::{Json, Router};
-use http::{StatusCode, header};
+use axum::{Extension, Json, Router};
+use http::{HeaderMap, StatusCode, header};
 use serde_json::{Value, json};
-use tributary_coordinator::Coordinator;
+use tributary_coordinator::{Caller, Coordinator};
 use tributary_exec::Engine;
+use tributary_spi::Action;
 use tributary_worker::Presence;
 
 pub(super) struct Health {
@@ -90,8 +91,14 @@ async fn active(State(node): Node) -> (StatusCode, &'static str) {
     }
 }
 
-async fn metrics(State(node): Node) -> impl IntoResponse {
+async fn metrics(
+    State(node): Node,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, (StatusCode, String)> {
+    let allowed = caller.require(&headers, Action::ReadMetrics);
+    allowed.map_err(|error| (StatusCode::FORBIDDEN, error.message))?;
     let page = tributary_coordinator::metrics(node.engine.load(), node.coordinator.as_deref());
     let format = "text/plain; version=0.0.4; charset=utf-8";
-    ([(header::CONTENT_TYPE, format)], page)
+    Ok(([(header::CONTENT_TYPE, format)], page))
 }

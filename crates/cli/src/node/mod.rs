@@ -3,15 +3,14 @@
 mod connectors;
 mod health;
 mod in_process;
+mod ports;
 mod runtimes;
 mod setup;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -21,12 +20,16 @@ use tonic::service::interceptor::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
 use tributary_client::Client;
 use tributary_config::NodeConfig;
-use tributary_coordinator::{Coordinator, Member, postgres, protocol};
+use tributary_coordinator::{
+    Coordinator, Entrance, Member, encrypted_connections, postgres, protocol,
+};
 use tributary_exec::{Engine, Limits, Peers};
-use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, PATH_CATALOG, Result};
+use tributary_security::tls::Certificates;
+use tributary_spi::{CatalogDefinition, Error, PATH_CATALOG, Result};
 use tributary_worker::{Discovery, Presence, Worker};
 use url::Url;
 
+use ports::{Port, Ports};
 use runtimes::Priority;
 pub use setup::Setup;
 
@@ -66,19 +69,13 @@ impl Background {
 
 impl Node {
     /// A coordinator that does all the work itself, opens no socket and can query `'path/to/file'`.
-    pub fn embedded(setup: Setup) -> Result<Self> {
-        let Setup {
-            mut config,
-            mut catalogs,
-            connectors,
-        } = setup;
-        config.worker = true;
-        catalogs.push(CatalogDefinition::built_in(PATH_CATALOG, PATH_CATALOG));
-        let connectors: ConnectorFactory =
-            Arc::new(move |definition| match definition.name.as_str() {
-                PATH_CATALOG => Ok(tributary_files::path_connector()),
-                _ => connectors(definition),
-            });
+    pub fn embedded(mut setup: Setup) -> Result<Self> {
+        setup.config.worker = true;
+        setup.config.dynamic_catalogs.get_or_insert(true);
+        // It would hardly outlive the check that starts it.
+        setup.config.check.analyzes = false;
+        let config = setup.config.clone();
+        let entrance = Entrance::new(&config, true)?;
         let (mut node, engine) = Self::start(&config, Priority::Usual)?;
         let this_node = member(
             &config,
@@ -89,36 +86,45 @@ impl Node {
             None,
             None,
         );
-        node.coordinate(
-            Setup {
-                config,
-                catalogs,
-                connectors,
-            },
-            this_node,
-            engine,
-        )?;
+        node.coordinate(setup, this_node, engine, &entrance)?;
+        node.router = entrance.guard(node.router);
         Ok(node)
     }
 
     /// Returns once the ports are open. A worker joins its cluster in the background.
     pub fn serve(setup: Setup) -> Result<Self> {
         let config = setup.config.clone();
+        config.check_for_serving().map_err(Error::configuration)?;
+        let entrance = Entrance::new(&config, false)?;
         let (mut node, engine) = Self::start(&config, Priority::Low)?;
         if config.coordinator {
             node.clients = Some(runtimes::for_clients(config.threads)?);
         }
         let clients = node.clients.as_ref().unwrap_or(&node.io).handle().clone();
-        let (http, http_uri) =
-            clients.block_on(listen(&config, "http-server.http.port", config.http_port))?;
-        let (grpc, grpc_uri) = node
-            .io
-            .block_on(listen(&config, "grpc.port", config.grpc_port))?;
+        let load = |_| {
+            Certificates::load(
+                config.security.keystore.as_ref(),
+                engine.peers.cluster_key()?,
+            )
+        };
+        let ports = Ports {
+            config: &config,
+            certificates: config.security.https_port.map(load).transpose()?,
+        };
+        let (http, grpc) = (
+            clients.block_on(ports.http())?,
+            node.io.block_on(ports.grpc())?,
+        );
+        let http_uri = http.first().map(|port| port.url.clone());
+        let http_uri = http_uri.ok_or_else(|| Error::internal("No HTTP port is open"))?;
+        let grpc_uri = grpc.url.clone();
         let node_id = config.node_id.clone().unwrap_or_else(|| {
             format!(
                 "{}-{}",
                 config.internal_address,
-                http_uri.port().unwrap_or(80)
+                http.last()
+                    .and_then(|it| it.url.port_or_known_default())
+                    .unwrap_or_default()
             )
         });
         let this_node = member(
@@ -145,14 +151,14 @@ impl Node {
             .map(Discovery::Http)
             .collect();
         if config.coordinator {
-            let listen = |port| clients.block_on(listen(&config, "postgres.port", port));
+            let listen = |port| clients.block_on(ports.postgres(port));
             let postgres = config.postgres_port.map(listen).transpose()?;
-            let coordinator = node.coordinate(setup, this_node, Arc::clone(&engine))?;
-            if let Some((listener, _)) = postgres {
+            let coordinator = node.coordinate(setup, this_node, Arc::clone(&engine), &entrance)?;
+            if let Some(Port { listener, tls, .. }) = postgres {
                 if let Ok(address) = listener.local_addr() {
                     tracing::info!("serving PostgreSQL's protocol on {address}");
                 }
-                clients.spawn(postgres::serve(Arc::clone(&coordinator), listener));
+                clients.spawn(postgres::serve(Arc::clone(&coordinator), listener, tls));
             }
             services = services
                 .add_service(tributary_coordinator::peer_service(Arc::clone(
@@ -184,22 +190,33 @@ impl Node {
             presence,
             coordinator: node.coordinator.clone(),
         };
-        node.router = node.router.merge(health.router());
+        node.router = entrance.guard(node.router.merge(health.router()));
 
         let secret = InterceptorLayer::new(move |request| engine.peers.admit(request));
-        let mut services = Routes::from(services.into_axum_router().layer(secret));
+        let mut services = services.into_axum_router().layer(secret);
         // Added after the layer, since clients do not have the cluster's secret.
         if let Some(coordinator) = &node.coordinator {
             let flight = tributary_coordinator::flight::service(Arc::clone(coordinator));
-            services = services.add_service(flight);
+            let path = "/arrow.flight.protocol.FlightService/{call}";
+            let flight = entrance.guard(Router::new().route_service(path, flight));
+            services = services.route_service(path, flight);
         }
-        node.io.spawn(
-            Peers::server()
-                .add_routes(services)
-                .serve_with_incoming(TcpIncoming::from(grpc).with_nodelay(Some(true))),
-        );
-        let serving = protocol::serve(http, node.router.clone(), node.serving_http.stop.clone());
-        node.serving_http.tasks.spawn_on(serving, &clients);
+        let server = Peers::server().add_routes(Routes::from(services));
+        match grpc.tls {
+            Some(tls) => node
+                .io
+                .spawn(server.serve_with_incoming(encrypted_connections(grpc.listener, tls))),
+            None => node
+                .io
+                .spawn(server.serve_with_incoming(
+                    TcpIncoming::from(grpc.listener).with_nodelay(Some(true)),
+                )),
+        };
+        for Port { listener, tls, .. } in http {
+            let (router, stop) = (node.router.clone(), node.serving_http.stop.clone());
+            (node.serving_http.tasks)
+                .spawn_on(protocol::serve(listener, tls, router, stop), &clients);
+        }
         tracing::info!(
             node = node_id,
             coordinator = config.coordinator,
@@ -222,7 +239,11 @@ impl Node {
             max_spill: config.max_spill_per_node,
             aggregate_cache: config.aggregate_cache_memory,
         };
-        let peers = Peers::new(io.handle().clone(), config.shared_secret.as_deref())?;
+        let peers = Peers::new(
+            io.handle().clone(),
+            config.shared_secret.as_deref(),
+            config.security.encrypts_peers,
+        )?;
         let engine = Arc::new(Engine::new(limits, cpu.handle().clone(), peers)?);
         Ok((
             Self {
@@ -242,10 +263,12 @@ impl Node {
 
     fn coordinate(
         &mut self,
-        setup: Setup,
+        mut setup: Setup,
         this_node: Member,
         engine: Arc<Engine>,
+        entrance: &Arc<Entrance>,
     ) -> Result<Arc<Coordinator>> {
+        (setup.catalogs).push(CatalogDefinition::built_in(PATH_CATALOG, PATH_CATALOG));
         let peers = Arc::clone(&engine.peers);
         let store = (self.io).block_on(tributary_coordinator::open_store(
             &setup.config,
@@ -257,6 +280,7 @@ impl Node {
             setup.config,
             this_node,
             engine,
+            Arc::clone(entrance),
             store.clone(),
             setup.catalogs,
             connectors::with_store(setup.connectors, store),
@@ -336,25 +360,4 @@ fn member(
         leaving: false,
         load: Default::default(),
     }
-}
-
-async fn listen(config: &NodeConfig, key: &str, port: u16) -> Result<(TcpListener, Url)> {
-    let address = SocketAddr::new(config.bind_ip, port);
-    let refused = |error| {
-        Error::configuration(format!(
-            "config.properties: '{key}': cannot listen on {address}: {error}"
-        ))
-    };
-    let listener = TcpListener::bind(address).await.map_err(refused)?;
-    let url = Url::parse(&format!(
-        "http://{}:{}",
-        config.internal_address,
-        listener.local_addr().map_err(refused)?.port()
-    ));
-    Ok((
-        listener,
-        url.map_err(|error| {
-            Error::configuration(format!("'node.internal-address' is not a host: {error}"))
-        })?,
-    ))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tributary_config::{NodeConfig, Properties};
+use tributary_config::{NodeConfig, Properties, SecurityConfig};
 use tributary_coordinator::SYSTEM_CATALOG;
 use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, Result};
 
@@ -25,7 +25,7 @@ impl Setup {
             .canonicalize()
             .and_then(|dir| dir.read_dir().map(|_| dir))
             .map_err(|error| unreadable(dir, error))?;
-        let config = NodeConfig::load(&dir).map_err(Error::configuration)?;
+        let mut config = NodeConfig::load(&dir).map_err(Error::configuration)?;
         let mut catalogs = BTreeMap::new();
         if config.catalog_dir.exists() {
             for entry in config
@@ -45,7 +45,10 @@ impl Setup {
                         file.display()
                     )));
                 }
-                catalogs.insert(name.clone(), read_catalog(name, file, &dir)?);
+                catalogs.insert(
+                    name.clone(),
+                    read_catalog(name, file, &dir, &mut config.security)?,
+                );
             }
         }
         Ok(Self {
@@ -78,10 +81,17 @@ fn catalog_name(file: &Path) -> Option<String> {
         .map(str::to_owned)
 }
 
-fn read_catalog(name: String, file: PathBuf, base_dir: &Path) -> Result<CatalogDefinition> {
+fn read_catalog(
+    name: String,
+    file: PathBuf,
+    base_dir: &Path,
+    security: &mut SecurityConfig,
+) -> Result<CatalogDefinition> {
     let mut properties = Properties::load(&file).map_err(Error::configuration)?;
     let connector = properties
         .required("connector.name")
+        .map_err(Error::configuration)?;
+    (security.take_catalog_rules(&name, &mut properties, base_dir))
         .map_err(Error::configuration)?;
     Ok(CatalogDefinition {
         name,

@@ -68,7 +68,7 @@ impl Planner<'_> {
     }
 }
 
-pub(super) fn value_of(Typed { expr, ty }: Typed) -> Result<Parameter> {
+pub(crate) fn value_of(Typed { expr, ty }: Typed) -> Result<Parameter> {
     let physical = create_physical_expr(
         &simplified(&expr),
         &DFSchema::empty(),

@@ -14,7 +14,9 @@ use super::scope::{Environment, Field, Relation, alias_label};
 use super::table_reference::Written;
 use super::tables::{name_parts, simple_name};
 use super::unnest::is_unnest;
-use super::{Planner, ResolvedTable, TablePath, nodes, refuse_clauses, unsupported};
+use super::{
+    Planner, RelationPlanner, ResolvedTable, TablePath, nodes, refuse_clauses, unsupported,
+};
 use crate::semantics;
 use crate::syntax::{fold_name, location};
 
@@ -150,10 +152,17 @@ impl Planner<'_> {
         let key = self.table_key(written)?;
         let (table, path) = (self.tables.get(&key).cloned(), key.path);
         let table = table.ok_or_else(|| Error::internal(format!("{path} was not looked up")))?;
-        match table.view()? {
-            Some(view) => self.view(path, &view),
-            None => self.scan(table),
+        let names = RelationPlanner(self.context);
+        if written.is_function() {
+            names.require_function(&path)?;
+            return self.scan(table);
         }
+        let rights = names.rights_to_read(&path)?;
+        let relation = match table.view()? {
+            Some(view) => self.view(path.clone(), &view)?,
+            None => self.scan(table)?,
+        };
+        self.guard(relation, &rights, &path)
     }
 
     pub fn scan(&mut self, source: ResolvedTable) -> Result<Relation> {

@@ -14,6 +14,7 @@ mod frame;
 mod from;
 mod function;
 mod grouping;
+mod guard;
 mod join;
 mod lateral;
 mod literal;
@@ -46,7 +47,8 @@ use datafusion::sql::sqlparser::ast::Query;
 use tributary_spi::{Column, Result, Session, SqlType};
 
 use constant::simplified_on;
-pub(crate) use constant::{arrange, simplified};
+pub(crate) use constant::{arrange, simplified, value_of};
+pub use guard::check_rule_expression;
 pub(crate) use parameters::Binding;
 pub(crate) use plumbing::plumbing_functions;
 pub(crate) use scope::{Field, Relation};
@@ -64,6 +66,8 @@ pub(crate) struct Planner<'a> {
     tables: tables::Tables,
     /// The views whose queries are being planned, outermost first.
     open_views: Vec<TablePath>,
+    /// The tables whose filters and masks are being planned, each with its reader.
+    open_rules: Vec<(TablePath, String)>,
     parameters: parameters::Parameters,
     /// How often each stem has been used for a symbol, and every symbol made.
     symbols: HashMap<String, usize>,
@@ -80,6 +84,7 @@ impl<'a> Planner<'a> {
             positions,
             tables,
             open_views: Vec::new(),
+            open_rules: Vec::new(),
             parameters: parameters::Parameters::default(),
             symbols: HashMap::from([(decorrelate::MARK.to_owned(), 1)]),
             depth: 0,

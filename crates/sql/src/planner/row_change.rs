@@ -13,7 +13,7 @@ use tributary_spi::{Column, Error, ErrorCode, Result, SqlType};
 use super::deferred::Deferred;
 use super::expression::{Block, Clause};
 use super::scope::{Environment, Field, Relation, Scope};
-use super::{Planner, ResolvedTable, nodes};
+use super::{Planner, RelationPlanner, ResolvedTable, nodes};
 use crate::semantics;
 use crate::syntax::{Action, RowChange, When};
 use crate::typed::Typed;
@@ -36,7 +36,10 @@ impl Planner<'_> {
             columns: Vec::new(),
             at: None,
         });
-        let target = self.scan(target)?.aliased(alias.as_ref())?;
+        let path = target.path();
+        let mut target = self.scan(target)?;
+        target.deny_columns(&RelationPlanner(self.context).rights(&path), &path);
+        let target = target.aliased(alias.as_ref())?;
         let old = target.fields.clone();
         let identity: Vec<_> = identity
             .iter()

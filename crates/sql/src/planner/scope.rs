@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::Column as Symbol;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Cte, Ident};
-use tributary_spi::{Error, ErrorCode, Result, SqlType};
+use tributary_spi::{Error, ErrorCode, Result, SqlType, denied};
 
 use super::TablePath;
 use crate::syntax::{fold, fold_name};
@@ -28,6 +28,8 @@ pub(crate) struct Field {
     pub aliased: bool,
     /// It can be named, but is not part of `*`.
     pub(super) hidden: bool,
+    /// The table and the column, if the user may not read it.
+    pub(super) denied: Option<Arc<(Arc<TablePath>, String)>>,
 }
 
 impl Field {
@@ -42,6 +44,7 @@ impl Field {
             origin: None,
             aliased: false,
             hidden: false,
+            denied: None,
         }
     }
 
@@ -57,6 +60,23 @@ impl Field {
             symbol,
             ty,
             ..self.clone()
+        }
+    }
+
+    pub(super) fn with_value_of(self, other: &Self) -> Self {
+        Self {
+            symbol: other.symbol.clone(),
+            ty: other.ty.clone(),
+            ..self
+        }
+    }
+
+    pub(super) fn readable(&self) -> Result<&Self> {
+        match self.denied.as_deref() {
+            None => Ok(self),
+            Some((table, column)) => Err(denied(format_args!(
+                "select from columns [{column}] in table or view {table}"
+            ))),
         }
     }
 
@@ -239,7 +259,8 @@ impl<'a> Scope<'a> {
         let name = fold_name(parts);
         let fields = self
             .levels()
-            .flat_map(|scope| scope.outputs.iter().chain(scope.fields));
+            .flat_map(|scope| scope.outputs.iter().chain(scope.fields))
+            .filter(|field| field.denied.is_none());
         let candidates = fields.filter_map(|field| {
             let skipped = field.qualifier.len().checked_sub(parts.len() - 1)?;
             let qualifier = field.qualifier[skipped..].iter().map(String::as_str);
@@ -271,7 +292,7 @@ pub(super) fn find<'f>(fields: &'f [Field], parts: &[String]) -> Result<Option<&
         let message = format!("Column '{}' is ambiguous", parts.join("."));
         return Err(Error::new(ErrorCode::AmbiguousName, message));
     }
-    Ok(first)
+    first.map(Field::readable).transpose()
 }
 
 /// An alias as it was written. sqlparser would also take a string for one.

@@ -75,6 +75,10 @@ impl<'s> Written<'s> {
         self.version.is_none() && self.arguments.is_none()
     }
 
+    pub fn is_function(&self) -> bool {
+        self.arguments.is_some()
+    }
+
     pub fn location(&self) -> Option<Location> {
         self.name.first().and_then(|part| location(part.span))
     }

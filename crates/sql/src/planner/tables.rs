@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, TableFactor, Visit, Visitor};
 use futures::future::try_join_all;
-use tributary_spi::{Catalog, Error, ErrorCode, PATH_CATALOG, Result, Table, TableName, View};
+use tributary_spi::{
+    Action, Catalog, Error, ErrorCode, PATH_CATALOG, Result, Table, TableName, View, denied,
+};
 
-use super::Planner;
 use super::table_reference::{Reference, TableKey, Wanted, Written};
-use super::views::{Definition, blame};
+use super::views::{self, Definition};
+use super::{Planner, guard};
 use crate::analysis::Context;
 use crate::limits;
 use crate::syntax::{fold, fold_name};
@@ -41,6 +43,13 @@ pub(crate) struct ResolvedTable {
 }
 
 impl ResolvedTable {
+    pub fn path(&self) -> TablePath {
+        TablePath {
+            catalog: self.catalog.name.clone(),
+            name: self.table.name.clone(),
+        }
+    }
+
     pub fn view(&self) -> Result<Option<View>> {
         self.catalog.connector.view_of(&self.table)
     }
@@ -88,12 +97,14 @@ impl RelationPlanner<'_> {
     }
 
     fn file_path(self, path: &str) -> Result<TablePath> {
-        if self.0.catalogs.get(PATH_CATALOG).is_none() {
-            return Err(Error::not_supported(format!(
-                "Reading '{path}' by its path is not supported here. \
-                 Use a catalog of the files connector, or double quotes for a table's name"
-            )));
-        }
+        self.0
+            .catalogs
+            .rights()
+            .require(self.0.reader.identity, Action::ReadPath(path))
+            .map_err(|mut error| {
+                error.message += ". A table's name takes double quotes";
+                error
+            })?;
         Ok(TablePath {
             catalog: PATH_CATALOG.to_owned(),
             name: TableName::new("", path),
@@ -130,7 +141,10 @@ impl RelationPlanner<'_> {
                 ErrorCode::CatalogNotFound,
                 format!("Catalog '{name}' does not exist"),
             )
-            .suggest(name, self.0.catalogs.names())
+            .suggest(
+                name,
+                self.0.catalogs.visible_names(&self.0.session.identity),
+            )
         })
     }
 
@@ -156,12 +170,43 @@ impl RelationPlanner<'_> {
 
     pub async fn find_table(self, path: &TablePath) -> Result<Option<ResolvedTable>> {
         let catalog = self.catalog(&path.catalog)?;
+        self.require_visible(path)?;
         let table = catalog.connector.table(self.0.session, &path.name).await;
         let table = table.map_err(|error| catalog.blame(error))?;
-        Ok(table.map(|table| ResolvedTable {
-            catalog,
-            table: Arc::new(table),
-        }))
+        table
+            .map(|table| self.resolved(catalog, path, table))
+            .transpose()
+    }
+
+    /// Whether or not it exists, so that the answer does not tell.
+    fn require_visible(self, path: &TablePath) -> Result<()> {
+        match self.rights(path).is_visible {
+            true => Ok(()),
+            false if path.catalog == PATH_CATALOG => Err(guard::cannot_select(path)),
+            false => Err(denied(format_args!("access table {path}"))),
+        }
+    }
+
+    pub fn require_function(self, path: &TablePath) -> Result<()> {
+        let action = Action::CallTableFunction(&path.catalog, &path.name);
+        (self.0.catalogs.rights()).require(self.0.reader.identity, action)
+    }
+
+    fn resolved(self, catalog: Catalog, asked: &TablePath, table: Table) -> Result<ResolvedTable> {
+        let table = Arc::new(table);
+        self.0.usage.note_table(&catalog, &asked.name, &table);
+        let found = ResolvedTable { catalog, table };
+        // Rules go by names, so another name for a table must not lead round them.
+        if found.table.name != asked.name
+            && asked.catalog != PATH_CATALOG
+            && self.rights(&found.path()) != self.rights(asked)
+        {
+            return Err(denied(format_args!(
+                "access table {} by another name",
+                found.path()
+            )));
+        }
+        Ok(found)
     }
 
     pub async fn table(self, path: &TablePath) -> Result<ResolvedTable> {
@@ -184,70 +229,89 @@ impl RelationPlanner<'_> {
         ))
     }
 
-    /// Looks up these tables, and those that views among them read.
+    /// Looks up these tables, and those that views among them, and their filters and masks, read.
     pub async fn tables_of(self, references: References) -> Result<Tables> {
-        let mut tables = Tables::new();
-        let mut views = self.look_up(references, &mut tables).await?;
-        while let Some((path, view)) = views.pop() {
+        let (mut tables, mut seen) = (Tables::new(), HashSet::new());
+        let mut pending = self.look_up(references, &mut tables, &mut seen).await?;
+        while let Some((path, definition, blame)) = pending.pop() {
             let below = async {
-                let references = self.references_of(&view)?;
-                self.look_up(references, &mut tables).await
+                let references = definition.planner(self.0).references(definition.query()?)?;
+                let names = RelationPlanner(definition.context(self.0));
+                names.look_up(references, &mut tables, &mut seen).await
             };
-            views.extend(below.await.map_err(|error| blame(&path, error))?);
-            limits::RELATIONS.check(tables.len())?;
+            pending.extend(below.await.map_err(|error| blame(&path, error))?);
+            limits::RELATIONS.check(seen.len())?;
         }
         Ok(tables)
     }
 
-    /// Adds those that `tables` lacks, and returns the views among them.
+    /// Adds those that `tables` lacks. Returns what more there is to read of those that are new to
+    /// this reader, who may have other filters on them than another.
     async fn look_up(
         self,
         References(mut references): References,
         tables: &mut Tables,
-    ) -> Result<Vec<(TablePath, View)>> {
-        references.retain(|reference| !tables.contains_key(&reference.key));
-        let mut views = Vec::new();
+        seen: &mut HashSet<(TableKey, String)>,
+    ) -> Result<Vec<(TablePath, Definition, Blame)>> {
+        let user = &self.0.reader.identity.user;
+        references.retain(|reference| seen.insert((reference.key.clone(), user.clone())));
         for references in references.chunks(CONCURRENT_LOOKUPS) {
             let mut lookups = Vec::new();
             for Reference { key, wanted, at } in references {
-                lookups.push(async move {
-                    let table = self.wanted_table(&key.path, wanted).await;
-                    Ok::<_, Error>((key.clone(), table.map_err(|error| error.at(*at))?))
-                });
+                if !tables.contains_key(key) {
+                    lookups.push(async move {
+                        let table = self.wanted_table(&key.path, wanted).await;
+                        Ok::<_, Error>((key.clone(), table.map_err(|error| error.at(*at))?))
+                    });
+                }
             }
-            for (key, table) in try_join_all(lookups).await? {
-                views.extend(table.view()?.map(|view| (key.path.clone(), view)));
-                tables.insert(key, table);
+            tables.extend(try_join_all(lookups).await?);
+        }
+        let mut below = Vec::new();
+        for Reference { key, wanted, at } in references {
+            let (view, path) = (tables.get(&key).map(ResolvedTable::view), key.path);
+            if matches!(wanted, Wanted::Function(_)) {
+                continue;
+            }
+            let rights = self.rights_to_read(&path).map_err(|error| error.at(at))?;
+            for rule in rights.filters.iter().chain(rights.masks.values()) {
+                let definition = Definition::of_rule(rule, &path, self.0)?;
+                below.push((path.clone(), definition, guard::blame as Blame));
+            }
+            if let Some(view) = view.transpose()?.flatten() {
+                let definition = Definition::of_view(&view, self.0);
+                let definition = definition.map_err(|error| views::blame(&path, error))?;
+                below.push((path, definition, views::blame));
             }
         }
-        Ok(views)
+        Ok(below)
     }
 
     async fn wanted_table(self, path: &TablePath, wanted: &Wanted) -> Result<ResolvedTable> {
         let (catalog, session) = (self.catalog(&path.catalog)?, self.0.session);
         let connector = &catalog.connector;
-        let table = match wanted {
-            Wanted::Current => return self.table(path).await,
+        match wanted {
+            Wanted::Current => self.table(path).await,
             Wanted::AsOf(as_of) => {
-                connector
+                self.require_visible(path)?;
+                let table = connector
                     .table_as_of(session, &path.name, as_of.clone())
-                    .await
+                    .await;
+                let table = table.map_err(|error| catalog.blame(error))?;
+                self.resolved(catalog, path, table.ok_or_else(|| table_not_found(path))?)
             }
             Wanted::Function(arguments) => {
+                self.require_function(path)?;
                 let table = connector.table_function(session, &path.name, arguments.clone());
-                table.await.map(Some)
+                let table = Arc::new(table.await.map_err(|error| catalog.blame(error))?);
+                Ok(ResolvedTable { catalog, table })
             }
-        };
-        let table = table.map_err(|error| catalog.blame(error))?;
-        let table = Arc::new(table.ok_or_else(|| table_not_found(path))?);
-        Ok(ResolvedTable { catalog, table })
-    }
-
-    fn references_of(self, view: &View) -> Result<References> {
-        let definition = Definition::new(view, self.0.session)?;
-        definition.planner(self.0).references(definition.query()?)
+        }
     }
 }
+
+/// Says whose definition has failed.
+type Blame = fn(&TablePath, Error) -> Error;
 
 /// The tables that some syntax reads.
 pub(crate) struct References(Vec<Reference>);

@@ -3,39 +3,75 @@
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::Query;
-use tributary_spi::{Column, Error, ErrorCode, Result, Session, View};
+use tributary_spi::{Column, Error, ErrorCode, Identity, Result, Session, View};
 
 use super::query::Order;
 use super::scope::{Environment, Field, Relation};
 use super::{Planner, TablePath};
-use crate::analysis::Context;
+use crate::analysis::{Context, Reader};
 use crate::semantics;
 use crate::syntax::{Kind, Statement, parse};
 use crate::typed::Typed;
 
 const BYTES_PER_EXPRESSION: usize = 64;
 
-/// A view's query, and the session in which its names are resolved.
+/// The text of a view or of an access rule, with the session and the rights that it is resolved in.
 pub(super) struct Definition {
-    statement: Statement,
+    pub statement: Statement,
     session: Session,
+    pub reader: Identity,
+    pub lends: bool,
 }
 
 impl Definition {
-    pub fn new(view: &View, reader: &Session) -> Result<Self> {
-        let session = Session {
-            catalog: view.catalog.clone(),
-            schema: view.schema.clone(),
-            ..reader.clone()
-        };
-        let statement = parse(&view.sql)?;
-        Ok(Self { statement, session })
+    pub fn of_view(view: &View, outer: Context<'_>) -> Result<Self> {
+        let place = (view.catalog.clone(), view.schema.clone());
+        let mut definition = Self::of(parse(&view.sql)?, place, outer);
+        if let Some(definer) = view
+            .definer
+            .as_ref()
+            .filter(|it| **it != definition.reader.user)
+        {
+            definition.reader = outer.catalogs.rights().identity_of(definer);
+            definition.lends = true;
+        }
+        Ok(definition)
     }
 
-    pub fn planner<'a>(&'a self, reader: Context<'a>) -> Planner<'a> {
-        let session = &self.session;
-        let context = Context { session, ..reader };
-        Planner::new(context, &self.statement.positions, Default::default())
+    pub fn of(
+        statement: Statement,
+        (catalog, schema): (Option<String>, Option<String>),
+        outer: Context<'_>,
+    ) -> Self {
+        Self {
+            statement,
+            session: Session {
+                catalog,
+                schema,
+                ..outer.session.clone()
+            },
+            reader: outer.reader.identity.clone(),
+            lends: outer.reader.lends,
+        }
+    }
+
+    pub fn context<'a>(&'a self, outer: Context<'a>) -> Context<'a> {
+        Context {
+            session: &self.session,
+            reader: Reader {
+                identity: &self.reader,
+                lends: self.lends,
+            },
+            ..outer
+        }
+    }
+
+    pub fn planner<'a>(&'a self, outer: Context<'a>) -> Planner<'a> {
+        Planner::new(
+            self.context(outer),
+            &self.statement.positions,
+            Default::default(),
+        )
     }
 
     pub fn query(&self) -> Result<&Query> {
@@ -48,9 +84,12 @@ impl Definition {
 
 /// Names the view whose query has failed. The position would be one in that query's text.
 pub(super) fn blame(path: &TablePath, mut error: Error) -> Error {
-    use ErrorCode::{InvalidView, ViewIsRecursive, ViewIsStale};
+    use ErrorCode::{InvalidView, PermissionDenied, ViewIsRecursive, ViewIsStale};
     error.location = None;
-    if matches!(error.code, InvalidView | ViewIsRecursive | ViewIsStale) {
+    if matches!(
+        error.code,
+        InvalidView | PermissionDenied | ViewIsRecursive | ViewIsStale
+    ) {
         return error;
     }
     if error.code.error_type() == tributary_spi::ErrorType::User {
@@ -120,24 +159,35 @@ impl Planner<'_> {
         Ok((name.clone(), value))
     }
 
-    /// The query has a text and a session of its own, and shares this plan's symbols and limits.
     fn defined_by(&mut self, view: &View) -> Result<Relation> {
         // Each use reads the text again, and views that use each other twice multiply the uses.
         self.expressions
             .spend(view.sql.len() / BYTES_PER_EXPRESSION)?;
-        let definition = Definition::new(view, self.session())?;
-        let mut inner = definition.planner(self.context);
+        let definition = Definition::of_view(view, self.context)?;
         let query = definition.query()?;
+        self.within(&definition, |inner| {
+            inner.query(query, Environment::default(), Order::Ignored)
+        })
+    }
+
+    /// The definition has a text and a session of its own, and shares this plan's symbols and limits.
+    pub(super) fn within<T>(
+        &mut self,
+        definition: &Definition,
+        plan: impl FnOnce(&mut Planner<'_>) -> T,
+    ) -> T {
+        let mut inner = definition.planner(self.context);
         self.exchange_plan_with(&mut inner);
-        let relation = inner.query(query, Environment::default(), Order::Ignored);
+        let planned = plan(&mut inner);
         self.exchange_plan_with(&mut inner);
-        relation
+        planned
     }
 
     fn exchange_plan_with(&mut self, other: &mut Planner<'_>) {
         use std::mem::swap;
         swap(&mut self.tables, &mut other.tables);
         swap(&mut self.open_views, &mut other.open_views);
+        swap(&mut self.open_rules, &mut other.open_rules);
         swap(&mut self.symbols, &mut other.symbols);
         swap(&mut self.depth, &mut other.depth);
         swap(&mut self.joins, &mut other.joins);

@@ -56,6 +56,9 @@ impl Translator<'_, '_, '_> {
     fn named_columns<'q>(&mut self, prefix: &[Ident]) -> Result<Vec<Output<'q>>> {
         let qualifier: Vec<_> = prefix.iter().map(fold).collect();
         let columns = self.scope.columns_of(&qualifier);
+        columns
+            .iter()
+            .try_for_each(|(field, _)| field.readable().map(drop))?;
         if !columns.is_empty() {
             let outputs = columns.into_iter().map(|(field, value)| Output {
                 origin: field.origin.clone(),

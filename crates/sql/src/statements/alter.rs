@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::Ident;
 use tributary_spi::{
-    Error, ErrorCode, PropertyOwner, Result, Table, TableChange, TableName, WriteTarget,
+    Error, ErrorCode, Privilege, PropertyOwner, Result, Table, TableChange, TableName, WriteTarget,
 };
 
 use super::Analyzer;
@@ -30,6 +30,13 @@ impl Analyzer<'_> {
             return Ok(SKIPPED);
         }
         let target = self.names.table(&path).await?;
+        // Before an error can tell of its columns.
+        self.require_on(
+            Privilege::Ownership,
+            "alter table",
+            &path.catalog,
+            &path.name,
+        )?;
         let problem = match (target.view()?, alteration) {
             (None, Alteration::SetViewComment(_)) => Some("is a table; use COMMENT ON TABLE"),
             (Some(_), Alteration::SetComment(_)) => Some("is a view; use COMMENT ON VIEW"),

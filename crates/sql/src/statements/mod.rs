@@ -1,6 +1,7 @@
 //! Resolves what each kind of statement names, and says what is to be done.
 
 mod alter;
+mod authorize;
 mod caches;
 mod call;
 mod catalogs;
@@ -30,7 +31,7 @@ pub use describe::describe;
 pub use prepared::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
 pub use show_create::spell_type;
 
-use crate::analysis::{Analysis, Context, Parameter};
+use crate::analysis::{Analysis, Context, Parameter, QueryPlan};
 use crate::planner::{
     Binding, Planner, Relation, RelationPlanner, ResolvedTable, Tables, schema_not_found,
 };
@@ -108,16 +109,18 @@ impl<'a> Analyzer<'a> {
     }
 
     async fn analyze(self) -> Result<Analysis> {
+        self.context.usage.note_bindings(self.bindings);
         let analysis = self.resolve(&self.statement.kind).await;
         analysis.map_err(|error| error.at(self.statement.start))
     }
 
     async fn explain(self, explanation: Explanation, kind: &'a Kind) -> Result<Analysis> {
         match self.resolve(kind).await? {
-            _ if explanation == Explanation::Validity => self.listing(
-                &[("Valid", SqlType::Boolean)],
-                vec![vec![boolean_literal(true)]],
-            ),
+            _ if explanation == Explanation::Validity => {
+                let answer = vec![vec![boolean_literal(true)]];
+                self.rows(&[("Valid", SqlType::Boolean)], answer)
+                    .map(Analysis::Validate)
+            }
             statement @ (Analysis::Query(_) | Analysis::Write { rows: Some(_), .. }) => {
                 Ok(Analysis::Explain {
                     analyze: explanation == Explanation::Run,
@@ -132,7 +135,12 @@ impl<'a> Analyzer<'a> {
 
     /// Boxed, since a statement can hold another.
     fn resolve(self, kind: &'a Kind) -> BoxFuture<'a, Result<Analysis>> {
-        self.dispatch(kind).boxed()
+        async move {
+            let analysis = self.dispatch(kind).await?;
+            self.authorize(&analysis)?;
+            Ok(analysis)
+        }
+        .boxed()
     }
 
     async fn dispatch(self, kind: &'a Kind) -> Result<Analysis> {
@@ -228,13 +236,17 @@ impl<'a> Analyzer<'a> {
 
     /// A query that gives these rows, in this order.
     fn listing(self, columns: &[(&str, SqlType)], rows: Vec<Vec<Typed>>) -> Result<Analysis> {
+        self.rows(columns, rows).map(Analysis::Query)
+    }
+
+    fn rows(self, columns: &[(&str, SqlType)], rows: Vec<Vec<Typed>>) -> Result<QueryPlan> {
         let columns = columns
             .iter()
             .map(|(label, ty)| (Some((*label).to_owned()), ty.clone()));
         let relation = self
             .planner(HashMap::new())
             .literal_rows(columns.collect(), rows)?;
-        Ok(Analysis::Query(relation.into_query_plan()?))
+        relation.into_query_plan()
     }
 
     async fn create_schema(

@@ -1,6 +1,6 @@
 //! `DELETE`, `UPDATE` and `MERGE`.
 
-use tributary_spi::{Error, Result, SqlType, WriteTarget};
+use tributary_spi::{Error, Privilege, Result, SqlType, WriteTarget};
 
 use super::Analyzer;
 use super::write::listed_columns;
@@ -20,6 +20,15 @@ impl Analyzer<'_> {
             return Err(Error::not_supported(format!(
                 "{statement} is not supported on a view"
             )));
+        }
+        for clause in &change.clauses {
+            let (privilege, verb) = match clause.action {
+                Action::Delete => (Privilege::Delete, "delete from table"),
+                Action::Update => (Privilege::Update, "update table"),
+                Action::Insert => (Privilege::Insert, "insert into table"),
+            };
+            self.require_on(privilege, verb, &path.catalog, &path.name)?;
+            self.refuse_if_restricted(verb, &path)?;
         }
         let assigned = |clause: &When| {
             let verb = if clause.action == Action::Insert {

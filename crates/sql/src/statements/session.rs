@@ -14,6 +14,7 @@ impl Analyzer<'_> {
     pub(super) async fn use_schema(self, name: &[Ident]) -> Result<Analysis> {
         let (catalog, schema) = self.names.schema_path(name)?;
         let source = self.names.catalog(&catalog).map_err(plain_not_found)?;
+        self.require(tributary_spi::Action::SeeSchema(&catalog, &schema))?;
         self.names
             .require_schema(&source, &schema)
             .await

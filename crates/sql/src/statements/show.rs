@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use datafusion::logical_expr::Operator;
 use datafusion::sql::sqlparser::ast::Ident;
 use regex::Regex;
-use tributary_spi::{Error, ErrorCode, Result, SqlType, TableName};
+use tributary_spi::{Action, Error, ErrorCode, Result, SqlType, TableName, denied};
 
 use super::Analyzer;
 use crate::analysis::Analysis;
@@ -46,15 +46,18 @@ impl Analyzer<'_> {
                     .await?
             }
             Subject::Columns(table) => {
-                let table = self
-                    .names
-                    .table(&self.names.table_path(table)?)
-                    .await?
-                    .table;
+                let path = self.names.table_path(table)?;
+                let (table, rights) = (
+                    self.names.table(&path).await?.table,
+                    self.names.rights(&path),
+                );
+                if rights.privileges.is_empty() {
+                    return Err(denied(format_args!("show columns of table {path}")));
+                }
                 let rows = table
                     .columns
                     .iter()
-                    .filter(|column| !column.hidden)
+                    .filter(|column| !column.hidden && rights.shows_column(&column.name))
                     .map(|column| {
                         let (extra, comment) = (column.extra.clone(), column.comment.clone());
                         [
@@ -129,6 +132,8 @@ impl Analyzer<'_> {
 
     async fn tables(self, planner: &mut Planner<'_>, schema: &[Ident]) -> Result<Relation> {
         let (catalog, schema) = self.names.schema_path(schema)?;
+        self.names.catalog(&catalog)?;
+        self.require(Action::SeeSchema(&catalog, &schema))?;
         self.names
             .require_schema(&self.names.catalog(&catalog)?, &schema)
             .await?;
@@ -149,6 +154,8 @@ impl Analyzer<'_> {
         catalog: String,
         table: &str,
     ) -> Result<Relation> {
+        self.names.catalog(&catalog)?;
+        self.require(Action::SeeCatalog(&catalog))?;
         let path = TablePath {
             catalog,
             name: TableName::new("information_schema", table),

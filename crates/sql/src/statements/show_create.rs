@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::Ident;
 use itertools::Itertools;
-use tributary_spi::{Column, Error, ErrorCode, Result, SqlType};
+use tributary_spi::{Action, Column, Error, ErrorCode, Privilege, Result, SqlType, denied};
 
 use super::Analyzer;
 use crate::analysis::Analysis;
@@ -24,6 +24,14 @@ impl Analyzer<'_> {
 
     async fn schema_definition(self, name: &[Ident]) -> Result<String> {
         let (catalog, schema) = self.names.schema_path(name)?;
+        if !self.context.catalogs.rights().allows(
+            self.context.reader.identity,
+            Action::ChangeSchema(&catalog, &schema),
+        ) {
+            return Err(denied(format_args!(
+                "show create schema for {catalog}.{schema}"
+            )));
+        }
         let schemas = match self.context.catalogs.get(&catalog) {
             Some(catalog) => self.names.schemas(&catalog).await?,
             None => Vec::new(),
@@ -53,6 +61,12 @@ impl Analyzer<'_> {
                 format!("{noun} '{path}' does not exist"),
             )
         })?;
+        self.require_on(
+            Privilege::Ownership,
+            "show create table for",
+            &path.catalog,
+            &path.name,
+        )?;
         let name = dotted(&[&path.catalog, &path.name.schema, &path.name.table]);
         match (object, found.view()?) {
             (Object::Table, None) => {}
@@ -62,7 +76,11 @@ impl Analyzer<'_> {
                     .as_deref()
                     .map(comment_clause)
                     .unwrap_or_default();
-                return Ok(format!("CREATE VIEW {name}{comment} AS\n{}", view.sql));
+                let security = view.definer.map_or(" SECURITY INVOKER", |_| "");
+                return Ok(format!(
+                    "CREATE VIEW {name}{comment}{security} AS\n{}",
+                    view.sql
+                ));
             }
             (_, view) => {
                 let (kind, noun) = (view.map_or("table", |_| "view"), noun.to_lowercase());

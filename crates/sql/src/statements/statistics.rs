@@ -89,7 +89,9 @@ impl Analyzer<'_> {
     }
 
     async fn readable_table(self, name: &[Ident]) -> Result<ResolvedTable> {
-        let source = self.names.table(&self.names.table_path(name)?).await?;
+        let path = self.names.table_path(name)?;
+        let source = self.names.table(&path).await?;
+        self.require_whole("measure table", &path.catalog, &path.name)?;
         self.require_isolation(&source)?;
         Ok(source)
     }

@@ -42,6 +42,7 @@ impl Analyzer<'_> {
             schema: self.context.session.schema.clone(),
             columns,
             comment: written.comment.clone(),
+            definer: (!written.runs_as_invoker).then(|| self.context.session.identity.user.clone()),
         };
         Ok(Analysis::CreateView {
             catalog,

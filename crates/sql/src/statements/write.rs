@@ -6,7 +6,8 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast::{Ident, Query};
 use itertools::Itertools;
 use tributary_spi::{
-    Catalog, Column, Error, ErrorCode, PropertyOwner, Result, SqlType, Table, WriteTarget,
+    Catalog, Column, Error, ErrorCode, Privilege, PropertyOwner, Result, SqlType, Table,
+    WriteTarget,
 };
 
 use super::{Analyzer, plain_not_found};
@@ -153,7 +154,15 @@ impl Analyzer<'_> {
         name: &[Ident],
         listed: Option<&[Ident]>,
     ) -> Result<(ResolvedTable, Vec<Column>)> {
-        let target = self.names.table(&self.names.table_path(name)?).await?;
+        let path = self.names.table_path(name)?;
+        let target = self.names.table(&path).await?;
+        // Before an error can tell of its columns.
+        self.require_on(
+            Privilege::Insert,
+            "insert into table",
+            &path.catalog,
+            &path.name,
+        )?;
         if target.view()?.is_some() {
             return Err(Error::not_supported(
                 "Inserting into views is not supported",

@@ -14,7 +14,7 @@ use super::keywords::{is_reserved, is_word, keyword_of};
 use super::primary::{at_subquery, primary};
 use super::{Positions, location};
 
-pub(super) type Parsed<T> = Result<T, ParserError>;
+pub type Parsed<T> = Result<T, ParserError>;
 
 const OR_LEVEL: u8 = 10;
 const AND_LEVEL: u8 = 20;
@@ -26,13 +26,13 @@ const PRODUCT_LEVEL: u8 = 70;
 const ZONE_LEVEL: u8 = 80;
 
 #[derive(Debug, Default)]
-pub(super) struct Trino {
+pub struct Trino {
     /// sqlparser's tree does not say where its operators stood.
     operators: RefCell<Vec<tributary_spi::Location>>,
 }
 
 impl Trino {
-    pub fn into_positions(self) -> Positions {
+    pub(super) fn into_positions(self) -> Positions {
         Positions::new(self.operators.into_inner())
     }
 

@@ -70,13 +70,14 @@ pub(super) fn from_parser(error: ParserError, tokens: &[TokenWithSpan]) -> Error
 fn index_at(tokens: &[TokenWithSpan], at: Option<Location>) -> Option<usize> {
     let Location { line, column } = at?;
     let start = |token: &TokenWithSpan| (token.span.start.line, token.span.start.column);
+    // Another dialect's clauses may have been put in another order.
     tokens
-        .binary_search_by_key(&(line.into(), column.into()), start)
-        .ok()
+        .iter()
+        .position(|token| start(token) == (line.into(), column.into()))
 }
 
 /// A misspelt keyword is often taken for an alias, so the word before the error is suspect too.
-pub(super) fn suggest_keyword(error: Error, tokens: &[TokenWithSpan]) -> Error {
+pub fn suggest_keyword(error: Error, tokens: &[TokenWithSpan]) -> Error {
     let Some(index) = index_at(tokens, error.location) else {
         return error;
     };

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 /// Trino's reserved words, which are names only when quoted.
 #[rustfmt::skip]
-pub(super) fn is_reserved(keyword: Keyword) -> bool {
+pub fn is_reserved(keyword: Keyword) -> bool {
     matches!(
         keyword,
         ALTER | AND | AS | BETWEEN | BY | CASE | CAST | CONSTRAINT | CREATE | CROSS | CUBE
@@ -56,7 +56,12 @@ pub(super) fn keyword_of(token: &TokenWithSpan) -> Keyword {
 }
 
 /// Whether a token is this word, unquoted, be it a keyword or not.
-pub(super) fn is_word(token: &TokenWithSpan, text: &str) -> bool {
+pub fn is_word(token: &TokenWithSpan, text: &str) -> bool {
     matches!(&token.token, Token::Word(word)
         if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
+}
+
+/// Whether it begins a query, or the stub of a subquery.
+pub fn is_select(word: &datafusion::sql::sqlparser::tokenizer::Word) -> bool {
+    word.keyword == SELECT
 }

@@ -20,7 +20,7 @@ mod types;
 use datafusion::sql::sqlparser::ast::{DataType, Expr, Ident, Query};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use tributary_spi::{Error, ErrorCode, Location, Result, SqlType, Transaction};
+use tributary_spi::{Location, Result, SqlType, Transaction};
 
 pub(crate) use placeholders::parameter_index;
 pub(crate) use positions::{Positions, location, query_start};
@@ -31,7 +31,16 @@ pub(crate) use statements::{
 };
 pub(crate) use types::resolve_type;
 
-use crate::limits;
+/// The parts of the parser, for reading other dialects into the same tree.
+pub mod grammar {
+    pub use super::dialect::{Parsed, Trino};
+    pub use super::errors::suggest_keyword;
+    pub use super::keywords::{is_reserved, is_select, is_word};
+    pub use super::primary::{call, expected, identifier, parenthesized, string, words};
+    pub use super::subqueries::{Failure, Subqueries, parse_inside_out};
+    pub use super::tokens::{adapt_tokens, lex};
+    pub use super::types::{parse_type, resolve_type};
+}
 
 /// The token pass puts this before the name of a table function. No user can write it unquoted.
 pub(crate) const TABLE_FUNCTION_MARK: &str = "$table";
@@ -235,6 +244,7 @@ pub(crate) struct ViewDefinition {
     pub name: Name,
     pub replace: bool,
     pub comment: Option<String>,
+    pub runs_as_invoker: bool,
     /// Where the query begins.
     pub start: Option<Location>,
     pub query: Box<Query>,
@@ -271,22 +281,14 @@ pub fn parse_sql_type(text: &str) -> Result<SqlType> {
 }
 
 fn read(sql: &str, allows_numbered: bool) -> Result<Statement> {
-    let length = sql.chars().count();
-    if length > limits::TEXT_LENGTH {
-        return Err(Error::new(
-            ErrorCode::QueryTextTooLarge,
-            format!(
-                "Query text length ({length}) exceeds the maximum length ({})",
-                limits::TEXT_LENGTH
-            ),
-        ));
-    }
     let mut tokens = tokens::tokenize(sql)?;
     let placeholders = placeholders::number(&mut tokens, allows_numbered)?;
     size::check(&tokens)?;
     let dialect = dialect::Trino::default();
-    let kind = subqueries::parse_inside_out(&dialect, &tokens)
-        .map_err(|error| errors::suggest_keyword(error, &tokens))?;
+    let kind = subqueries::parse_inside_out(&dialect, &tokens, |parser, subqueries| {
+        statements::statement(parser, &mut |query| subqueries.fill(query))
+    })
+    .map_err(|error| errors::suggest_keyword(error, &tokens))?;
     Ok(Statement {
         kind,
         start: tokens.first().and_then(|token| location(token.span)),

@@ -35,9 +35,31 @@ impl Statement {
         self.has_table_keyword || !matches!(self.kind, Kind::Query(_))
     }
 
+    /// Its own text, or that of the statement that it executes.
+    pub fn text_to_run(&self, prepared: &BTreeMap<String, String>) -> String {
+        let kind = match &self.kind {
+            Kind::Explain { statement, .. } => statement,
+            kind => kind,
+        };
+        let executed = match kind {
+            Kind::Execute { statement, .. } => statement.text(prepared),
+            _ => None,
+        };
+        executed.unwrap_or(&self.text).clone()
+    }
+
     /// That of an `EXECUTE` is the type of what it runs.
     pub fn query_type(&self, prepared: &BTreeMap<String, String>) -> QueryType {
         type_of(&self.kind, Some(prepared))
+    }
+}
+
+impl Executable {
+    fn text<'a>(&'a self, prepared: &'a BTreeMap<String, String>) -> Option<&'a String> {
+        match self {
+            Self::Prepared(name) => prepared.get(name),
+            Self::Text(text, _) => Some(text),
+        }
     }
 }
 
@@ -90,10 +112,7 @@ fn type_of(kind: &Kind, prepared: Option<&BTreeMap<String, String>>) -> QueryTyp
         }
         Kind::Analyze { .. } => QueryType::Analyze,
         Kind::Execute { statement, .. } => {
-            let text = prepared.and_then(|prepared| match statement {
-                Executable::Prepared(name) => prepared.get(name),
-                Executable::Text(text, _) => Some(text),
-            });
+            let text = prepared.and_then(|prepared| statement.text(prepared));
             let inner = text.and_then(|text| parse_numbered(text).ok());
             inner.map_or(QueryType::DataDefinition, |it| type_of(&it.kind, None))
         }

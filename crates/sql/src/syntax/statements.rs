@@ -13,13 +13,14 @@ mod views;
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use tributary_spi::{Error, ErrorCode};
 
 use super::dialect::Parsed;
 use super::keywords::keyword_of;
 use super::primary::{expected, identifier, parenthesized, string, words};
+use super::subqueries::Failure;
 use super::types::parse_type;
 use super::{
     ColumnDefinition, Explanation, Kind, Name, Object, Pattern, Subject, TableContents,
@@ -44,17 +45,6 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("refresh", &["materialized view"]),
     ("deny", &[]), ("grant", &[]), ("revoke", &[]), ("truncate", &[]),
 ];
-
-pub(super) enum Failure {
-    Syntax(ParserError),
-    Refused(Error),
-}
-
-impl From<ParserError> for Failure {
-    fn from(error: ParserError) -> Self {
-        Self::Syntax(error)
-    }
-}
 
 type Read<T> = Result<T, Failure>;
 

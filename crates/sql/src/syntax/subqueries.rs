@@ -10,22 +10,37 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     Expr, Query, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
 };
+use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 use tributary_spi::{Error, Result};
 
-use super::Kind;
-use super::dialect::Trino;
 use super::errors::from_parser;
 use super::keywords::{follows_query_body, keyword_of};
-use super::statements::{Failure, statement};
 use crate::limits;
 
 /// The tokens of `(SELECT n)`.
 const STUB_LENGTH: usize = 4;
+const MOST_ERRORS: usize = 100;
 
-pub(super) fn parse_inside_out(dialect: &Trino, tokens: &[TokenWithSpan]) -> Result<Kind> {
+pub enum Failure {
+    Syntax(ParserError),
+    Refused(Error),
+}
+
+impl From<ParserError> for Failure {
+    fn from(error: ParserError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+/// `read` reads the statement, and has the subqueries fill whatever it has parsed.
+pub fn parse_inside_out<'a, T>(
+    dialect: &'a dyn Dialect,
+    tokens: &'a [TokenWithSpan],
+    read: impl FnOnce(&mut Parser<'a>, &mut Subqueries<'a>) -> Result<T, Failure>,
+) -> Result<T> {
     let mut subqueries = Subqueries {
         dialect,
         text: tokens,
@@ -50,9 +65,7 @@ pub(super) fn parse_inside_out(dialect: &Trino, tokens: &[TokenWithSpan]) -> Res
             _ => {}
         }
     }
-    let result = statement(&mut subqueries.parser(outline), &mut |query| {
-        subqueries.fill(query)
-    });
+    let result = read(&mut subqueries.parser(outline), &mut subqueries);
     let result = result.map_err(|failure| match failure {
         Failure::Syntax(error) => from_parser(error, tokens),
         Failure::Refused(error) => error,
@@ -66,8 +79,8 @@ pub(super) fn parse_inside_out(dialect: &Trino, tokens: &[TokenWithSpan]) -> Res
     first_error.cloned().map_or(result, Err)
 }
 
-struct Subqueries<'a> {
-    dialect: &'a Trino,
+pub struct Subqueries<'a> {
+    dialect: &'a dyn Dialect,
     text: &'a [TokenWithSpan],
     parsed: Vec<Option<Box<Query>>>,
     errors: Vec<Error>,
@@ -99,7 +112,10 @@ impl<'a> Subqueries<'a> {
                 Some(query)
             }
             Err(error) => {
-                self.errors.push(from_parser(error, self.text));
+                // Only the first in the text is reported, and finding each in it takes time.
+                if self.errors.len() < MOST_ERRORS {
+                    self.errors.push(from_parser(error, self.text));
+                }
                 None
             }
         };
@@ -115,8 +131,9 @@ impl<'a> Subqueries<'a> {
         self.parsed.push(query);
     }
 
-    fn fill(&mut self, query: &mut Query) {
-        let ControlFlow::Continue(()) = query.visit(self);
+    /// Swaps each stub for its subquery.
+    pub fn fill(&mut self, parsed: &mut impl VisitMut) {
+        let ControlFlow::Continue(()) = parsed.visit(self);
     }
 }
 

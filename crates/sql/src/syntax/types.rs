@@ -41,7 +41,7 @@ const MAX_CHAR_LENGTH: u32 = 65_536;
 const MAX_VARCHAR_LENGTH: u32 = i32::MAX as u32 - 1;
 const DEFAULT_TIME_PRECISION: u8 = 3;
 
-pub(super) fn parse_type(parser: &mut Parser) -> Parsed<DataType> {
+pub fn parse_type(parser: &mut Parser) -> Parsed<DataType> {
     let mut forms = OldForms::default();
     let ty = nested_type(parser, &mut forms)?;
     forms.require_closed(parser)?;
@@ -170,7 +170,7 @@ fn row_field(parser: &mut Parser, forms: &mut OldForms) -> Parsed<StructField> {
     })
 }
 
-pub(crate) fn resolve_type(ty: &DataType) -> Result<SqlType> {
+pub fn resolve_type(ty: &DataType) -> Result<SqlType> {
     let boxed = |ty| resolve_type(ty).map(Box::new);
     match ty {
         DataType::Array(ArrayElemTypeDef::Parenthesis(element)) => {

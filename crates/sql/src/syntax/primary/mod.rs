@@ -72,12 +72,12 @@ pub(super) fn at_subquery(parser: &Parser) -> bool {
     parser.peek_keyword(Keyword::SELECT)
 }
 
-pub(super) fn expected<T>(parser: &Parser, what: &str) -> Parsed<T> {
+pub fn expected<T>(parser: &Parser, what: &str) -> Parsed<T> {
     parser.expected_ref(what, parser.peek_token_ref())
 }
 
 /// Consumes these words if they all come next.
-pub(super) fn words(parser: &mut Parser, words: &[&str]) -> bool {
+pub fn words(parser: &mut Parser, words: &[&str]) -> bool {
     let found = words
         .iter()
         .enumerate()
@@ -88,14 +88,14 @@ pub(super) fn words(parser: &mut Parser, words: &[&str]) -> bool {
     found
 }
 
-pub(super) fn identifier(parser: &mut Parser) -> Parsed<Ident> {
+pub fn identifier(parser: &mut Parser) -> Parsed<Ident> {
     match &parser.peek_token_ref().token {
         Token::Word(word) if !is_reserved(word.keyword) => parser.parse_identifier(),
         _ => expected(parser, "an identifier"),
     }
 }
 
-pub(super) fn string(parser: &mut Parser) -> Parsed<String> {
+pub fn string(parser: &mut Parser) -> Parsed<String> {
     let token = parser.next_token();
     match token.token {
         Token::SingleQuotedString(text) => Ok(text),
@@ -103,7 +103,7 @@ pub(super) fn string(parser: &mut Parser) -> Parsed<String> {
     }
 }
 
-pub(super) fn parenthesized<T>(
+pub fn parenthesized<T>(
     parser: &mut Parser,
     inside: impl FnOnce(&mut Parser) -> Parsed<T>,
 ) -> Parsed<T> {
@@ -236,7 +236,7 @@ fn text_literal(text: &str, span: Span) -> Expr {
     literal(Value::SingleQuotedString(text.to_owned()), span)
 }
 
-fn call(name: &str, span: Span, args: Vec<Expr>) -> Expr {
+pub fn call(name: &str, span: Span, args: Vec<Expr>) -> Expr {
     Expr::Function(function(name, span, args))
 }
 

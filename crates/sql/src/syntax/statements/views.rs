@@ -7,13 +7,14 @@ impl Reader<'_, '_> {
     pub(super) fn create_view(&mut self, replace: bool) -> Read<Kind> {
         let name = self.name()?;
         let comment = self.string_after("comment")?;
-        self.refuse("security", "SECURITY")?;
+        let runs_as_invoker = !self.words("security definer") && self.words("security invoker");
         self.expect("as")?;
         let start = location(self.parser.peek_token_ref().span);
         Ok(Kind::CreateView(ViewDefinition {
             name,
             replace,
             comment,
+            runs_as_invoker,
             start,
             query: self.query()?,
         }))

@@ -2,14 +2,16 @@
 
 mod respell;
 
+use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{self, Span, Token, TokenWithSpan, Tokenizer};
-use tributary_spi::{Error, Result};
+use tributary_spi::{Error, ErrorCode, Result};
 
 use super::dialect::Trino;
 use super::errors::{mismatched, syntax_error};
 use super::keywords::{is_contextual, is_reserved, is_word, keyword_of};
 use super::location;
+use crate::limits;
 
 /// Trino's clauses that sqlparser cannot read, by their first words.
 const REFUSED: &[(&[&str], &str)] = &[(&["on", "overflow", "truncate"], "ON OVERFLOW TRUNCATE")];
@@ -20,9 +22,30 @@ const REFUSED_CALLS: &[(&str, &str)] = &[
     ("json_table", "JSON_TABLE"),
 ];
 
-/// The tokens without white space and without a last semicolon, ending in `Token::EOF`.
 pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    let mut tokens = Tokenizer::new(&Trino::default(), sql)
+    as_trinos(lex(&Trino::default(), sql)?)
+}
+
+/// All that comes between [`lex`] and the parser. Parameters may be written in either way.
+pub fn adapt_tokens(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    let mut tokens = as_trinos(tokens)?;
+    super::placeholders::number(&mut tokens, true)?;
+    super::size::check(&tokens).map(|()| tokens)
+}
+
+/// The tokens without white space and without a last semicolon, ending in `Token::EOF`.
+pub fn lex(dialect: &dyn Dialect, sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let length = sql.chars().count();
+    if length > limits::TEXT_LENGTH {
+        return Err(Error::new(
+            ErrorCode::QueryTextTooLarge,
+            format!(
+                "Query text length ({length}) exceeds the maximum length ({})",
+                limits::TEXT_LENGTH
+            ),
+        ));
+    }
+    let mut tokens = Tokenizer::new(dialect, sql)
         .tokenize_with_location()
         .map_err(|error| {
             syntax_error(error.message).at(location(Span::new(error.location, error.location)))
@@ -33,7 +56,10 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     tokens.pop_if(|token| token.token == Token::SemiColon);
     tokens.push(TokenWithSpan::new(Token::EOF, Span::new(end, end)));
+    Ok(tokens)
+}
 
+fn as_trinos(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     let start = Token::EOF;
     let mut previous = &start;
     let mut rest = tokens.as_mut_slice();

@@ -1,0 +1,547 @@
+//! What each kind of statement reads, writes and defines.
+
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::ast::{Ident, Query, TableAlias};
+use itertools::Itertools;
+use tributary_spi::{Column, SqlType, nearest_name};
+
+use super::query::Around;
+use super::scope::{Environment, Relations, Scope};
+use super::{Binder, Block, Clause, Field, Output, Problem, Role, Store, Value};
+use crate::text::{Span, UNDEFINED};
+use crate::tree::{Body, Change, CreateTable, CreateView, Insert, RowChange, When, fold, span_of};
+use crate::world::{KnownTable, Lookup, Path, Place, ViewQuery};
+
+/// What later statements find changed.
+pub(crate) enum Effect {
+    /// With whether it is temporary.
+    Define(KnownTable, bool),
+    Remove(Path),
+    RemoveSchema(String, String),
+    Use(Place),
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn statement(&mut self, body: &'a Body) -> Vec<Effect> {
+        let schema = |name: &[Ident]| self.place.path(&[name, &[Ident::new("")]].concat());
+        match body {
+            Body::Query(query) => drop(self.outermost(query)),
+            Body::Insert(insert) => self.insert(insert),
+            Body::ChangeRows(change) => self.change_rows(change),
+            Body::Truncate(name) => drop(self.target(name, false)),
+            Body::CreateTable(table) => return self.create_table(table),
+            Body::CreateView(view) => return vec![self.create_view(view)],
+            Body::Alter {
+                name,
+                if_exists,
+                changes,
+            } => return self.alter(name, *if_exists, changes),
+            Body::Drop { name, if_exists } => {
+                return vec![Effect::Remove(self.target(name, *if_exists).path.clone())];
+            }
+            Body::DropSchema(name) => {
+                return vec![Effect::RemoveSchema(
+                    schema(name).catalog,
+                    schema(name).name.schema,
+                )];
+            }
+            Body::UseSchema(name) => {
+                let Path { catalog, name } = schema(name);
+                return vec![Effect::Use(Place {
+                    catalog: Some(catalog),
+                    schema: Some(name.schema),
+                })];
+            }
+            Body::UseCatalog(name) => {
+                return vec![Effect::Use(Place {
+                    catalog: Some(name.iter().map(fold).join(".")),
+                    schema: None,
+                })];
+            }
+            Body::Other => {}
+        }
+        Vec::new()
+    }
+
+    fn outermost(&mut self, query: &'a Query) -> Output {
+        let around = Around {
+            is_outermost: true,
+            ..Around::default()
+        };
+        let output = self.query_within(query, Environment::default(), around);
+        (self.facts.outputs, self.facts.is_open) = (output.fields.clone(), output.open.is_some());
+        output
+    }
+
+    fn target(&mut self, name: &[Ident], may_be_missing: bool) -> Arc<KnownTable> {
+        self.muted += usize::from(may_be_missing);
+        let table = self.existing_table(name, None);
+        self.muted -= usize::from(may_be_missing);
+        self.facts.target = Some((Arc::clone(&table), span_of(name)));
+        table
+    }
+
+    /// One that is missing is reported, and then has any type.
+    fn column_of(&mut self, table: &KnownTable, name: &Ident) -> Column {
+        let wanted = fold(name);
+        self.work += table.columns.len() / 16;
+        table.column(&wanted).cloned().unwrap_or_else(|| {
+            if !table.is_open && !wanted.contains(UNDEFINED) {
+                let nearest = nearest_name(&wanted, table.columns.iter().map(|it| &it.name));
+                self.report(name.span, Problem::MissingColumn(wanted.clone(), nearest));
+            }
+            Column::new(wanted, SqlType::Unknown)
+        })
+    }
+
+    fn listed_columns(&mut self, table: &KnownTable, names: &[Ident]) -> Vec<Column> {
+        self.refuse_repeats(names.iter().map(|it| (fold(it), it.span)));
+        names
+            .iter()
+            .map(|name| self.column_of(table, name))
+            .collect()
+    }
+
+    fn refuse_repeats(&mut self, names: impl Iterator<Item = (String, Span)>) {
+        for (name, span) in names.duplicates_by(|(name, _)| name.clone()) {
+            self.report(span, Problem::RepeatedColumn(name));
+        }
+    }
+
+    fn store(&mut self, table: &KnownTable, column: Column, value: Field, is_by_position: bool) {
+        let unit = self.unit_of(table, &column);
+        self.facts.stores.push(Store {
+            column,
+            unit,
+            value,
+            is_by_position,
+        });
+    }
+
+    fn store_value(
+        &mut self,
+        table: &KnownTable,
+        column: Column,
+        value: Value<'a>,
+        block: &mut Block<'a>,
+    ) {
+        self.store(
+            table,
+            column,
+            Field::new(None, value.span, value.traits.clone()),
+            false,
+        );
+        block.others.push(value);
+    }
+
+    fn insert(&mut self, insert: &'a Insert) {
+        let table = insert
+            .table
+            .as_ref()
+            .map(|name| (self.target(name, false), span_of(name)));
+        let output = self.outermost(&insert.query);
+        let Some((table, span)) = table else { return };
+        let (relations, mut block) = (Relations::default(), Block::default());
+        let (mut fixed, mut dynamic) = (Vec::new(), Vec::new());
+        for (name, value) in &insert.partition {
+            let column = self.column_of(&table, name);
+            match value {
+                Some(value) => {
+                    fixed.push(column.name.clone());
+                    // A partition's value is text, whatever it is written as.
+                    let mut value =
+                        self.value(value, Scope::new(&relations, Environment::default()));
+                    value.traits.ty = None;
+                    self.store_value(&table, column, value, &mut block);
+                }
+                None => dynamic.push(column),
+            }
+        }
+        self.keep(block);
+        let names = output
+            .fields
+            .iter()
+            .filter_map(|it| Some(Ident::with_span(it.span, it.name.as_deref()?)));
+        let mut columns = match &insert.columns {
+            Some(names) => self.listed_columns(&table, names),
+            None if insert.is_by_name => self.listed_columns(&table, &names.collect_vec()),
+            // Its columns are taken to have the query's names, so that they can be followed.
+            None if table.is_open => {
+                for field in output.fields {
+                    let name = field.name.clone().unwrap_or_default();
+                    self.store(&table, Column::new(&*name, SqlType::Unknown), field, false);
+                }
+                return;
+            }
+            None => table
+                .written_columns()
+                .filter(|it| !fixed.contains(&it.name))
+                .cloned()
+                .collect(),
+        };
+        dynamic.retain(|it| columns.iter().all(|listed| listed.name != it.name));
+        columns.extend(dynamic);
+        if output.open.is_none() {
+            self.store_all(&table, columns, output.fields, span);
+        }
+    }
+
+    fn store_all(
+        &mut self,
+        table: &KnownTable,
+        columns: Vec<Column>,
+        values: Vec<Field>,
+        span: Span,
+    ) {
+        if columns.len() != values.len() {
+            return self.report(span, Problem::InsertWidth(columns.len(), values.len()));
+        }
+        columns
+            .into_iter()
+            .zip(values)
+            .for_each(|(column, value)| self.store(table, column, value, true));
+    }
+
+    fn change_rows(&mut self, change: &'a RowChange) {
+        let (table, span) = (self.target(&change.table, false), span_of(&change.table));
+        let (mut relations, mut block, environment) = (
+            Relations::default(),
+            Block::default(),
+            Environment::default(),
+        );
+        let alias = change.alias.clone().map(|name| TableAlias {
+            explicit: true,
+            name,
+            columns: Vec::new(),
+            at: None,
+        });
+        let output = self.scan(&table, span);
+        self.add_relation(
+            output,
+            (table.qualifier(), span),
+            alias.as_ref(),
+            0,
+            &mut relations,
+        );
+        if let Some(source) = &change.source {
+            self.factor(source, &mut relations, &mut block, environment);
+        }
+        if let Some(condition) = &change.condition {
+            let clause = if change.source.is_some() {
+                Clause::On
+            } else {
+                Clause::Where
+            };
+            let inserts = change.clauses.iter().any(|it| it.lacks_target);
+            self.condition(
+                condition,
+                clause,
+                Scope::new(&relations, environment),
+                &mut block,
+                inserts.then_some(0..1),
+            );
+            self.pass_filters_over_joins(&block, &relations);
+        }
+        for clause in &change.clauses {
+            for (at, source) in relations.sources.iter_mut().enumerate() {
+                source.is_hidden = if at == 0 {
+                    clause.lacks_target
+                } else {
+                    clause.lacks_source
+                };
+            }
+            self.when(
+                clause,
+                &table,
+                Scope::new(&relations, environment),
+                &mut block,
+            );
+        }
+        self.keep(Block {
+            relations: relations.sources,
+            ..block
+        });
+    }
+
+    fn when(
+        &mut self,
+        clause: &'a When,
+        table: &KnownTable,
+        scope: Scope<'_, 'a>,
+        block: &mut Block<'a>,
+    ) {
+        for condition in self.values_of(&clause.condition, scope) {
+            self.influence(&condition.traits, Role::Filter);
+            block.others.push(condition);
+        }
+        let span = clause.span.unwrap_or(Span::empty());
+        let Some(values) = &clause.values else {
+            self.work += scope.relations.fields().len() * (1 + table.columns.len() / 16);
+            for field in scope
+                .relations
+                .fields()
+                .iter()
+                .filter(|it| it.relation > 0 && self.work <= super::MAX_WORK)
+                .collect_vec()
+            {
+                if let Some(column) = field.name.as_ref().and_then(|name| table.column(name)) {
+                    self.store(
+                        table,
+                        column.clone(),
+                        Field {
+                            span,
+                            ..field.clone()
+                        },
+                        false,
+                    );
+                }
+            }
+            return;
+        };
+        let values = self.values_of(values, scope);
+        let fields = values
+            .iter()
+            .map(|it| Field::new(None, it.span, it.traits.clone()))
+            .collect();
+        block.others.extend(values);
+        let columns = match &clause.columns {
+            Some(names) => self.listed_columns(table, names),
+            None if table.is_open => return,
+            None => table.written_columns().cloned().collect(),
+        };
+        self.store_all(table, columns, fields, span);
+    }
+
+    /// Adds the query's columns, each as stored from there.
+    fn define_from(
+        &mut self,
+        table: &mut KnownTable,
+        query: &'a Query,
+        aliases: &[Ident],
+        at: Span,
+    ) {
+        let mut output = self.outermost(query);
+        self.rename(&mut output, aliases, at);
+        self.refuse_repeats(
+            output
+                .fields
+                .iter()
+                .filter_map(|it| Some((it.name.as_deref()?.to_owned(), it.span)))
+                .collect_vec()
+                .into_iter(),
+        );
+        table.is_open = output.open.is_some();
+        for (position, field) in output.fields.into_iter().enumerate() {
+            let name = field
+                .name
+                .as_deref()
+                .map_or_else(|| format!("_c{position}"), str::to_owned);
+            let ty = match &field.traits.ty {
+                // A literal's length is not the column's.
+                Some(SqlType::Varchar(_))
+                    if self.dialect != crate::Dialect::Trino
+                        && !field.traits.is_stored_column() =>
+                {
+                    SqlType::VARCHAR
+                }
+                ty => ty.clone().unwrap_or(SqlType::Unknown),
+            };
+            let column = Column {
+                comment: field
+                    .traits
+                    .unit
+                    .as_ref()
+                    .map(|unit| format!("@unit({unit})")),
+                ..Column::new(name, ty)
+            };
+            table.columns.push(column.clone());
+            self.facts.stores.push(Store {
+                column: Column {
+                    ty: SqlType::Unknown,
+                    ..column
+                },
+                unit: None,
+                value: field,
+                is_by_position: false,
+            });
+        }
+    }
+
+    fn create_table(&mut self, written: &'a CreateTable) -> Vec<Effect> {
+        let span = span_of(&written.name);
+        let mut table = KnownTable {
+            is_open: written.columns.is_empty() && written.like.is_empty(),
+            partition_keys: written.partition_keys.clone(),
+            size: written.size,
+            ..KnownTable::open(self.place.path(&written.name))
+        };
+        for name in &written.like {
+            let model = self.existing_table(name, None);
+            self.work += model.columns.len();
+            table.columns.extend(
+                model
+                    .columns
+                    .iter()
+                    .filter(|it| !it.hidden && self.work <= super::MAX_WORK)
+                    .cloned(),
+            );
+            table
+                .partition_keys
+                .extend(model.partition_keys.iter().cloned());
+            table.is_open |= model.is_open;
+        }
+        if let Some(query) = &written.query {
+            self.define_from(&mut table, query, &written.aliases, span);
+        }
+        self.refuse_repeats(
+            written
+                .columns
+                .iter()
+                .map(|it| (it.column.name.clone(), it.span)),
+        );
+        let own = written
+            .columns
+            .iter()
+            .map(|it| &it.column.name)
+            .collect::<std::collections::HashSet<_>>();
+        table.columns.retain(|it| !own.contains(&it.name));
+        table
+            .columns
+            .extend(written.columns.iter().map(|it| it.column.clone()));
+        table.virtual_columns.extend(
+            written
+                .columns
+                .iter()
+                .filter(|it| it.is_virtual)
+                .map(|it| it.column.name.clone()),
+        );
+        self.computed_columns(written, &mut table);
+        self.facts.target = Some((Arc::new(table.clone()), span));
+        match self.world.find(self.place, &written.name) {
+            (_, Lookup::Found(_)) if written.if_not_exists => Vec::new(),
+            _ => vec![Effect::Define(table, written.is_temporary)],
+        }
+    }
+
+    /// Flink's expressions over a table's own columns.
+    fn computed_columns(&mut self, written: &'a CreateTable, table: &mut KnownTable) {
+        let computed = written
+            .columns
+            .iter()
+            .filter_map(|it| Some((&it.column.name, it.computed.as_ref()?)));
+        if written.watermarks.is_empty() && computed.clone().next().is_none() {
+            return;
+        }
+        let (mut relations, mut block) = (Relations::default(), Block::default());
+        let template =
+            self.template(|this| this.scan(&Arc::new(table.clone()), span_of(&written.name)));
+        let mut output = template.output;
+        output
+            .fields
+            .iter_mut()
+            .for_each(|it| it.traits.bases = Arc::default());
+        self.add_relation(
+            output,
+            (Vec::new(), Span::empty()),
+            None,
+            self.facts.reads.len(),
+            &mut relations,
+        );
+        let scope = Scope::new(&relations, Environment::default());
+        block.others = self.values_of(&written.watermarks, scope);
+        for (name, expr) in computed {
+            let value = self.value(expr, scope);
+            if let Some(at) = relations.named(name).first() {
+                table.columns[*at].ty = value.ty().cloned().unwrap_or(SqlType::Unknown);
+            }
+            block.others.push(value);
+        }
+        self.keep(block);
+    }
+
+    fn create_view(&mut self, written: &'a CreateView) -> Effect {
+        let (span, mut table) = (
+            span_of(&written.name),
+            KnownTable::open(self.place.path(&written.name)),
+        );
+        self.define_from(&mut table, &written.query, &written.aliases, span);
+        table.view = Some(Arc::new(ViewQuery {
+            query: written.query.clone(),
+            place: self.place.clone(),
+            dialect: self.dialect,
+        }));
+        self.facts.target = Some((Arc::new(table.clone()), span));
+        Effect::Define(table, written.is_temporary)
+    }
+
+    fn alter(&mut self, name: &[Ident], if_exists: bool, changes: &[Change]) -> Vec<Effect> {
+        let mut table = KnownTable::clone(&self.target(name, if_exists));
+        let mut effects = Vec::new();
+        for change in changes {
+            let mut position = |column: &Ident, table: &KnownTable| {
+                let name = self.column_of(table, column).name;
+                table.columns.iter().position(|it| it.name == name)
+            };
+            match change {
+                Change::Rename(to) => {
+                    let place = Place {
+                        catalog: Some(table.path.catalog.clone()),
+                        schema: Some(table.path.name.schema.clone()),
+                    };
+                    effects.push(Effect::Remove(std::mem::replace(
+                        &mut table.path,
+                        place.path(to),
+                    )));
+                }
+                Change::Add(added) if table.column(&added.column.name).is_some() => {}
+                Change::Add(added) => {
+                    // Hive's partition columns stay last.
+                    let is_key = |it: &&Column| {
+                        it.hidden
+                            || (self.dialect == crate::Dialect::Hive
+                                && table.partition_keys.contains(&it.name))
+                    };
+                    let at =
+                        table.columns.len() - table.columns.iter().rev().take_while(is_key).count();
+                    table.columns.insert(at, added.column.clone());
+                }
+                Change::Drop {
+                    column,
+                    if_exists: true,
+                } if table.column(&fold(column)).is_none() => {}
+                Change::Drop { column, .. } => {
+                    drop(position(column, &table).map(|at| table.columns.remove(at)))
+                }
+                Change::RenameColumn { from, to } => {
+                    if let Some(at) = position(from, &table) {
+                        let old = std::mem::replace(&mut table.columns[at].name, fold(to));
+                        table
+                            .partition_keys
+                            .iter_mut()
+                            .filter(|it| **it == old)
+                            .for_each(|it| *it = fold(to));
+                    }
+                }
+                Change::Redefine(column, new) => {
+                    if let Some(at) = position(column, &table) {
+                        let comment = new
+                            .column
+                            .comment
+                            .clone()
+                            .or(table.columns[at].comment.take());
+                        table.columns[at] = Column {
+                            comment,
+                            ..new.column.clone()
+                        };
+                    }
+                }
+                Change::ClearColumns => table
+                    .columns
+                    .retain(|it| table.partition_keys.contains(&it.name)),
+            }
+        }
+        effects.extend((!changes.is_empty()).then_some(Effect::Define(table, false)));
+        effects
+    }
+}

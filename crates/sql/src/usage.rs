@@ -1,0 +1,49 @@
+//! What the analysis of one statement has met, for the pre-check and the audit log.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use tributary_spi::{Catalog, Table, TableName};
+
+use crate::planner::Binding;
+
+type Tables = BTreeMap<(String, TableName), (Catalog, Arc<Table>)>;
+
+#[derive(Default)]
+pub struct Usage {
+    tables: Mutex<Tables>,
+    is_restricted: AtomicBool,
+    bindings: Mutex<Vec<Binding>>,
+}
+
+impl Usage {
+    /// Each table and view that was found, by the catalog and the name that it was asked by.
+    pub fn tables(&self) -> Tables {
+        self.tables.lock().clone()
+    }
+
+    /// Whether the user reads only a part of some table.
+    pub fn is_restricted(&self) -> bool {
+        self.is_restricted.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_table(&self, catalog: &Catalog, name: &TableName, table: &Arc<Table>) {
+        let found = (catalog.clone(), Arc::clone(table));
+        (self.tables.lock()).insert((catalog.name.clone(), name.clone()), found);
+    }
+
+    /// The values of the parameters of the statement that is to run.
+    pub(crate) fn bindings(&self) -> Vec<Binding> {
+        self.bindings.lock().clone()
+    }
+
+    pub(crate) fn note_bindings(&self, bindings: &[Binding]) {
+        *self.bindings.lock() = bindings.to_vec();
+    }
+
+    pub(crate) fn note_restriction(&self) {
+        self.is_restricted.store(true, Ordering::Relaxed);
+    }
+}

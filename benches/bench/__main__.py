@@ -23,6 +23,7 @@ from bench import (
     node,
     orders,
     points,
+    precheck,
     queries,
     scaling,
     scans,
@@ -97,6 +98,9 @@ def main() -> bool:
             return data_cache.run(tributary(), dataset, numbers("tpch"), args.runs)
         case "cubes":
             return cubes.run(tributary(), data.prepare("tpch", args.scale), args.runs)
+        case "check":
+            chosen = numbers("tpcds")
+            return precheck.run(tributary(), chosen, args.runs)
         case "data":
             dataset = data.prepare(args.suite, args.scale, args.by_date)
             print(dataset.path, queries.dump(args.suite), sep="\n")
@@ -267,6 +271,10 @@ def _parser() -> argparse.ArgumentParser:
     cache.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
     cube = commands.add_parser("cubes", parents=[built, scale], help="aggregates from a cube")
     cube.add_argument("--runs", type=int, default=5, help="the median counts (default: 5)")
+    check = commands.add_parser(
+        "check", parents=[built, chosen], help="the pre-check of TPC-DS queries, against sqlfluff"
+    )
+    check.add_argument("--runs", type=int, default=5, help="the median counts (default: 5)")
     commands.add_parser("data", parents=[suite, scale], help="only write the data and query texts")
 
     trino = commands.add_parser("trino", help="run Trino with tpch, tpcds and memory catalogs")

@@ -42,6 +42,7 @@ class Cluster:
         workers: int = 0,
         config: Properties | None = None,
         worker_cores: Sequence[int] = (),
+        trusting: bool = True,
     ) -> None:
         self.nodes: dict[str, Server] = {}
         self._grpc_ports: dict[str, int] = {}
@@ -51,6 +52,8 @@ class Cluster:
         self._initial_workers = workers
         self._config = config or {}
         self._worker_cores = worker_cores
+        # Whether clients have the rights that are off on a server by default.
+        self._trusting = trusting
 
     def __enter__(self) -> Self:
         try:
@@ -116,6 +119,10 @@ class Cluster:
         }
         if coordinates:
             config["node-scheduler.include-coordinator"] = self._initial_workers == 0
+        if coordinates and self._trusting:
+            config["catalog.management"] = "dynamic"
+            rights = {"access-control.name": "allow-all"}
+            write_properties(etc / "access-control.properties", rights)
         write_properties(etc / "config.properties", {**config, **self._config, **(own or {})})
         write_properties(etc / "node.properties", {"node.id": node_id})
         command: list[str | Path] = [self._binary, "server", "--etc", etc]

@@ -88,6 +88,7 @@ class Group:
         config = {
             "coordinator": coordinates,
             "node.id": name,
+            "catalog.management": "dynamic",
             "node.bind-ip": place.host,
             "node-scheduler.include-coordinator": not self.workers,
             "http-server.http.port": place.http_port,

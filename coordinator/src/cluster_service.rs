@@ -45,6 +45,11 @@ impl ClusterService {
                 "The coordinator's {what} is '{ours}', and the worker's is '{theirs}'"
             )));
         }
+        if self.0.config.security.encrypts_peers && !announcement.grpc_uri.starts_with("https:") {
+            return Err(Error::configuration(
+                "The coordinator has internal-communication.https.required, and the worker has no TLS",
+            ));
+        }
         let member = self.0.members.announce(&announcement)?;
         let peers = self.0.peers.all().into_iter();
         let mut reply = AnnouncementReply {

@@ -33,6 +33,8 @@ pub struct Entrance {
     sign_in: Option<SignIn>,
     pub(crate) access: Arc<Access>,
     pub(crate) audit: AuditLog,
+    /// A worker beyond loopback needs no sign-in, but then serves no stranger.
+    is_closed: bool,
     takes_plain_credentials: bool,
     trusts_proxy: bool,
 }
@@ -64,6 +66,10 @@ impl Entrance {
             },
             access: Arc::new(Access::new(security, is_embedded)?),
             audit: AuditLog::new(security.audit_log.clone().filter(|_| !is_embedded))?,
+            is_closed: !config.coordinator
+                && !config.bind_ip.is_loopback()
+                && !security.has_sign_in()
+                && !security.is_insecure,
             takes_plain_credentials: security.takes_plain_credentials || stays_on_machine,
             trusts_proxy: security.trusts_proxy,
         }))
@@ -156,6 +162,10 @@ async fn admit_request(
     let only_asks = matches!(*request.method(), Method::GET | Method::HEAD);
     if only_asks && OPEN_PATHS.contains(&request.uri().path()) {
         return next.run(request).await;
+    }
+    if entrance.is_closed {
+        let reason = "This worker has no http-server.authentication.type";
+        return (StatusCode::FORBIDDEN, reason).into_response();
     }
     let mut link = link_of(&request);
     let headers = request.headers_mut();

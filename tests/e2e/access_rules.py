@@ -21,7 +21,7 @@ def write_rules(etc, rules, refresh="5s"):
 
 def guarded(binary, folder, catalogs, rules, refresh="5s", **options):
     write_rules(folder / COORDINATOR, rules, refresh)
-    return Cluster(binary, folder, catalogs, **options)
+    return Cluster(binary, folder, catalogs, trusting=False, **options)
 
 
 def outcome(connection, sql):

@@ -902,7 +902,7 @@ def test_rules_and_resource_groups_can_name_a_group(binary, tmp_path):
 
 def test_a_view_stored_with_no_definer_runs_as_its_reader(binary, tmp_path):
     catalogs = {"mart": VDM, "tpch": TPCH}
-    with Cluster(binary, tmp_path, catalogs) as cluster:
+    with Cluster(binary, tmp_path, catalogs, trusting=False) as cluster:
         Users(cluster).admin(
             f"CREATE SCHEMA mart.{S}",
             f"CREATE VIEW mart.{S}.v AS SELECT count(*) AS n FROM tpch.tiny.region",

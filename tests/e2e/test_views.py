@@ -141,6 +141,7 @@ def test_what_cannot_be_done_with_a_view_is_refused(node):
 
 def test_the_stored_form_of_a_view_is_that_of_format_1(node):
     node.query("CREATE VIEW mart.s.v AS SELECT ARRAY['a'] AS n")
+    [(owner,)] = node.query("SELECT current_user")
     node.stop()
     snapshot = json.loads((node.coordinator.log.parent / "var/raft/snapshot.json").read_text())
     [(_, key, stored)] = (each for each in snapshot["body"]["records"] if each[0] == "view")
@@ -152,6 +153,7 @@ def test_the_stored_form_of_a_view_is_that_of_format_1(node):
         "name": "v",
         "view": {
             "sql": "SELECT ARRAY['a'] AS n",
+            "definer": owner,
             "columns": [{**column, "comment": None, "extra": None}],
             **dict.fromkeys(["catalog", "schema", "comment"]),
         },

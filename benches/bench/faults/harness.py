@@ -20,7 +20,7 @@ from bench.group import Group
 
 _CONFIG = {
     "internal-communication.shared-secret": "faults",
-    "catalog.management": "dynamic",
+    "http-server.authentication.type": "INSECURE",
     # A POST whose answer was lost leaves a query that nobody reads, and a drain waits for that.
     "query.client.timeout": "40s",
 }

@@ -105,9 +105,14 @@ impl Connector for GeneratedConnector {
     }
 
     async fn table(&self, _: &Session, name: &TableName) -> Result<Option<Table>> {
-        let columns = scale_of(&name.schema).and_then(|_| self.dataset.columns(&name.table));
-        Ok(columns.map(|columns| Table {
-            name: name.clone(),
+        // Access rules go by names, so a scale has only one.
+        let schema = match scale_of(&name.schema) {
+            Some(TINY_SCALE) => "tiny".to_owned(),
+            Some(scale) => format!("sf{scale}"),
+            None => return Ok(None),
+        };
+        Ok(self.dataset.columns(&name.table).map(|columns| Table {
+            name: TableName::new(schema, &name.table),
             columns,
             handle: Handle::default(),
             version: None,

@@ -69,7 +69,7 @@ async fn welcome(
             let connection = Connection::new(Arc::clone(&coordinator), wire, settings);
             coordinator.spawn_cpu(connection.run());
         }
-        Ok(None) => {}
+        Ok(None) => wire.close().await,
         Err(failure) => wire.close_with(failure).await,
     }
 }

@@ -176,4 +176,9 @@ impl Wire {
         };
         let _ = tokio::time::timeout(FAREWELL_TIME, farewell).await;
     }
+
+    /// A client that uses TLS takes a socket that is merely dropped for a failure.
+    pub async fn close(mut self) {
+        let _ = tokio::time::timeout(FAREWELL_TIME, self.socket.shutdown()).await;
+    }
 }

@@ -76,6 +76,20 @@ pub async fn check(request: &Request, environment: Environment<'_>) -> Result<Re
         statements: 0,
         expansion: 0,
     };
+    let count = |source: &Source| {
+        let piece_at = |from| next_piece(&source.sql, from, request.dialect);
+        std::iter::successors(piece_at(0), |last| piece_at(last.next)).count()
+    };
+    if request
+        .ddl
+        .iter()
+        .chain(&request.files)
+        .map(count)
+        .sum::<usize>()
+        > MAX_STATEMENTS
+    {
+        return Err(too_large());
+    }
     checker.world.is_complete = environment.has_all_catalogs;
     for source in &request.ddl {
         checker.file(source, request, true).await?;
@@ -96,6 +110,14 @@ pub async fn check(request: &Request, environment: Environment<'_>) -> Result<Re
                 .all(|it| it.lineage.is_none() || it.kind == "CREATE VIEW");
     }
     Ok(checker.report)
+}
+
+fn too_large() -> Error {
+    let message = format!(
+        "A check takes at most {MAX_STATEMENTS} statements, to which variables add at most {} MB",
+        MAX_EXPANSION_BYTES >> 20
+    );
+    Error::new(ErrorCode::QueryTextTooLarge, message)
 }
 
 struct Checker<'a> {
@@ -135,11 +157,7 @@ impl Checker<'_> {
             }
             self.statements += 1;
             if self.statements > MAX_STATEMENTS || self.expansion > MAX_EXPANSION_BYTES {
-                let message = format!(
-                    "A check takes at most {MAX_STATEMENTS} statements, to which variables add at most {} MB",
-                    MAX_EXPANSION_BYTES >> 20
-                );
-                return Err(Error::new(ErrorCode::QueryTextTooLarge, message));
+                return Err(too_large());
             }
             let mut outcome = self.read(&file[piece.range.clone()]);
             if let (Some(end), (_, Err(_)), ..MOST_RECOVERIES) =
@@ -302,6 +320,17 @@ impl Checker<'_> {
             Effect::Define(table, is_temporary) => self.world.define(table, is_temporary),
             Effect::Remove(path) => self.world.remove(path),
             Effect::RemoveSchema(catalog, schema) => self.world.remove_schema(&catalog, &schema),
+            Effect::MoveRoots(from, to) => {
+                let roots = self.world.roots.remove(&from.to_string());
+                self.world
+                    .roots
+                    .insert(to.to_string(), roots.unwrap_or_default());
+            }
+            Effect::MoveColumnRoots(table, from, to) => {
+                let roots = self.world.roots.entry(table.to_string()).or_default();
+                let moved = roots.remove(&from);
+                roots.extend(to.zip(moved));
+            }
             Effect::Use(place) => self.world.place = place,
         }
     }

@@ -12,6 +12,8 @@ mod bind;
 mod checker;
 mod conversions;
 mod cost;
+#[cfg(test)]
+mod fuzz;
 mod lineage;
 mod metadata;
 pub mod output;

@@ -101,7 +101,8 @@ pub(crate) fn trace(statement: &Statement, facts: &Facts<'_>, world: &World) -> 
             let own: ColumnPath = (tables[origin.table].clone(), origin.column.to_string());
             world
                 .roots
-                .get(&own)
+                .get(&own.0)
+                .and_then(|columns| columns.get(&own.1))
                 .cloned()
                 .unwrap_or_else(|| [own].into())
         });
@@ -161,7 +162,9 @@ pub(crate) fn remember(lineage: &Lineage, statement: &Statement, world: &mut Wor
     for column in &lineage.columns {
         let roots = world
             .roots
-            .entry((output.clone(), column.name.clone()))
+            .entry(output.clone())
+            .or_default()
+            .entry(column.name.clone())
             .or_default();
         if replaces {
             roots.clear();

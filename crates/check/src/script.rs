@@ -92,7 +92,7 @@ pub(crate) fn next_piece(file: &str, from: usize, dialect: Dialect) -> Option<Pi
 /// One that is never closed is no comment, so that the parser reports it.
 fn comment_at(text: &str) -> Option<&str> {
     if text.starts_with("--") {
-        return text.split('\n').next();
+        return text.split(['\n', '\r']).next();
     }
     let inside = text.strip_prefix("/*")?;
     Some(&text[..inside.find("*/").map_or(0, |end| end + 4)]).filter(|it| !it.is_empty())

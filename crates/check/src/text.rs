@@ -75,6 +75,12 @@ impl Expanded {
             let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_');
             end += word.unwrap_or(rest.len()).max(rest.ceil_char_boundary(1));
         }
+        // The tree has no place for the `(*)` of a call, or for the string of `DATE '…'`.
+        let rest = &self.text[end..];
+        if self.text[start..end].ends_with(char::is_alphabetic) {
+            let string = rest.strip_prefix(" '").and_then(|it| it.find('\''));
+            end += string.map_or(usize::from(rest.starts_with('(')), |length| length + 3);
+        }
         let count = |bracket| self.text[start..end].matches(bracket).count();
         for _ in count(')')..count('(') {
             match self.text[end..].find(')') {

@@ -185,6 +185,8 @@ pub(crate) enum Absence {
     Ambiguous(Vec<String>),
 }
 
+const FILE_FORMATS: &[&str] = &["parquet", "orc", "json", "csv", "avro", "text", "delta"];
+
 /// A column of a table.
 pub(crate) type ColumnPath = (String, String);
 
@@ -197,8 +199,8 @@ pub(crate) struct World {
     /// By name, and then by catalog.
     tables: BTreeMap<TableName, BTreeMap<String, Lookup>>,
     temporary: HashMap<String, Arc<KnownTable>>,
-    /// The columns that each written column has come from in the end.
-    pub roots: HashMap<ColumnPath, BTreeSet<ColumnPath>>,
+    /// By table and column, the columns that its values have come from in the end.
+    pub roots: HashMap<String, HashMap<String, BTreeSet<ColumnPath>>>,
     /// The tables that each has gone into.
     pub feeds: HashMap<String, BTreeSet<String>>,
 }
@@ -213,6 +215,12 @@ impl World {
         };
         let lookup = match temporary {
             Some(table) => Lookup::Found(Arc::clone(table)),
+            // Spark's parquet.`/a/path`.
+            None if FILE_FORMATS.contains(&path.name.schema.as_str())
+                && path.name.table.contains('/') =>
+            {
+                Lookup::Unknowable
+            }
             None if parts.iter().any(|it| it.value.contains(UNDEFINED))
                 && self.known(&path).is_none() =>
             {
@@ -295,6 +303,7 @@ impl World {
     }
 
     pub fn remove(&mut self, path: Path) {
+        self.roots.remove(&path.to_string());
         match self.is_temporary(&path) {
             true => drop(self.temporary.remove(&path.name.table)),
             false => self.set(path, Lookup::Missing(Absence::Dropped)),

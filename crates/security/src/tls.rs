@@ -168,7 +168,7 @@ impl ResolvesServerCert for Certificates {
 pub fn trusting(truststore: Option<&Path>) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     if let Some(path) = truststore {
-        let bytes = std::fs::read(path).map_err(|error| in_file(path, error))?;
+        let bytes = read(path).map_err(|error| in_file(path, error))?;
         let certificates = CertificateDer::pem_slice_iter(&bytes).flatten();
         if let (0, _) = roots.add_parsable_certificates(certificates) {
             return Err(in_file(path, "it holds no certificate in PEM"));
@@ -183,12 +183,21 @@ pub fn trusting(truststore: Option<&Path>) -> Result<ClientConfig> {
         .with_no_client_auth())
 }
 
+/// A byte order mark would hide the first block of a PEM file.
+fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+    let bytes = std::fs::read(path)?;
+    Ok(bytes
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&bytes)
+        .to_vec())
+}
+
 fn in_file(path: &Path, problem: impl std::fmt::Display) -> Error {
     Error::configuration(format!("{}: {problem}", path.display()))
 }
 
 fn read_keystore(Keystore { path, password }: &Keystore) -> Result<CertifiedKey, String> {
-    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    let bytes = read(path).map_err(|error| error.to_string())?;
     if bytes.starts_with(&JKS_MAGIC) {
         let advice = "convert it with keytool -importkeystore -deststoretype pkcs12";
         return Err(format!("JKS is not read; {advice}"));

@@ -128,6 +128,7 @@ async fn fetch(url: &str) -> reqwest::Result<JwkSet> {
 }
 
 fn parse_key(text: &str) -> Result<DecodingKey, String> {
+    let text = text.trim_start_matches('\u{feff}');
     if text.contains("-----BEGIN") {
         let pem = text.as_bytes();
         return DecodingKey::from_rsa_pem(pem)

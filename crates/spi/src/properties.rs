@@ -70,7 +70,21 @@ impl PropertyList {
         self.values
     }
 
-    /// Whether it is there to be taken, even as [`PropertyValue::Unset`].
+    /// The table that a procedure's arguments name.
+    pub fn table(&self) -> Option<crate::TableName> {
+        let named = |keys: [&str; 2]| {
+            keys.iter().find_map(|key| match self.values.get(*key)? {
+                PropertyValue::Text(name) => Some(name.to_lowercase()),
+                _ => None,
+            })
+        };
+        let schema = named(["schema_name", "schema"])?;
+        Some(crate::TableName::new(
+            schema,
+            named(["table_name", "table"])?,
+        ))
+    }
+
     /// The places in storage that it names. Every property or argument that does is a `…location`.
     pub fn locations(&self) -> impl Iterator<Item = &str> {
         self.values.iter().filter_map(|(name, value)| match value {
@@ -79,6 +93,7 @@ impl PropertyList {
         })
     }
 
+    /// Whether it is there to be taken, even as [`PropertyValue::Unset`].
     pub fn has(&self, name: &str) -> bool {
         self.values.contains_key(name)
     }

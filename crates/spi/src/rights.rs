@@ -146,6 +146,11 @@ impl TableRights {
         implied || self.privileges.contains(&privilege)
     }
 
+    /// Those whose stored values the user must not learn.
+    pub fn hidden_columns(&self) -> impl Iterator<Item = &String> {
+        self.denied_columns.iter().chain(self.masks.keys())
+    }
+
     pub fn is_filtered_or_masked(&self) -> bool {
         !self.filters.is_empty() || !self.masks.is_empty()
     }

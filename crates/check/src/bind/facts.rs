@@ -253,6 +253,8 @@ pub(crate) struct Source {
     pub is_optional: bool,
     /// Its columns are out of sight, as after a semi join.
     pub is_hidden: bool,
+    /// The relations whose values it unnests.
+    pub drawn_from: BTreeSet<usize>,
     /// It has columns that are not known, of this table if of any.
     pub open: Option<Option<usize>>,
     pub reads: std::ops::Range<usize>,

@@ -62,7 +62,13 @@ impl<'a> Binder<'a> {
                 }
                 JoinConstraint::Using(names) => {
                     for name in names.iter().flat_map(parts_of) {
-                        self.join_using(&name, [left.clone(), right.clone()], relations, block);
+                        self.join_using(
+                            &name,
+                            [left.clone(), right.clone()],
+                            &optional,
+                            relations,
+                            block,
+                        );
                     }
                 }
                 JoinConstraint::Natural => {
@@ -79,7 +85,13 @@ impl<'a> Binder<'a> {
                     let span = relations.sources.last().map_or(Span::empty(), |it| it.span);
                     let names = of_right.filter_map(|it| it.name.as_ref()).filter(is_shared);
                     for name in names.map(|it| Ident::with_span(span, &**it)).collect_vec() {
-                        self.join_using(&name, [left.clone(), right.clone()], relations, block);
+                        self.join_using(
+                            &name,
+                            [left.clone(), right.clone()],
+                            &optional,
+                            relations,
+                            block,
+                        );
                     }
                 }
                 JoinConstraint::None => {}
@@ -103,6 +115,7 @@ impl<'a> Binder<'a> {
         &mut self,
         name: &Ident,
         sides: [std::ops::Range<usize>; 2],
+        optional: &std::ops::Range<usize>,
         relations: &mut Relations,
         block: &mut Block<'a>,
     ) {
@@ -141,6 +154,15 @@ impl<'a> Binder<'a> {
             values.push(value);
         }
         if let Some((left, right)) = left.zip(right) {
+            // Where the left side has no row, the value is the right's.
+            let [own, other] = [left, right].map(|at| relations.fields()[at].clone());
+            if optional.contains(&own.relation) {
+                let mut origins = other.traits.origins.to_vec();
+                if optional.contains(&other.relation) {
+                    origins.extend_from_slice(&own.traits.origins);
+                }
+                relations.set_origins(left, self.distinct(origins));
+            }
             relations.shadowed.push(right);
             relations
                 .shared
@@ -163,6 +185,7 @@ impl<'a> Binder<'a> {
         block: &mut Block<'a>,
         environment: Environment<'_, 'a>,
     ) -> Option<usize> {
+        let first_argument = block.others.len();
         let (first_read, left) = (self.facts.reads.len(), Scope::new(relations, environment));
         let (output, qualifier, span, alias) = match factor {
             TableFactor::Table {
@@ -252,6 +275,13 @@ impl<'a> Binder<'a> {
             first_read,
             relations,
         );
+        if let Some(source) = relations.sources.last_mut() {
+            let arguments = block.others[first_argument..].iter();
+            source.drawn_from = arguments
+                .filter_map(Block::relations_in)
+                .flatten()
+                .collect();
+        }
         plain_read
     }
 
@@ -295,6 +325,7 @@ impl<'a> Binder<'a> {
             is_small: output.is_small,
             is_optional: false,
             is_hidden: false,
+            drawn_from: Default::default(),
             open: output.open,
             reads: first_read..self.facts.reads.len(),
         }

@@ -17,7 +17,7 @@ use crate::tree::{fold, span_of};
 #[rustfmt::skip]
 const PSEUDO_COLUMNS: &[&str] = &[
     "input__file__name", "block__offset__inside__file", "row__id", "grouping__id", "_metadata", "all", "default",
-    "current_database", "session_user", "user",
+    "current_database", "session_user", "user", "window", "session_window", "pi",
 ];
 const MOST_SUGGESTED_FROM: usize = 2000;
 
@@ -50,6 +50,10 @@ impl Relations {
 
     pub fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    pub fn set_origins(&mut self, field: usize, origins: Arc<[Origin]>) {
+        self.fields[field].traits.origins = origins;
     }
 
     pub fn named(&self, name: &str) -> &[usize] {
@@ -180,7 +184,9 @@ impl<'a> Binder<'a> {
         let found = found
             .or_else(|| self.known_column(&names, span, scope))
             .or_else(alias);
-        let is_mark = first.starts_with('$') || names.iter().any(|it| it.contains(UNDEFINED));
+        let is_mark = first.starts_with('$')
+            || first.starts_with("expr$")
+            || names.iter().any(|it| it.contains(UNDEFINED));
         let Some((mut value, used)) =
             found.or_else(|| open_column(&names, scope).filter(|_| !is_mark))
         else {

@@ -19,6 +19,10 @@ pub(crate) enum Effect {
     Define(KnownTable, bool),
     Remove(Path),
     RemoveSchema(String, String),
+    /// A table's lineage follows it to its new name.
+    MoveRoots(Path, Path),
+    /// A column's does too, and ends with it.
+    MoveColumnRoots(Path, String, Option<String>),
     Use(Place),
 }
 
@@ -489,6 +493,7 @@ impl<'a> Binder<'a> {
                         catalog: Some(table.path.catalog.clone()),
                         schema: Some(table.path.name.schema.clone()),
                     };
+                    effects.push(Effect::MoveRoots(table.path.clone(), place.path(to)));
                     effects.push(Effect::Remove(std::mem::replace(
                         &mut table.path,
                         place.path(to),
@@ -511,9 +516,16 @@ impl<'a> Binder<'a> {
                     if_exists: true,
                 } if table.column(&fold(column)).is_none() => {}
                 Change::Drop { column, .. } => {
+                    effects.push(Effect::MoveColumnRoots(
+                        table.path.clone(),
+                        fold(column),
+                        None,
+                    ));
                     drop(position(column, &table).map(|at| table.columns.remove(at)))
                 }
                 Change::RenameColumn { from, to } => {
+                    let path = table.path.clone();
+                    effects.push(Effect::MoveColumnRoots(path, fold(from), Some(fold(to))));
                     if let Some(at) = position(from, &table) {
                         let old = std::mem::replace(&mut table.columns[at].name, fold(to));
                         table
@@ -524,6 +536,8 @@ impl<'a> Binder<'a> {
                     }
                 }
                 Change::Redefine(column, new) => {
+                    let (path, to) = (table.path.clone(), new.column.name.clone());
+                    effects.push(Effect::MoveColumnRoots(path, fold(column), Some(to)));
                     if let Some(at) = position(column, &table) {
                         let comment = new
                             .column

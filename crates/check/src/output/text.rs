@@ -21,23 +21,43 @@ pub fn text(report: &Report, sources: &[Source], has_color: bool) -> String {
     };
     let lines: HashMap<_, Vec<_>> = sources
         .iter()
-        .map(|it| (&it.name, it.sql.lines().collect()))
+        .map(|it| (&it.name, it.sql.lines().map(harmless).collect()))
         .collect();
     let mut text = String::new();
     for finding in &report.findings {
         let lines = lines.get(&finding.file).map_or(&[][..], Vec::as_slice);
-        text += &render(finding, lines, &renderer);
+        let finding = Finding {
+            file: harmless(&finding.file),
+            message: harmless(&finding.message),
+            fix: harmless(&finding.fix),
+            ..finding.clone()
+        };
+        text += &render(&finding, lines, &renderer);
         text += "\n\n";
     }
     for statement in &report.statements {
         if let Some(cost) = statement.cost.as_ref().and_then(Cost::in_words) {
-            let _ = writeln!(text, "{}:{}: {cost}", statement.file, statement.line);
+            let _ = writeln!(
+                text,
+                "{}:{}: {cost}",
+                harmless(&statement.file),
+                statement.line
+            );
         }
     }
     text
 }
 
-fn render(finding: &Finding, lines: &[&str], renderer: &Renderer) -> String {
+/// Without the characters that a terminal would obey. Each becomes one, so columns stay.
+fn harmless(text: &str) -> String {
+    let steers = |c: char| {
+        (c.is_control() && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace(steers, "\u{fffd}")
+}
+
+fn render(finding: &Finding, lines: &[String], renderer: &Renderer) -> String {
     let first = finding.line.saturating_sub(1).min(lines.len());
     let is_short = finding.end_line < finding.line + MOST_LINES;
     let last = if is_short {
@@ -47,8 +67,8 @@ fn render(finding: &Finding, lines: &[&str], renderer: &Renderer) -> String {
     }
     .clamp(first, lines.len());
     let shown = &lines[first..last];
-    let byte = |line: Option<&&str>, column: usize| {
-        let line = line.copied().unwrap_or_default();
+    let byte = |line: Option<&String>, column: usize| {
+        let line = line.map_or("", String::as_str);
         line.char_indices()
             .nth(column.saturating_sub(1))
             .map_or(line.len(), |(at, _)| at)
@@ -77,9 +97,7 @@ fn render(finding: &Finding, lines: &[&str], renderer: &Renderer) -> String {
         .path(&finding.file);
     let group = (severity.primary_title(&finding.message).id(&finding.rule))
         .element(snippet.annotation(AnnotationKind::Primary.span(start..end.max(start))));
-    // The renderer takes such a message as styled already, and so would pass escapes on.
-    let fix = annotate_snippets::normalize_untrusted_str(&finding.fix);
-    let help = (!fix.is_empty()).then(|| Severity::HELP.message(fix));
+    let help = (!finding.fix.is_empty()).then(|| Severity::HELP.message(&finding.fix));
     renderer.render(&[group.elements(help)])
 }
 

@@ -52,7 +52,10 @@ impl Speller {
         let (mut result, mut rest) = (Vec::with_capacity(tokens.len()), tokens);
         // Whether the innermost parenthesis, and each around it, is in its `ORDER BY`.
         let (mut is_ordering, mut around) = (false, Vec::new());
+        // A table's own `CLUSTER BY (a)` comes before any query.
+        let mut is_in_query = false;
         while let [token, ..] = rest {
+            is_in_query |= is_any(token, &["select", "from"]);
             match token.token {
                 Token::LParen => around.push(std::mem::take(&mut is_ordering)),
                 Token::RParen => is_ordering = around.pop().unwrap_or_default(),
@@ -60,6 +63,7 @@ impl Speller {
                 _ => {}
             }
             let spreads = self.dialect != Dialect::Trino
+                && is_in_query
                 && ["distribute by", "sort by", "cluster by"]
                     .iter()
                     .any(|it| starts_with(rest, it));
@@ -91,6 +95,33 @@ impl Speller {
             () if self.dialect == Dialect::Trino || follows_token(&[Token::Period]) => None,
             () if is("lateral view") => self.lateral_view(tokens),
             () if is("lateral table (") => Some((spelled("UNNEST", token), 2)),
+            () if is("lateral")
+                && after.first().is_some_and(is_name)
+                && starts_with(&after[1..], "(") =>
+            {
+                let end = 2 + group_length(&after[1..]);
+                let call = [after[..2].to_vec(), self.all(tokens.get(3..end)?)].concat();
+                Some((
+                    [spelled("UNNEST (", token), call, spelled(")", token)].concat(),
+                    end,
+                ))
+            }
+            () if is_any(token, WINDOWS) && starts_with(after, "( table") => {
+                let end = 1 + group_length(after);
+                let whole = [
+                    spelled("TABLE (", token),
+                    tokens[..end].to_vec(),
+                    spelled(")", token),
+                ];
+                Some((window_function(&whole.concat())?.0, end))
+            }
+            () if is("row format delimited") || is("row format serde") => {
+                dropped(row_format_length(tokens))
+            }
+            () if is("repeatable (") => dropped(1 + group_length(after)),
+            () if is_any(token, &["symmetric", "asymmetric"]) && follows(&["between"]) => {
+                dropped(1)
+            }
             () if is("table (") => {
                 window_function(tokens).or_else(|| Some((spelled("UNNEST", token), 1)))
             }
@@ -223,6 +254,27 @@ fn version_length(tokens: &Tokens) -> Option<usize> {
             Token::LParen => group_length(&tokens[end..]),
             Token::SingleQuotedString(_) => 1,
             _ => return Some(end),
+        };
+    }
+}
+
+/// Of `ROW FORMAT DELIMITED FIELDS TERMINATED BY ','` and its like.
+fn row_format_length(tokens: &Tokens) -> usize {
+    #[rustfmt::skip]
+    const WORDS: &[&str] = &[
+        "fields", "terminated", "by", "escaped", "collection", "items", "map", "keys", "lines",
+    ];
+    let mut end = 3;
+    loop {
+        end += match &tokens[end.min(tokens.len())..] {
+            rest if starts_with(rest, "null defined as") => 3,
+            rest if starts_with(rest, "with serdeproperties (") => 2 + group_length(&rest[2..]),
+            [next, ..]
+                if is_any(next, WORDS) || matches!(next.token, Token::SingleQuotedString(_)) =>
+            {
+                1
+            }
+            _ => return end,
         };
     }
 }

@@ -17,6 +17,7 @@ const STORAGE_WORDS: &[&str] = &[
     "into", "invoker", "items", "keys", "lines", "location", "map", "null", "on", "options", "outputformat",
     "period", "range", "row", "security", "serde", "serdeproperties", "skewed", "sorted", "stored",
     "tblproperties", "terminated", "with", "day", "hour", "minute", "second", "lifecycle",
+    "disable", "rewrite", "partitioned", "schema", "evolution", "binding", "compensation",
 ];
 
 impl Reader<'_, '_> {

@@ -51,7 +51,9 @@ impl dialect::Dialect for Foreign {
     }
 
     fn is_identifier_part(&self, character: char) -> bool {
-        character.is_alphanumeric() || character == '_'
+        character.is_alphanumeric()
+            || character == '_'
+            || (character == '$' && self.dialect == Dialect::Flink)
     }
 
     fn is_delimited_identifier_start(&self, character: char) -> bool {
@@ -155,7 +157,11 @@ fn cast(parser: &mut Parser) -> Parsed<Expr> {
     parenthesized(parser, |parser| {
         let expr = parser.parse_expr()?;
         parser.expect_keyword_is(Keyword::AS)?;
-        Ok(cast_to(kind, expr, parse_type(parser)?))
+        let ty = parse_type(parser)?;
+        if words(parser, &["format"]) {
+            parser.parse_literal_string()?;
+        }
+        Ok(cast_to(kind, expr, ty))
     })
 }
 
@@ -211,7 +217,8 @@ fn interval(parser: &mut Parser) -> Parsed<Expr> {
     let mut units = Vec::new();
     loop {
         let [next, after] = parser.peek_tokens_ref();
-        let continues = is_word(next, "to") || matches!(next.token, Token::Number(..));
+        let continues = is_word(next, "to")
+            || matches!(next.token, Token::Number(..) | Token::SingleQuotedString(_));
         if is_any(next, TIME_UNITS) {
             units.push(parser.next_token().to_string().to_lowercase());
         } else if continues && is_any(after, TIME_UNITS) {

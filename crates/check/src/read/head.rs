@@ -55,6 +55,9 @@ const HEADS: &[(&str, &str, Shape)] = &[
     ("merge into", "MERGE", Shape::Merge),
     ("update", "UPDATE", Shape::Update),
     ("use catalog", "USE", Shape::UseCatalog),
+    ("use namespace", "USE", Shape::UseSchema),
+    ("use database", "USE", Shape::UseSchema),
+    ("use schema", "USE", Shape::UseSchema),
     ("use", "USE", Shape::UseSchema),
 ];
 
@@ -66,7 +69,7 @@ const MODIFIERS: &[&str] = &[
 /// The first words of statements that are not looked into.
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[
-    "abort", "add", "alter", "analyze", "begin", "cache", "call", "clear", "comment", "commit",
+    "abort", "add", "alter", "analyze", "begin", "cache", "call", "clear", "comment", "commit", "compile",
     "create", "deallocate", "declare", "deny", "desc", "describe", "drop", "end", "execute",
     "export", "grant", "import", "list", "load", "lock", "msck", "optimize", "refresh", "reload",
     "remove", "repair", "reset", "revoke", "rollback", "set", "show", "start", "stop", "uncache",
@@ -119,10 +122,10 @@ impl Head {
                 ..head
             };
         }
-        let is_head = |(phrase, _, shape): &&(&str, &str, Shape)| {
-            // `catalog` is no keyword of Trino's.
+        let is_head = |(phrase, ..): &&(&str, &str, Shape)| {
+            // In Trino's `USE catalog.x`, that is a name.
             starts_with(&plain, phrase)
-                && (*shape != Shape::UseCatalog || dialect != Dialect::Trino)
+                && !(phrase.starts_with("use ") && dialect == Dialect::Trino)
         };
         match HEADS.iter().find(is_head) {
             Some((phrase, kind, shape)) => {
@@ -187,6 +190,7 @@ pub(super) fn without_prefix(mut tokens: &Tokens) -> (bool, &Tokens) {
     const OPTIONS: &[&str] = &[
         "verbose", "extended", "formatted", "codegen", "cost", "cbo", "ast", "dependency", "plan", "for",
         "authorization", "vectorization", "logical", "estimated_cost", "changelog_mode", "json_execution_plan",
+        "only", "summary", "operator", "expression", "detail",
     ];
     let mut is_explained = false;
     loop {
@@ -214,7 +218,7 @@ pub(super) fn without_prefix(mut tokens: &Tokens) -> (bool, &Tokens) {
         } else if starts_with(tokens, "execute insert")
             || tokens
                 .first()
-                .is_some_and(|it| is_explained && is_any(it, OPTIONS))
+                .is_some_and(|it| is_explained && (is_any(it, OPTIONS) || it.token == Token::Comma))
         {
             1
         } else {

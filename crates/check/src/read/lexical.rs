@@ -49,6 +49,15 @@ pub(super) fn tokenize(text: &str, dialect: Dialect) -> Result<Vec<TokenWithSpan
                 open_types = open_types.saturating_sub(1);
                 (None, 1)
             }
+            Token::Word(_) if dialect == Dialect::Flink && is_word(token, "default_database") => {
+                let name = Token::make_word("default", Some('"'));
+                (Some(vec![TokenWithSpan::new(name, token.span)]), 1)
+            }
+            Token::ShiftRight
+                if open_types == 0 && after.first().is_some_and(|it| it.token == Token::Gt) =>
+            {
+                (None, 2)
+            }
             Token::ShiftRight if open_types > 0 => {
                 open_types = open_types.saturating_sub(2);
                 (Some(spelled("> >", token)), 1)

@@ -117,3 +117,31 @@ fn an_open_quote_costs_only_its_own_statement() {
     ];
     assert_eq!(found, expected);
 }
+
+#[test]
+fn rarer_forms() {
+    check(
+        "hive",
+        &[
+            "SELECT TRANSFORM(id) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' USING 'cat' AS k, v ROW FORMAT SERDE 'a.B' FROM users",
+            "EXPLAIN VECTORIZATION ONLY SUMMARY SELECT CAST(name AS DATE FORMAT 'DD-MM-YYYY') FROM users",
+        ],
+    );
+    check(
+        "spark",
+        &[
+            "CREATE TABLE t (a int) USING delta CLUSTER BY (a); SELECT a >>> 2 FROM t TABLESAMPLE (5 PERCENT) REPEATABLE (1)",
+            "SELECT x FROM parquet.`/a/b.parquet`",
+            "SELECT id, e FROM users, LATERAL explode(tags) z (e)",
+            "SELECT window.start, DATE '2020-1' FROM users GROUP BY window(now(), '5 minutes')",
+            "USE NAMESPACE default; CREATE VIEW v WITH SCHEMA EVOLUTION AS SELECT 1 a",
+        ],
+    );
+    check(
+        "flink",
+        &[
+            "CREATE TABLE t (ts TIMESTAMP(3)); SELECT window_start FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '2' MINUTES)",
+            "CREATE TABLE t (a INT); SELECT EXPR$0 FROM (SELECT a + PI FROM default_catalog.default_database.t)",
+        ],
+    );
+}

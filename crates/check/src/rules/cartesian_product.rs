@@ -51,8 +51,14 @@ fn find(subject: &Subject<'_>, hits: &mut Hits) {
 /// For each relation, a number that it shares with those that it is joined to. `None` if unsure.
 fn joined_groups(block: &Block<'_>) -> Option<Vec<usize>> {
     let mut groups = Vec::from_iter(0..block.relations.len());
-    for term in block.conditions.iter().flat_map(|(_, it)| it.conjuncts()) {
-        let mut named = Block::relations_in(term)?;
+    let terms = block.conditions.iter().flat_map(|(_, it)| it.conjuncts());
+    let unnested = block.relations.iter().enumerate().flat_map(|(at, it)| {
+        it.drawn_from
+            .iter()
+            .map(move |from| Some([at, *from].into()))
+    });
+    for named in terms.map(Block::relations_in).chain(unnested) {
+        let mut named = named?;
         let Some(first) = named.pop_first() else {
             continue;
         };
@@ -85,6 +91,7 @@ fn cases() {
         "SELECT 1 FROM users, (SELECT max(total) m FROM orders)",
         "SELECT 1 FROM users CROSS JOIN UNNEST(tags) t (tag), (VALUES 1, 2) v (x)",
         "hive: SELECT 1 FROM users LATERAL VIEW explode(tags) t AS tag",
+        "hive: SELECT 1 FROM users LATERAL VIEW explode(tags) t AS tag JOIN visits v ON v.page = t.tag",
         "SELECT 1 FROM a, b WHERE x = y",
         "SELECT 1 FROM users JOIN orders USING (id)",
         "SELECT 1 FROM users u, orders o WHERE (o.buyer = u.id AND age = 1) OR (o.buyer = u.id AND age = 2)",

@@ -23,8 +23,9 @@ fn find(subject: &Subject<'_>, hits: &mut Hits) {
     for value in subject.facts.values() {
         let written = match &value.kind {
             Kind::Typed(ty, text)
-                if ty == "date"
-                    || (ty == "timestamp" && subject.dialect == crate::Dialect::Trino) =>
+                if (ty == "date" && text.split('-').count() > 2)
+                    || (matches!(ty.as_str(), "date" | "timestamp")
+                        && subject.dialect == crate::Dialect::Trino) =>
             {
                 Some((value, ty.as_str(), text))
             }
@@ -74,7 +75,7 @@ fn cases() {
         ("SELECT CAST('2024-04-31' AS date)", "'2024-04-31'"),
         (
             "SELECT TIMESTAMP '2024-01-01 25:00:00'",
-            "'2024-01-01 25:00:00'",
+            "TIMESTAMP '2024-01-01 25:00:00'",
         ),
     ];
     let quiet = [

@@ -36,9 +36,9 @@ fn cases() {
     let fires = [
         ("SELECT 1 +; SELECT 2", ""),
         ("SELECT id FROM users WHERE", ""),
-        ("hive: SELECT id FROM users LATERAL VIEW", "LATERAL"),
+        ("hive: SELECT id FROM users LATERAL VIEW", "VIEW"),
         ("SHOW TABELS", "TABELS"),
-        ("SELECT `id` FROM users", "`id`"),
+        ("SELECT `id` FROM users", "`"),
     ];
     let quiet = [
         "GRANT SELECT ON users TO ann",

@@ -1,6 +1,7 @@
 //! Runs the rules' cases and the manual's examples, on one small schema.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use datafusion::sql::sqlparser::ast::Expr;
@@ -39,6 +40,8 @@ const POLICY: &str = r#"{
     {"name": "ads", "tables": "ads\\..*"}
   ]
 }"#;
+
+static PARSED: LazyLock<Policy> = LazyLock::new(|| Policy::parse(POLICY).unwrap());
 
 struct NoCatalogs;
 
@@ -94,7 +97,7 @@ pub(crate) fn run(case: &str) -> (Report, String) {
     };
     let environment = Environment {
         purpose: Purpose::Report,
-        policy: &Policy::parse(POLICY).unwrap(),
+        policy: &PARSED,
         session: &Session {
             schema: Some("shop".to_owned()),
             ..Session::default()

@@ -74,7 +74,9 @@ pub fn run() -> ExitCode {
 fn start_logging(level: &str, format: LogFormat) {
     let wanted = std::env::var("TRIBUTARY_LOG").unwrap_or_default();
     // openraft logs an error for each heartbeat that a dead peer misses. Later directives win.
-    let filter = EnvFilter::builder().parse_lossy(format!("{level},openraft=off,{wanted}"));
+    // The parser logs each literal, and so a catalog's password.
+    let filter = format!("{level},openraft=off,{wanted},sqlparser=off");
+    let filter = EnvFilter::builder().parse_lossy(filter);
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(stderr)

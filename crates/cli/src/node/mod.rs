@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::routing::any_service;
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -199,7 +200,7 @@ impl Node {
             let flight = tributary_coordinator::flight::service(Arc::clone(coordinator));
             let path = "/arrow.flight.protocol.FlightService/{call}";
             let flight = entrance.guard(Router::new().route_service(path, flight));
-            services = services.route_service(path, flight);
+            services = services.route(path, any_service(flight));
         }
         let server = Peers::server().add_routes(Routes::from(services));
         match grpc.tls {

@@ -46,6 +46,7 @@ impl Rules {
                     && (schema == INFORMATION_SCHEMA || self.grants_any(who, catalog, Some(schema)))
             }
             Action::ChangeSchema(catalog, schema) => self.owns_schema(who, catalog, schema),
+            Action::CallProcedure(SYSTEM_CATALOG, _) if self.procedures.is_none() => true,
             Action::CallProcedure(catalog, name) => {
                 let rule = of(&self.procedures, who).find(|it| {
                     it.catalog.matches(catalog)
@@ -68,8 +69,10 @@ impl Rules {
                     .is_some_and(|rule| rule.privileges.iter().any(|it| it.0.contains(&wanted))),
             },
             Action::ReadPath(path) | Action::NameLocation(path) => {
-                // Either could lead out of the folder that a rule names.
-                let is_plain = !path.contains("..") && !path.to_lowercase().contains("%2");
+                // Each could lead out of the folder that a rule names: URLs lose their tabs.
+                let is_plain = !path.contains("..")
+                    && !path.to_lowercase().contains("%2")
+                    && !path.contains(char::is_control);
                 let rule = of(&self.paths, who).find(|it| it.path.matches(path));
                 is_plain && rule.is_some_and(|rule| rule.allow)
             }

@@ -17,6 +17,8 @@ use crate::Principal;
 use crate::groups::Groups;
 
 const SYSTEM_CATALOG: &str = "system";
+/// The table function that takes a source's own SQL.
+const PASS_THROUGH: &str = "query";
 const INFORMATION_SCHEMA: &str = "information_schema";
 
 #[derive(Debug)]
@@ -91,6 +93,7 @@ impl Access {
             | Action::ReadMetrics
             | Action::SetProperty(_)
             | Action::SeeCatalog(_)
+            | Action::CallProcedure(SYSTEM_CATALOG, _)
             | Action::SeeSchema(..) => true,
             Action::KillQueriesOf(_)
             | Action::ChangeCatalog(_)
@@ -98,7 +101,9 @@ impl Access {
             | Action::CallProcedure(..)
             | Action::ChangeIndex(..) => !only_reads,
             Action::Impersonate(_) => allows_all,
-            Action::CallTableFunction(..) => allows_all || (self.is_embedded && !only_reads),
+            Action::CallTableFunction(_, name) => {
+                name.table != PASS_THROUGH || allows_all || (self.is_embedded && !only_reads)
+            }
             Action::ReadPath(_) => self.is_embedded,
             // A table could be laid over the password file.
             Action::NameLocation(_) => {

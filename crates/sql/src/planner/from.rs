@@ -155,9 +155,22 @@ impl Planner<'_> {
         let names = RelationPlanner(self.context);
         if written.is_function() {
             names.require_function(&path)?;
+            // One that shows a table's rows, as `table_changes` does, goes by that table's name.
+            let shown = table.path();
+            if shown != path && !names.rights_to_read(&shown)?.reads_whole() {
+                return Err(super::guard::cannot_select(&shown));
+            }
             return self.scan(table);
         }
         let rights = names.rights_to_read(&path)?;
+        // An older version may hold its values under another name.
+        let is_absent = |name: &&String| table.table.columns.iter().all(|it| it.name != **name);
+        let absent = rights.hidden_columns().find(is_absent);
+        if let Some(column) = absent.filter(|_| !written.is_bare()) {
+            return Err(tributary_spi::denied(format_args!(
+                "read a version of {path} that lacks the restricted column '{column}'"
+            )));
+        }
         let relation = match table.view()? {
             Some(view) => self.view(path.clone(), &view)?,
             None => self.scan(table)?,

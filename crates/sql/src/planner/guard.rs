@@ -101,9 +101,12 @@ impl Relation {
     /// Makes it an error to name the columns that the user may not read.
     pub(super) fn deny_columns(&mut self, rights: &TableRights, path: &TablePath) {
         let (reads, path) = (rights.has(Privilege::Select), Arc::new(path.clone()));
+        let hides_values = rights.hidden_columns().next().is_some();
         for field in &mut self.fields {
             let name = field.name().unwrap_or_default();
-            if !reads || rights.denied_columns.contains(name) {
+            // One such as `$path` can repeat the value of another.
+            let could_tell = field.hidden && hides_values && !rights.masks.contains_key(name);
+            if !reads || could_tell || rights.denied_columns.contains(name) {
                 field.denied = Some(Arc::new((Arc::clone(&path), name.to_owned())));
             }
         }

@@ -43,7 +43,7 @@ impl Analyzer<'_> {
                 arguments,
             } => {
                 self.require(Action::CallProcedure(&catalog.name, name))?;
-                self.authorize_locations(arguments)
+                self.authorize_call(&catalog.name, &name.table, arguments)
             }
             Analysis::CreateView { catalog, name, .. } => {
                 self.require_on(Privilege::Ownership, "create view", &catalog.name, name)
@@ -181,6 +181,32 @@ impl Analyzer<'_> {
         }
         let (catalog, name) = (catalog.to_owned(), name.clone());
         self.refuse_if_restricted(verb, &TablePath { catalog, name })
+    }
+
+    /// A procedure that is given a table changes it, unless it only forgets what is cached.
+    fn authorize_call(
+        self,
+        catalog: &str,
+        procedure: &str,
+        arguments: &PropertyList,
+    ) -> Result<()> {
+        self.authorize_locations(arguments)?;
+        let Some(name) = arguments
+            .table()
+            .filter(|_| !procedure.starts_with("flush"))
+        else {
+            return Ok(());
+        };
+        let privileges: &[_] = match procedure.ends_with("_table") {
+            true => &[Privilege::Ownership],
+            false => &[Privilege::Insert, Privilege::Delete],
+        };
+        let verb = format!("call {procedure} on");
+        for privilege in privileges {
+            self.require_on(*privilege, &verb, catalog, &name)?;
+        }
+        let catalog = catalog.to_owned();
+        self.refuse_if_restricted(&verb, &TablePath { catalog, name })
     }
 
     fn authorize_analyze(self, catalog: &str, name: &TableName) -> Result<()> {

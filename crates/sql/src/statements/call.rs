@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
-use tributary_spi::{Error, ErrorCode, Result, SqlType, TableName};
+use tributary_spi::{Action, Error, ErrorCode, Result, SqlType, TableName};
 
 use super::Analyzer;
 use crate::analysis::{Analysis, Parameter};
@@ -27,6 +27,7 @@ impl Analyzer<'_> {
             let message = format!("Procedure not registered: {}", path.name);
             return Err(Error::new(ErrorCode::ProcedureNotFound, message));
         }
+        self.require(Action::CallProcedure(&path.catalog, &path.name))?;
         let mut given = arrange(arguments, &["query_id", "message"])?.into_iter();
         let (query_id, message) = (given.next().flatten(), given.next().flatten());
         let query_id = query_id.ok_or_else(|| {

@@ -289,7 +289,10 @@ impl<'a> Analyzer<'a> {
         match (schemas.contains(&schema), if_exists) {
             (true, _) => Ok(Analysis::DropSchema { catalog, schema }),
             (false, true) => Ok(skipped),
-            (false, false) => Err(schema_not_found(&schema, &schemas)),
+            (false, false) => {
+                self.require(tributary_spi::Action::SeeSchema(&catalog.name, &schema))?;
+                Err(schema_not_found(&schema, &schemas))
+            }
         }
     }
 

@@ -53,6 +53,15 @@ pub fn lex(dialect: &dyn Dialect, sql: &str) -> Result<Vec<TokenWithSpan>> {
     let end = tokens
         .last()
         .map_or(tokenizer::Location::new(1, 1), |token| token.span.end);
+    // Trino ends a comment there, and the tokenizer would drop what follows.
+    let hides_text = |it: &&TokenWithSpan| {
+        matches!(&it.token, Token::Whitespace(tokenizer::Whitespace::SingleLineComment { comment, .. })
+            if comment.trim_end().contains('\r'))
+    };
+    if let Some(comment) = tokens.iter().find(hides_text) {
+        let message = "A comment ends in a bare carriage return; end lines with LF or CRLF";
+        return Err(syntax_error(message).at(location(comment.span)));
+    }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     tokens.pop_if(|token| token.token == Token::SemiColon);
     tokens.push(TokenWithSpan::new(Token::EOF, Span::new(end, end)));

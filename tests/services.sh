@@ -80,7 +80,10 @@ character-set-server=utf8mb4
 collation-server=utf8mb4_0900_ai_ci
 max-connections=500
 # The data is thrown away, so durability is traded for load speed.
-skip-log-bin
+sync-binlog=0
+binlog-row-metadata=FULL
+max-binlog-size=128M
+binlog-expire-logs-seconds=1800
 innodb-doublewrite=OFF
 innodb-flush-log-at-trx-commit=0
 innodb-buffer-pool-size=512M

@@ -17,6 +17,7 @@ from bench import (
     federated,
     filtering,
     growth,
+    ingest,
     json_functions,
     lake,
     long_query,
@@ -101,6 +102,8 @@ def main() -> bool:
         case "check":
             chosen = numbers("tpcds")
             return precheck.run(tributary(), chosen, args.runs)
+        case "jobs":
+            return ingest.run(tributary(), args.part or ingest.PARTS, args.seconds)
         case "data":
             dataset = data.prepare(args.suite, args.scale, args.by_date)
             print(dataset.path, queries.dump(args.suite), sep="\n")
@@ -275,6 +278,9 @@ def _parser() -> argparse.ArgumentParser:
         "check", parents=[built, chosen], help="the pre-check of TPC-DS queries, against sqlfluff"
     )
     check.add_argument("--runs", type=int, default=5, help="the median counts (default: 5)")
+    jobs = commands.add_parser("jobs", parents=[built], help="ingest from MySQL and Kafka; upkeep")
+    jobs.add_argument("--part", action="append", choices=ingest.PARTS, help="default: all")
+    jobs.add_argument("--seconds", type=int, default=90, help="of changes in MySQL (default: 90)")
     commands.add_parser("data", parents=[suite, scale], help="only write the data and query texts")
 
     trino = commands.add_parser("trino", help="run Trino with tpch, tpcds and memory catalogs")

@@ -119,7 +119,7 @@ class Cluster:
         }
         if coordinates:
             config["node-scheduler.include-coordinator"] = self._initial_workers == 0
-        if coordinates and self._trusting:
+        if coordinates and self._trusting and not (etc / "access-control.properties").exists():
             config["catalog.management"] = "dynamic"
             rights = {"access-control.name": "allow-all"}
             write_properties(etc / "access-control.properties", rights)

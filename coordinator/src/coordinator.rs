@@ -159,6 +159,11 @@ impl Coordinator {
                     coordinator.spawn_cpu(keep_catching_up(Weak::clone(&this), interval));
                 }
                 tokio::spawn(keep_saving_query_states(Weak::clone(&this)));
+                let for_jobs = Weak::clone(&this);
+                tokio::spawn(
+                    Arc::clone(&replica)
+                        .while_active(move |_| crate::jobs::run_jobs(Weak::clone(&for_jobs))),
+                );
                 tokio::spawn(replica.while_active(move |it| active::act(Weak::clone(&this), it)));
             }
             None => drop(tokio::spawn(follow_other_processes(store))),

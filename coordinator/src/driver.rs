@@ -6,6 +6,7 @@ mod caches;
 mod change_catalog;
 mod change_cube;
 mod change_index;
+mod jobs;
 mod load_cube;
 mod planning;
 mod session_properties;
@@ -55,6 +56,20 @@ impl Driver<'_> {
                 return self.explain(analyze, *statement).await;
             }
             Analysis::Analyze(survey) => return self.analyze_table(survey).await,
+            Analysis::Tend(tending) => return Box::pin(self.tend(*tending)).await,
+            Analysis::CreateJob {
+                catalog,
+                new_table,
+                job,
+            } => (
+                Box::pin(self.create_job(catalog, new_table, *job)).await?,
+                Vec::new(),
+            ),
+            Analysis::ChangeJob {
+                name,
+                if_exists,
+                verb,
+            } => (self.change_job(&name, if_exists, verb).await?, Vec::new()),
             Analysis::ShowStats(query) => return self.show_stats(query).await,
             Analysis::ShowCaches(table) => return self.show_caches(table).await,
             Analysis::ChangeCube(change) => return Box::pin(self.change_cube(change)).await,

@@ -33,7 +33,7 @@ pub struct Entrance {
     sign_in: Option<SignIn>,
     pub(crate) access: Arc<Access>,
     pub(crate) audit: AuditLog,
-    /// A worker beyond loopback needs no sign-in, but then serves no stranger.
+    /// A worker on a network needs no sign-in, but then serves no stranger.
     is_closed: bool,
     takes_plain_credentials: bool,
     trusts_proxy: bool,
@@ -66,10 +66,10 @@ impl Entrance {
             },
             access: Arc::new(Access::new(security, is_embedded)?),
             audit: AuditLog::new(security.audit_log.clone().filter(|_| !is_embedded))?,
-            is_closed: !config.coordinator
-                && !config.bind_ip.is_loopback()
-                && !security.has_sign_in()
-                && !security.is_insecure,
+            is_closed: !(config.coordinator
+                || stays_on_machine
+                || security.has_sign_in()
+                || security.is_insecure),
             takes_plain_credentials: security.takes_plain_credentials || stays_on_machine,
             trusts_proxy: security.trusts_proxy,
         }))

@@ -8,10 +8,10 @@ use bytes::Bytes;
 use datafusion::logical_expr::{Join, LogicalPlan};
 use tributary_security::Access;
 use tributary_spi::{
-    Action, AsOf, BatchStream, Catalog, Connector, Declined, Domain, Error, Estimate, Grouping,
-    Handle, LiveConstraint, PropertyList, ReadRequest, Result, Rights, Scan, Session,
-    SessionProperty, Site, Split, SplitStream, SqlType, StoredFiles, Table, TableChange,
-    TableDetails, TableName, View, WriteLayout, WriteTarget,
+    Action, AsOf, BatchStream, Catalog, ChangeLog, Connector, Declined, Domain, Error, Estimate,
+    Finding, Grouping, Handle, LiveConstraint, Offsets, PropertyList, ReadRequest, Result, Rights,
+    Scan, Session, SessionProperty, Site, Split, SplitStream, SqlType, StoredFiles, Table,
+    TableChange, TableDetails, TableName, View, WriteLayout, WriteTarget,
 };
 
 use crate::rows::{self, Cell};
@@ -200,6 +200,10 @@ fn is_ours(table: &Table) -> bool {
 }
 
 #[async_trait]
+#[deny(
+    clippy::missing_trait_methods,
+    reason = "a default would hide the connector's own"
+)]
 impl Connector for WithInformationSchema {
     async fn schemas(&self, session: &Session) -> Result<Vec<String>> {
         let mut schemas = self.inner().schemas(session).await?;
@@ -490,6 +494,47 @@ impl Connector for WithInformationSchema {
         self.inner()
             .rows_to_rewrite(session, table, procedure, arguments)
             .await
+    }
+
+    fn reports(&self, procedure: &str, arguments: PropertyList) -> bool {
+        self.inner().reports(procedure, arguments)
+    }
+
+    async fn tend(
+        &self,
+        session: &Session,
+        table: &Table,
+        procedure: &str,
+        arguments: PropertyList,
+        running_since: i64,
+    ) -> Result<Vec<Finding>> {
+        refuse_changes(&table.name.schema)?;
+        self.inner()
+            .tend(session, table, procedure, arguments, running_since)
+            .await
+    }
+
+    fn takes_jobs(&self) -> bool {
+        self.inner().takes_jobs()
+    }
+
+    async fn checkpoint(&self, table: &Table, key: &str) -> Result<Option<String>> {
+        refuse_changes(&table.name.schema)?;
+        self.inner().checkpoint(table, key).await
+    }
+
+    fn has_topics(&self) -> bool {
+        self.inner().has_topics()
+    }
+
+    async fn offsets(&self, table: &Table) -> Result<Offsets> {
+        refuse_changes(&table.name.schema)?;
+        self.inner().offsets(table).await
+    }
+
+    fn change_log(&self, table: &Table) -> Result<Arc<dyn ChangeLog>> {
+        refuse_changes(&table.name.schema)?;
+        self.inner().change_log(table)
     }
 
     fn row_identity(&self, table: &Table) -> Result<Vec<usize>> {

@@ -29,6 +29,7 @@ mod execution;
 pub mod flight;
 mod indexes;
 mod information_schema;
+mod jobs;
 mod listener;
 mod members;
 mod metrics;

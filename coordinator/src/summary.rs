@@ -104,6 +104,20 @@ impl Coordinator {
         (queries.iter().map(|it| Summary::of(it, self.node_id()))).collect()
     }
 
+    /// When the oldest statement began that any coordinator still runs, in milliseconds.
+    pub(crate) async fn running_since(&self) -> i64 {
+        let answers = self.ask_all::<Vec<Summary>>(Method::ListQueries, &()).await;
+        let others = answers
+            .into_iter()
+            .flat_map(|(_, answer)| answer.unwrap_or_default());
+        let running = others
+            .chain(self.own_summaries())
+            .filter(|it| !it.state.is_done());
+        running
+            .map(|it| it.created)
+            .fold(chrono::Utc::now().timestamp_millis(), i64::min)
+    }
+
     /// Those that the user may see.
     pub(crate) async fn summaries(&self, who: &Identity) -> Vec<Summary> {
         let answers = self.ask_all::<Vec<_>>(Method::ListQueries, &()).await;

@@ -50,9 +50,10 @@ def start_cluster(binary, tmp_path_factory):
     """Starts nodes for this test alone, to be configured or harmed as it likes."""
     with ExitStack() as stack:
 
-        def start(catalogs=CATALOGS, workers=0, config=None):
+        def start(catalogs=CATALOGS, workers=0, config=None, trusting=True):
             folder = tmp_path_factory.mktemp("cluster")
-            return stack.enter_context(Cluster(binary, folder, catalogs, workers, config))
+            cluster = Cluster(binary, folder, catalogs, workers, config, trusting=trusting)
+            return stack.enter_context(cluster)
 
         yield start
 

@@ -827,7 +827,7 @@ def test_a_query_is_passed_through_only_under_a_rule(users):
 
 
 def test_with_no_rules_the_three_rights_are_off(start_cluster, folder, databases):
-    users = Users(start_cluster({POSTGRESQL: services.POSTGRESQL_CATALOG}))
+    users = Users(start_cluster({POSTGRESQL: services.POSTGRESQL_CATALOG}, trusting=False))
     assert users.ask("ann", f"SELECT * FROM '{folder}/open/t'") == DENIED
     assert users.ask("ann", "CREATE CATALOG t USING tpch") in (DENIED, "NOT_SUPPORTED")
     sql = f"SELECT * FROM TABLE({POSTGRESQL}.system.query(query => 'SELECT 1'))"

@@ -159,6 +159,33 @@ impl Iceberg {
         builder.add_current_schema(next).map_err(against_rules)
     }
 
+    /// Renaming it back restores it.
+    pub async fn move_to_bin(
+        &self,
+        session: &Session,
+        table: &OpenTable,
+        schema: &str,
+    ) -> Result<()> {
+        self.config.allow_changes()?;
+        match self
+            .catalog
+            .create_schema(schema, None, &session.identity.user)
+            .await
+        {
+            Err(error) if error.code != ErrorCode::SchemaAlreadyExists => return Err(error),
+            _ => {}
+        }
+        let (old, time) = (
+            &table.handle.name,
+            chrono::Utc::now().format("%Y%m%d%H%M%S%3f"),
+        );
+        let name = TableName::new(
+            schema,
+            format!("{}__{}__{time}", old.schema, old.table).to_lowercase(),
+        );
+        self.catalog.rename(old, &name).await
+    }
+
     /// Deletes only what the table refers to, since another may share its folder.
     pub async fn drop_with_files(&self, table: &OpenTable) -> Result<()> {
         self.config.allow_changes()?;
@@ -207,6 +234,7 @@ impl Iceberg {
                 .unwrap_or_default();
             files.extend(entries.iter().map(|it| it.file.path.clone()).chain([path]));
         }
+        files.extend(self.discard_bin(metadata).await);
         self.files.discard(&Vec::from_iter(files)).await;
         self.lake
             .storage()

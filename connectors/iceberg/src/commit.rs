@@ -10,18 +10,18 @@ use iceberg::spec::{FormatVersion, MAIN_BRANCH, Operation, TableMetadata, TableM
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 use tributary_lake::CONCURRENT_REQUESTS;
-use tributary_spi::{Error, ErrorCode, Result, Scan, Session};
+use tributary_spi::{Checkpoint, Error, ErrorCode, Result, Scan, Session};
 
 use crate::catalog::{no_table, table_exists};
 use crate::conflicts::{conflict, with_their_deletes};
 use crate::manifest::{Content, ContentFile};
 use crate::metadata::Metadata;
-use crate::plan::{Task, by_path};
+use crate::plan::by_path;
 use crate::removal::Removals;
 use crate::snapshot::Delta;
 use crate::table::{OpenTable, Shown};
 use crate::write::{Fragment, Target};
-use crate::{Iceberg, against_rules, optimize};
+use crate::{Iceberg, against_rules};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -109,8 +109,6 @@ struct Work<'a> {
     removals: Removals,
     /// By the data file. They serve every attempt.
     deletes: HashMap<String, ContentFile>,
-    /// The manifests and the list of the latest attempt.
-    written: Vec<String>,
 }
 
 impl Iceberg {
@@ -148,9 +146,11 @@ impl Iceberg {
                 name.clone(),
                 Metadata::unborn(TableMetadata::clone(staged)),
             )),
-            Target::Append(table) | Target::Change(table, _) | Target::Rewrite(table) => {
-                self.open(table.clone()).await
-            }
+            Target::Append(table)
+            | Target::Change(table, _)
+            | Target::Rewrite(table)
+            | Target::Replace(table)
+            | Target::Upsert(table, _) => self.open(table.clone()).await,
         }
     }
 
@@ -170,7 +170,6 @@ impl Iceberg {
             data: Vec::new(),
             removals: Removals::default(),
             deletes: HashMap::new(),
-            written: Vec::new(),
         };
         let mut outcome = Ok(());
         for fragment in fragments {
@@ -191,53 +190,106 @@ impl Iceberg {
         {
             let files = work.data.into_iter().chain(work.deletes.into_values());
             self.files
-                .discard(&Vec::from_iter(files.map(|it| it.path).chain(work.written)))
+                .discard(&Vec::from_iter(files.map(|it| it.path)))
                 .await;
         }
         outcome
     }
 
     async fn commit_work(&self, work: &mut Work<'_>) -> Result<()> {
-        let (before, id) = (work.before.clone(), rand::random_range(1..i64::MAX));
+        let before = work.before.clone();
         let mut attempts = self.attempts(work.session, &before).await?;
         loop {
             let base = attempts.next().await?;
-            let delta = match work.target {
-                Target::Create(..) | Target::Append(_) => Delta {
-                    operation: Operation::Append,
-                    added: work.data.clone(),
-                    removed: HashSet::new(),
-                },
+            let adding = |operation| Delta {
+                added: work.data.clone(),
+                ..Delta::new(operation)
+            };
+            let mut delta = match work.target {
+                Target::Create(..) | Target::Append(_) => adding(Operation::Append),
+                Target::Upsert(..) => adding(Operation::Overwrite),
+                Target::Replace(_) => {
+                    let live = self.live_entries(&base).await?;
+                    Delta {
+                        removed: live.iter().map(|it| it.file.path.clone()).collect(),
+                        ..adding(Operation::Overwrite)
+                    }
+                }
                 Target::Change(_, kind) => {
                     self.check_reads(work.session, &before, &base, *kind, work.reads)
                         .await?;
                     self.change(work, &base).await?
                 }
-                Target::Rewrite(_) => self.rewrite(work, &base).await?,
+                Target::Rewrite(_) => {
+                    let Shown::Rewritten(rewrite) = &before.handle.shown else {
+                        return Err(Error::internal("A rewrite names no files"));
+                    };
+                    self.rewrite(&before, rewrite, work.data.clone(), &base)
+                        .await?
+                }
             };
-            if delta.added.is_empty() && delta.removed.is_empty() && base.file.is_some() {
+            if let Some(Checkpoint {
+                key,
+                previous,
+                next,
+            }) = work.session.step.as_ref().map(|it| &it.checkpoint)
+            {
+                if base.properties().get(key) != previous.as_ref() {
+                    return Err(conflict(&before, "another run of its job came first"));
+                }
+                delta.properties.insert(key.clone(), next.clone());
+            }
+            if self
+                .commit_delta(work.session, &attempts, &base, delta)
+                .await?
+            {
                 return Ok(());
             }
-            let snapshot = self
-                .files
-                .next_snapshot(work.session, &base, id, delta, &mut work.written)
-                .await?;
-            let next = base
+        }
+    }
+
+    /// `false` if another came first. It clears away its own manifests, unless they may be in use.
+    pub async fn commit_delta(
+        &self,
+        session: &Session,
+        attempts: &Attempts<'_>,
+        base: &Metadata,
+        delta: Delta,
+    ) -> Result<bool> {
+        let (id, mut written) = (rand::random_range(1..i64::MAX), Vec::new());
+        let commit = async {
+            let mut next = base
                 .builder()
-                .add_snapshot(snapshot)
-                .and_then(|it| it.set_ref(MAIN_BRANCH, base.main_at(id)))
+                .set_properties(delta.properties.clone())
                 .map_err(against_rules)?;
-            match attempts.commit(&base, next).await {
-                Ok(true) => return Ok(()),
-                Ok(false) => self.files.discard(&std::mem::take(&mut work.written)).await,
-                Err(error) if error.code == ErrorCode::OutcomeUnknown => {
-                    let now = self.catalog.load(&before.handle.name).await.ok().flatten();
-                    return now
-                        .filter(|it| it.snapshot_by_id(id).is_some())
-                        .map(drop)
-                        .ok_or(error);
-                }
-                Err(error) => return Err(error),
+            if delta.changes_files() || base.file.is_none() {
+                let snapshot = self
+                    .files
+                    .next_snapshot(session, base, id, delta, &mut written)
+                    .await?;
+                next = next
+                    .add_snapshot(snapshot)
+                    .and_then(|it| it.set_ref(MAIN_BRANCH, base.main_at(id)))
+                    .map_err(against_rules)?;
+            }
+            attempts.commit(base, next).await
+        };
+        match commit.await {
+            Ok(true) => Ok(true),
+            Err(error) if error.code == ErrorCode::OutcomeUnknown => {
+                let now = self
+                    .catalog
+                    .load(&attempts.table.handle.name)
+                    .await
+                    .ok()
+                    .flatten();
+                now.filter(|it| it.snapshot_by_id(id).is_some())
+                    .map(|_| true)
+                    .ok_or(error)
+            }
+            outcome => {
+                self.files.discard(&written).await;
+                outcome
             }
         }
     }
@@ -311,44 +363,9 @@ impl Iceberg {
             (false, false) => Operation::Overwrite,
         };
         Ok(Delta {
-            operation,
             added: work.data.iter().chain(deletes).cloned().collect(),
             removed: with_their_deletes(&is, whole),
-        })
-    }
-
-    async fn rewrite(&self, work: &Work<'_>, base: &Metadata) -> Result<Delta> {
-        let (before, now) = (
-            &work.before,
-            OpenTable::present(work.before.handle.name.clone(), base.clone()),
-        );
-        let Shown::FilesBelow(size) = before.handle.shown else {
-            return Err(Error::internal("A rewrite names no files"));
-        };
-        let (rewritten, is) = (
-            optimize::worth_rewriting(self.all_tasks(before).await?, size),
-            self.all_tasks(&now).await?,
-        );
-        let is_by_path = by_path(&is);
-        if !rewritten.iter().all(|task| {
-            is_by_path
-                .get(task.path())
-                .is_some_and(|it| it.has_same_deletes(task))
-        }) {
-            return Err(conflict(before, "another changed files that it rewrites"));
-        }
-        let removed = with_their_deletes(
-            &is,
-            rewritten
-                .iter()
-                .map(Task::path)
-                .map(str::to_owned)
-                .collect(),
-        );
-        Ok(Delta {
-            operation: Operation::Replace,
-            added: work.data.clone(),
-            removed,
+            ..Delta::new(operation)
         })
     }
 }

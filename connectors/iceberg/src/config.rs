@@ -1,8 +1,9 @@
 //! The catalog's keys, and its session properties.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use tributary_config::{ConfigError, DataSize, Properties};
+use tributary_config::{ConfigError, DataSize, Properties, TimeSpan};
 use tributary_lake::{Codec, Lake, SplitLimits, Warehouse};
 use tributary_spi::{CatalogDefinition, Error, ErrorCode, Result, SessionProperty};
 
@@ -36,6 +37,12 @@ pub struct Config {
     pub target_file_bytes: u64,
     pub unique_locations: bool,
     pub count_from_metadata: SessionProperty,
+    /// Each with its key.
+    pub least_snapshot_age: (&'static str, Duration),
+    pub least_orphan_age: (&'static str, Duration),
+    pub time_in_bin: Duration,
+    /// Where `DROP TABLE` moves a table, in place of deleting it.
+    pub bin_schema: Option<String>,
     is_read_only: bool,
 }
 
@@ -79,7 +86,35 @@ impl Config {
             ("read_only", true),
             ("read-only", true),
         ];
+        // Trino has spelled these in two ways.
+        let mut days = |keys: &[&'static str], usual: u64| {
+            let mut found = (keys[0], Duration::from_secs(usual * 86_400));
+            for key in keys {
+                found = properties
+                    .parsed(key)?
+                    .map_or(found, |TimeSpan(time)| (*key, time));
+            }
+            Ok::<_, ConfigError>(found)
+        };
         Ok(Self {
+            least_snapshot_age: days(
+                &[
+                    "iceberg.expire-snapshots.min-retention",
+                    "iceberg.expire_snapshots.min-retention",
+                ],
+                7,
+            )?,
+            least_orphan_age: days(
+                &[
+                    "iceberg.remove-orphan-files.min-retention",
+                    "iceberg.remove_orphan_files.min-retention",
+                ],
+                7,
+            )?,
+            time_in_bin: days(&["iceberg.recycle-bin.retention"], 3)?.1,
+            bin_schema: properties
+                .text("iceberg.recycle-bin.schema")
+                .map(|it| it.to_lowercase()),
             warehouse: Warehouse::new(
                 properties,
                 "iceberg.jdbc-catalog.default-warehouse-dir",

@@ -6,19 +6,17 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, stream};
 use itertools::Itertools;
-use tributary_lake::{OPTIMIZE_PARAMETERS, Piece, merge_threshold};
+use tributary_lake::Piece;
 use tributary_spi::{
-    AsOf, BatchStream, Connector, Domain, Error, ErrorCode, Estimate, Grouping, Handle,
-    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, SessionProperty, Split,
-    SplitStream, SqlType, StoredFiles, Table, TableChange, TableDetails, TableName, WriteLayout,
-    WriteTarget,
+    AsOf, BatchStream, Column, Connector, DELETED_COLUMN, Domain, Error, ErrorCode, Estimate,
+    Finding, Grouping, Handle, Landing, LiveConstraint, PropertyList, ReadRequest, Result, Scan,
+    Session, SessionProperty, Split, SplitStream, SqlType, StoredFiles, Table, TableChange,
+    TableDetails, TableName, WriteLayout, WriteTarget,
 };
 
 use crate::table::{Shown, TableHandle};
 use crate::write::{Fragment, Write};
-use crate::{Iceberg, alter, changes, inspect, properties, statistics, types};
-
-const OPTIMIZE: &str = "optimize";
+use crate::{Iceberg, alter, changes, inspect, properties, statistics, types, upkeep};
 
 fn lower_case(names: Vec<String>) -> Vec<String> {
     names
@@ -42,7 +40,19 @@ impl Connector for Iceberg {
             .map(lower_case)
     }
 
-    async fn table(&self, _: &Session, name: &TableName) -> Result<Option<Table>> {
+    async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
+        if session
+            .step
+            .as_ref()
+            .is_some_and(|it| matches!(it.landing, Landing::Upsert(_)))
+        {
+            let flag = vec![Column::new(DELETED_COLUMN, SqlType::Boolean)];
+            return self
+                .find(name)
+                .await?
+                .map(|it| it.into_table(name.clone(), flag))
+                .transpose();
+        }
         self.find_table(name, None).await
     }
 
@@ -159,9 +169,17 @@ impl Connector for Iceberg {
         self.catalog.drop_schema(&name).await
     }
 
-    async fn drop_table(&self, _: &Session, table: &Table) -> Result<()> {
-        self.drop_with_files(&self.open(TableHandle::changeable(table)?).await?)
-            .await
+    async fn drop_table(&self, session: &Session, table: &Table) -> Result<()> {
+        let open = self.open(TableHandle::changeable(table)?).await?;
+        match self
+            .config
+            .bin_schema
+            .as_ref()
+            .filter(|it| **it != table.name.schema)
+        {
+            Some(schema) => self.move_to_bin(session, &open, schema).await,
+            None => self.drop_with_files(&open).await,
+        }
     }
 
     async fn alter_table(
@@ -193,9 +211,8 @@ impl Connector for Iceberg {
 
     fn table_procedure_parameters(&self, name: &str) -> Option<&'static [&'static str]> {
         match name {
-            OPTIMIZE => Some(OPTIMIZE_PARAMETERS),
             alter::ROLLBACK => Some(&["snapshot_id"]),
-            _ => None,
+            other => upkeep::parameters(other),
         }
     }
 
@@ -206,13 +223,41 @@ impl Connector for Iceberg {
         procedure: &str,
         arguments: PropertyList,
     ) -> Result<Option<Table>> {
-        if procedure != OPTIMIZE {
-            return Ok(None);
-        }
-        let mut open = self.open(TableHandle::changeable(table)?).await?;
-        open.handle.shown = Shown::FilesBelow(merge_threshold(arguments)?);
-        open.with_columns(table.name.clone(), table.columns.clone())
-            .map(Some)
+        let open = self.open(TableHandle::changeable(table)?).await?;
+        self.rewritten(table, open, procedure, arguments).await
+    }
+
+    fn reports(&self, procedure: &str, arguments: PropertyList) -> bool {
+        upkeep::reports(procedure, arguments)
+    }
+
+    async fn tend(
+        &self,
+        session: &Session,
+        table: &Table,
+        procedure: &str,
+        arguments: PropertyList,
+        running_since: i64,
+    ) -> Result<Vec<Finding>> {
+        let open = self.open(TableHandle::changeable(table)?).await?;
+        self.run_upkeep(session, &open, procedure, arguments, running_since)
+            .await
+    }
+
+    fn takes_jobs(&self) -> bool {
+        true
+    }
+
+    async fn checkpoint(&self, table: &Table, key: &str) -> Result<Option<String>> {
+        let open = self.open(TableHandle::changeable(table)?).await?;
+        Ok(open.metadata.properties().get(key).cloned())
+    }
+
+    fn inserts_overwrite(&self, session: &Session, _: &Table) -> bool {
+        session
+            .step
+            .as_ref()
+            .is_some_and(|it| it.landing != Landing::Append)
     }
 
     fn row_identity(&self, table: &Table) -> Result<Vec<usize>> {
@@ -224,8 +269,8 @@ impl Connector for Iceberg {
         true
     }
 
-    async fn begin_write(&self, _: &Session, target: WriteTarget) -> Result<Handle> {
-        Handle::new(&self.start_write(target).await?)
+    async fn begin_write(&self, session: &Session, target: WriteTarget) -> Result<Handle> {
+        Handle::new(&self.start_write(session, target).await?)
     }
 
     fn write_layout(&self, write: &Handle) -> Result<WriteLayout> {
@@ -237,7 +282,7 @@ impl Connector for Iceberg {
 
     fn write_groups(&self, write: &Handle) -> Result<Grouping> {
         match write.decode()? {
-            Write::Rows(_, layout) => layout.grouping(),
+            Write::Rows(_, layout) => layout.dealing(),
             Write::Statistics(..) => Err(Error::internal("Measured rows have no groups")),
         }
     }
@@ -261,7 +306,7 @@ impl Connector for Iceberg {
         match write.decode()? {
             Write::Rows(target, _) => self.commit_rows(session, &target, fragments, &reads).await,
             Write::Statistics(table, _) => {
-                self.commit_statistics(session, &self.open(table).await?, fragments)
+                self.commit_statistics(session, &self.open(*table).await?, fragments)
                     .await
             }
         }

@@ -30,7 +30,9 @@ pub struct FileLayout {
     spec: i32,
     partition: Vec<PartitionField>,
     order: Vec<SortKey>,
-    order_id: i64,
+    /// `None` if it is no order that the table knows.
+    order_id: Option<i64>,
+    has_one_writer: bool,
     folder: String,
     format: String,
     encoding: Encoding,
@@ -39,13 +41,13 @@ pub struct FileLayout {
     measured: Measured,
 }
 
-/// The columns that put the rows of one partition in the table's order.
-fn sort_keys(table: &Metadata) -> Result<Vec<SortKey>> {
+/// The columns that put the rows of one partition in that order.
+fn sort_keys(table: &Metadata, order: &iceberg::spec::SortOrder) -> Result<Vec<SortKey>> {
     let (columns, partition) = (
         table.current_schema().as_struct().fields(),
         table.default_partition_spec().fields(),
     );
-    let mut fields = table.default_sort_order().fields.clone();
+    let mut fields = order.fields.clone();
     fields.retain(|field| {
         !partition
             .iter()
@@ -136,9 +138,10 @@ impl FileLayout {
             order: if has_no_rows {
                 Vec::new()
             } else {
-                sort_keys(table)?
+                sort_keys(table, table.default_sort_order())?
             },
-            order_id: table.default_sort_order_id(),
+            order_id: Some(table.default_sort_order_id()),
+            has_one_writer: false,
             folder: table.folder("data"),
             codec: codec.map_or(Ok(config.codec), |it| Codec::named(&it))?,
             target_bytes: table
@@ -148,6 +151,30 @@ impl FileLayout {
             format,
             encoding,
         })
+    }
+
+    pub fn follow(&mut self, table: &Metadata, rewrite: &crate::upkeep::Rewrite) -> Result<()> {
+        if !rewrite.order.is_empty() {
+            let order = crate::partitioning::parse_order(&rewrite.order, table.current_schema())?;
+            (self.order, self.order_id) = (sort_keys(table, &order)?, None);
+        }
+        if rewrite.is_zstd {
+            self.codec = Codec::Zstd;
+        }
+        self.has_one_writer = rewrite.has_one_writer && self.partition.is_empty();
+        Ok(())
+    }
+
+    /// What the engine deals rows to writers by.
+    pub fn dealing(&self) -> Result<Grouping> {
+        match self.has_one_writer {
+            true => Ok(Box::new(|rows| {
+                Ok(vec![
+                    ScalarValue::from(0).to_array_of_size(rows.num_rows())?,
+                ])
+            })),
+            false => self.grouping(),
+        }
     }
 
     pub fn partition_types(&self) -> Result<Vec<SqlType>> {
@@ -198,7 +225,7 @@ impl FileLayout {
             split_offsets: groups
                 .filter_map(|it| Some(it.columns().first()?.byte_range().0 as i64))
                 .collect(),
-            sort_order: Some(self.order_id),
+            sort_order: self.order_id,
             ..ContentFile::default()
         })
     }
@@ -207,10 +234,11 @@ impl FileLayout {
     pub fn for_engine(&self) -> Result<WriteLayout> {
         self.settings()?.check()?;
         Ok(WriteLayout {
-            grouped: self
-                .partition
-                .iter()
-                .any(|it| it.transform != Transform::Void),
+            grouped: self.has_one_writer
+                || self
+                    .partition
+                    .iter()
+                    .any(|it| it.transform != Transform::Void),
             order: self.order.clone(),
         })
     }

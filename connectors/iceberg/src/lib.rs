@@ -22,7 +22,6 @@ mod layout;
 mod manifest;
 mod metadata;
 mod metrics;
-mod optimize;
 mod partitioning;
 mod plan;
 mod properties;
@@ -34,6 +33,8 @@ mod statistics;
 mod table;
 mod transform;
 mod types;
+mod upkeep;
+mod upsert;
 mod write;
 
 use std::fmt::Display;

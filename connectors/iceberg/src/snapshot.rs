@@ -23,6 +23,53 @@ pub struct Delta {
     pub added: Vec<ContentFile>,
     /// The paths of data and delete files.
     pub removed: HashSet<String>,
+    /// That of the added files' rows, if they are older than the snapshot.
+    pub sequence: Option<i64>,
+    pub merges_manifests: bool,
+    /// Set on the table, and in the snapshot's summary.
+    pub properties: HashMap<String, String>,
+}
+
+impl Delta {
+    pub fn new(operation: Operation) -> Self {
+        Self {
+            operation,
+            added: Vec::new(),
+            removed: HashSet::new(),
+            sequence: None,
+            merges_manifests: false,
+            properties: HashMap::new(),
+        }
+    }
+
+    pub fn changes_files(&self) -> bool {
+        self.merges_manifests || !self.added.is_empty() || !self.removed.is_empty()
+    }
+}
+
+/// How many would be left if all were merged.
+pub fn fewest_manifests(manifests: &[Manifest]) -> usize {
+    let live = |it: &Manifest| {
+        it.counts.map_or(1, |[(existing, _), (added, _), _]| {
+            (existing + added) as usize
+        })
+    };
+    let by_kind = manifests
+        .iter()
+        .map(|it| ((it.has_deletes, it.spec), live(it)))
+        .into_grouping_map()
+        .sum();
+    // One that lists only what was removed goes with the next commit.
+    let spent = manifests
+        .iter()
+        .filter(|it| !it.may_have_live_files())
+        .count()
+        .min(1);
+    spent
+        + by_kind
+            .values()
+            .map(|it| it.div_ceil(ENTRIES_PER_MANIFEST))
+            .sum::<usize>()
 }
 
 impl MetadataFiles {
@@ -42,7 +89,7 @@ impl MetadataFiles {
             base.next_sequence_number()
         };
         let old = self.manifests(base, base.current_snapshot_id()).await?;
-        let (mut manifests, mut entries) = self.carried_over(base, &old, &delta.removed).await?;
+        let (mut manifests, mut entries) = self.carried_over(base, &old, &delta).await?;
         for entry in &mut entries {
             if delta.removed.contains(&entry.file.path) {
                 (entry.status, entry.snapshot) = (Status::Deleted, id);
@@ -51,7 +98,7 @@ impl MetadataFiles {
         let added = |file| Entry {
             status: Status::Added,
             snapshot: id,
-            sequence,
+            sequence: delta.sequence.unwrap_or(sequence),
             file_sequence: Some(sequence),
             file,
         };
@@ -68,7 +115,10 @@ impl MetadataFiles {
             .with_manifest_list(format!("{folder}/snap-{id}-1-{name}.avro"))
             .with_summary(Summary {
                 operation: delta.operation,
-                additional_properties: summary(session, base, &entries),
+                additional_properties: summary(session, base, &entries)
+                    .into_iter()
+                    .chain(delta.properties)
+                    .collect(),
             })
             .with_schema_id(base.current_schema_id())
             .build();
@@ -104,7 +154,11 @@ impl MetadataFiles {
         &self,
         base: &Metadata,
         old: &[Manifest],
-        removed: &HashSet<String>,
+        Delta {
+            removed,
+            merges_manifests,
+            ..
+        }: &Delta,
     ) -> Result<(Vec<Manifest>, Vec<Entry>)> {
         let merges = base.property("commit.manifest-merge.enabled")? != Some(false);
         let enough = base
@@ -118,7 +172,8 @@ impl MetadataFiles {
             .counts_by(|it| (it.has_deletes, it.spec));
         let (mut kept, mut carried) = (Vec::new(), Vec::new());
         for manifest in old {
-            let is_due = manifest.counts.is_none()
+            let is_due = *merges_manifests
+                || manifest.counts.is_none()
                 || (is_small(manifest) && small[&(manifest.has_deletes, manifest.spec)] >= enough);
             if is_due || !removed.is_empty() {
                 let entries = self.entries(base, manifest).await?;

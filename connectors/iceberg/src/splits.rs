@@ -9,11 +9,11 @@ use tributary_spi::{
     BatchStream, Constraint, Error, LiveConstraint, ReadRequest, Result, Scan, Session, SplitStream,
 };
 
+use crate::Iceberg;
 use crate::describe::{Describer, Reading};
 use crate::plan::Task;
 use crate::pruning::Pruner;
 use crate::table::{OpenTable, Shown};
-use crate::{Iceberg, optimize};
 
 /// How many files are listed before the dynamic filters are looked at again.
 const FILES_PER_LOOK: usize = 256;
@@ -23,9 +23,7 @@ impl Iceberg {
     pub async fn readings(&self, table: &OpenTable, scan: &Scan) -> Result<Vec<Reading>> {
         let tasks = match table.handle.shown {
             Shown::ChangesSince(start) => return self.changed_files(table, start, scan).await,
-            Shown::FilesBelow(size) => {
-                optimize::worth_rewriting(self.all_tasks(table).await?, size)
-            }
+            Shown::Rewritten(ref rewrite) => rewrite.chosen(&self.all_tasks(table).await?),
             _ => {
                 self.tasks(table, table.handle.snapshot, scan.whole_constraint())
                     .await?

@@ -36,8 +36,8 @@ pub struct TableHandle {
 pub enum Shown {
     Present,
     Past,
-    /// The rows that `optimize` writes anew.
-    FilesBelow(u64),
+    /// The rows that a procedure writes anew.
+    Rewritten(crate::upkeep::Rewrite),
     ChangesSince(i64),
     Inspection(Inspection),
 }
@@ -54,7 +54,7 @@ impl TableHandle {
     pub fn changeable(table: &Table) -> Result<Self> {
         let handle: Self = table.handle.decode()?;
         match handle.shown {
-            Shown::Present | Shown::FilesBelow(_) => Ok(handle),
+            Shown::Present | Shown::Rewritten(_) => Ok(handle),
             _ => Err(Error::not_supported(format!(
                 "Cannot change '{}': only the present state of an Iceberg table can be changed",
                 table.name

@@ -10,19 +10,22 @@ use futures::TryStreamExt;
 use iceberg::spec::TableMetadata;
 use serde::{Deserialize, Serialize};
 use tributary_lake::FileWriter;
-use tributary_spi::{BatchStream, ChangeKind, Error, Result, SqlType, TableName, WriteTarget};
+use tributary_spi::{
+    BatchStream, ChangeKind, Error, Landing, Result, Session, SqlType, TableName, WriteTarget,
+};
 
 use crate::layout::FileLayout;
 use crate::manifest::ContentFile;
 use crate::removal::Removals;
-use crate::table::TableHandle;
+use crate::table::{Shown, TableHandle};
+use crate::upsert::{Key, KeyWriter};
 use crate::{Iceberg, against_rules};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Write {
     Rows(Box<Target>, Box<FileLayout>),
     /// With the field id and the type of each measured column.
-    Statistics(TableHandle, Vec<(i32, SqlType)>),
+    Statistics(Box<TableHandle>, Vec<(i32, SqlType)>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,6 +34,9 @@ pub enum Target {
     Append(TableHandle),
     Change(TableHandle, ChangeKind),
     Rewrite(TableHandle),
+    /// The rows take the place of all others.
+    Replace(TableHandle),
+    Upsert(TableHandle, Key),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,7 +62,7 @@ impl Fragment {
 }
 
 impl Iceberg {
-    pub async fn start_write(&self, target: WriteTarget) -> Result<Write> {
+    pub async fn start_write(&self, session: &Session, target: WriteTarget) -> Result<Write> {
         self.config.allow_changes()?;
         let target = match target {
             WriteTarget::NewTable {
@@ -73,7 +79,19 @@ impl Iceberg {
                 let staged = self.catalog.stage(&name, draft).await?;
                 Target::Create(name, Box::new(TableMetadata::clone(&staged)))
             }
-            WriteTarget::Existing(table) => Target::Append(TableHandle::changeable(&table)?),
+            WriteTarget::Existing(table) => {
+                let table = TableHandle::changeable(&table)?;
+                match session.step.as_ref().map(|it| &it.landing) {
+                    None | Some(Landing::Append) => Target::Append(table),
+                    Some(Landing::Replace) => Target::Replace(table),
+                    Some(Landing::Upsert(names)) => {
+                        let key = self
+                            .upsert_key(session, &self.open(table.clone()).await?, names)
+                            .await?;
+                        Target::Upsert(table, key)
+                    }
+                }
+            }
             WriteTarget::Change(table, kind) => {
                 Target::Change(TableHandle::changeable(&table)?, kind)
             }
@@ -86,7 +104,10 @@ impl Iceberg {
                         table.columns.get(*it)?.ty.clone(),
                     ))
                 });
-                return Ok(Write::Statistics(open.handle.clone(), measured.collect()));
+                return Ok(Write::Statistics(
+                    Box::new(open.handle.clone()),
+                    measured.collect(),
+                ));
             }
             other @ WriteTarget::Overwrite(_) => {
                 return Err(tributary_spi::refuse(other.ability()));
@@ -95,11 +116,18 @@ impl Iceberg {
         let table = self.table_before(&target).await?.metadata;
         // What the library would refuse at the commit, such as two partition fields of time on one column.
         table.builder().build().map_err(against_rules)?;
-        let layout = FileLayout::new(
+        let mut layout = FileLayout::new(
             &table,
             &self.config,
             matches!(target, Target::Change(_, ChangeKind::Delete)),
         )?;
+        if let Target::Rewrite(TableHandle {
+            shown: Shown::Rewritten(rewrite),
+            ..
+        }) = &target
+        {
+            layout.follow(&table, rewrite)?;
+        }
         Ok(Write::Rows(Box::new(target), Box::new(layout)))
     }
 
@@ -116,6 +144,10 @@ impl Iceberg {
         );
         let (extension, stored_columns) = (settings.extension(), settings.schema.fields().len());
         let place = |group: &[ScalarValue]| layout.place(group, &types, &extension);
+        let mut keys = match target {
+            Target::Upsert(_, key) => Some(KeyWriter::new(self, key, &settings.schema)?),
+            _ => None,
+        };
         let (mut writer, mut removals) = (
             FileWriter::new(Arc::clone(&self.lake), settings),
             Removals::default(),
@@ -127,9 +159,15 @@ impl Iceberg {
                 removals.add_rows(paths, positions)?;
                 batch = filter_record_batch(&batch, is_added.as_boolean())?;
             }
+            if let Some(keys) = &mut keys {
+                batch = keys.take(&batch).await?;
+            }
             writer.write(&batch, &groups_of(&batch)?, &place).await?;
         }
         let mut fragments = removals.into_fragments()?;
+        if let Some(keys) = keys {
+            fragments.extend(keys.finish().await?.map(Fragment::File));
+        }
         for file in writer.finish().await? {
             fragments.push(Fragment::File(layout.describe(file)?));
         }

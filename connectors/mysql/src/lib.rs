@@ -2,10 +2,11 @@
 //!
 //! Start at [`connector`]. The work is done by `tributary_remote_sql`; this crate is MySQL's
 //! dialect, its type map (`types`), what is safe to push to it (`pushdown`,
-//! `operations`), and its driver.
+//! `operations`), its driver, and the `binlog` that jobs follow.
 //!
 //! Collations never decide an answer: text is compared byte by byte, as in Trino.
 
+mod binlog;
 mod database;
 mod decode;
 mod describe;
@@ -37,10 +38,13 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
     let config = SourceConfig::read(properties, &UrlSyntax::MYSQL, &definition.base_dir)
         .map_err(Error::configuration)?;
     let transport = Box::new(MySqlTransport::new(config.login.clone()));
-    Ok(Arc::new(RemoteConnector::new(
-        &definition.name,
-        MySql,
-        transport,
-        config,
-    )?))
+    let for_logs = Arc::new(MySqlTransport::new(config.login.clone()));
+    let logs = move |table| {
+        Arc::new(binlog::Binlog {
+            transport: Arc::clone(&for_logs),
+            table,
+        }) as _
+    };
+    let connector = RemoteConnector::new(&definition.name, MySql, transport, config)?;
+    Ok(Arc::new(connector.with_logs(Box::new(logs))))
 }

@@ -78,11 +78,8 @@ impl MySqlTransport {
     async fn open(&self, encryption: Option<SslOpts>) -> mysql_async::Result<Conn> {
         Conn::new(OptsBuilder::from_opts(self.options.clone()).ssl_opts(encryption)).await
     }
-}
 
-#[async_trait]
-impl Transport for MySqlTransport {
-    async fn connect(&self) -> Result<Box<dyn Connection>> {
+    pub async fn connection(&self) -> Result<Conn> {
         let encryption = self.encryption()?;
         let conn = match (self.open(encryption.clone()).await, self.tls.mode) {
             (
@@ -102,8 +99,15 @@ impl Transport for MySqlTransport {
             }
             (outcome, _) => outcome,
         };
+        conn.map_err(driver_error)
+    }
+}
+
+#[async_trait]
+impl Transport for MySqlTransport {
+    async fn connect(&self) -> Result<Box<dyn Connection>> {
         Ok(Box::new(MySqlConnection {
-            conn: conn.map_err(driver_error)?,
+            conn: self.connection().await?,
             failed: false,
         }))
     }
@@ -233,7 +237,7 @@ fn record(row: &Row) -> Record {
     Record(fields.collect())
 }
 
-fn driver_error(error: mysql_async::Error) -> Error {
+pub fn driver_error(error: mysql_async::Error) -> Error {
     match error {
         mysql_async::Error::Server(error) if error.code == OUT_OF_RANGE => {
             operations::explain_overflow(&error.message)

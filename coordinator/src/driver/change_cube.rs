@@ -82,6 +82,8 @@ impl Driver<'_> {
             Analysis::Write {
                 catalog, target, ..
             } => (catalog, target.name()),
+            Analysis::Tend(it) => (&it.catalog, &it.table.name),
+            Analysis::CreateJob { catalog, job, .. } => (catalog, &job.target.name),
             Analysis::AlterTable { catalog, table, .. }
             | Analysis::DropTable { catalog, table } => (catalog, &table.name),
             _ => return Ok(()),

@@ -1,4 +1,4 @@
-//! `system.runtime`: the cluster's nodes, caches, queries and tasks, and the pre-check's hits.
+//! `system.runtime`: the cluster's nodes, caches, jobs, queries and tasks, and the pre-check's hits.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -41,6 +41,28 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("suppressed", Bigint),
         ],
         source: Source::Coordinators(|coordinator, _| Box::pin(check_rules(coordinator))),
+    },
+    SystemTable {
+        name: "jobs",
+        columns: &[
+            ("name", TEXT),
+            ("kind", TEXT),
+            ("state", TEXT),
+            ("source", TEXT),
+            ("target", TEXT),
+            ("owner", TEXT),
+            ("lag_records", Bigint),
+            ("lag_ms", Bigint),
+            ("written_rows", Bigint),
+            ("dead_letters", Bigint),
+            ("last_commit", TIME),
+            ("last_error", TEXT),
+            ("last_error_time", TIME),
+            ("definition", TEXT),
+        ],
+        source: Source::Coordinators(|coordinator, session| {
+            Box::pin(coordinator.job_rows(&session.identity))
+        }),
     },
     SystemTable {
         name: "node_load",

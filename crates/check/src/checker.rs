@@ -317,7 +317,7 @@ impl Checker<'_> {
 
     fn apply(&mut self, effect: Effect) {
         match effect {
-            Effect::Define(table, is_temporary) => self.world.define(table, is_temporary),
+            Effect::Define(table, is_temporary) => self.world.define(*table, is_temporary),
             Effect::Remove(path) => self.world.remove(path),
             Effect::RemoveSchema(catalog, schema) => self.world.remove_schema(&catalog, &schema),
             Effect::MoveRoots(from, to) => {

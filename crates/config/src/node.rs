@@ -95,6 +95,8 @@ pub struct NodeConfig {
     pub max_execution_time: Option<Duration>,
     pub max_queued_time: Option<Duration>,
     pub max_history: usize,
+    /// The bytes that one round of upkeep may write anew, for all tables together.
+    pub compaction_budget: u64,
     pub retry_policy: RetryPolicy,
     pub retry_attempts: usize,
     /// How long a node that is told to stop waits for its queries.
@@ -306,6 +308,8 @@ impl NodeConfig {
             aggregate_cache_memory: (config.parsed("aggregate-cache.max-memory")?)
                 .map_or(node_memory / 16, |DataSize(bytes)| bytes),
             cubes: (config.flag("optimizer.enable-star-tree-index")?).unwrap_or(true),
+            compaction_budget: (config.parsed("jobs.compaction-budget")?)
+                .map_or(10 << 30, |DataSize(bytes)| bytes),
             max_history: config.parsed("query.max-history")?.unwrap_or(100),
         })
     }

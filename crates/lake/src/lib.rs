@@ -81,6 +81,27 @@ impl Lake {
         })
     }
 
+    /// Whether all of a Parquet or ORC file is compressed so.
+    pub async fn is_zstd(&self, file: &DataFile) -> tributary_spi::Result<bool> {
+        if file.format == Format::Orc {
+            return Ok(orc::Tail::for_planning(&self.storage, &file.entry)
+                .await?
+                .is_zstd());
+        }
+        let footer = parquet::Footer::for_planning(&self.storage, &file.entry).await?;
+        let mut chunks = footer
+            .metadata
+            .row_groups()
+            .iter()
+            .flat_map(|it| it.columns());
+        Ok(chunks.all(|it| {
+            matches!(
+                it.compression(),
+                datafusion::parquet::basic::Compression::ZSTD(_)
+            )
+        }))
+    }
+
     pub fn storage(&self) -> &Storage {
         &self.storage
     }

@@ -74,7 +74,7 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    pub(crate) fn new(request: &ReadRequest) -> Result<Self> {
+    pub fn new(request: &ReadRequest) -> Result<Self> {
         let scan = &request.scan;
         let columns = scan
             .columns
@@ -129,7 +129,7 @@ impl BatchBuilder {
     }
 
     /// The rows so far. The next batch starts with room for as many.
-    pub(crate) fn take(&mut self) -> Result<RecordBatch> {
+    pub fn take(&mut self) -> Result<RecordBatch> {
         self.physical_bytes.add(mem::take(&mut self.bytes) as u64);
         let rows = mem::take(&mut self.rows);
         let mut arrays = Vec::new();

@@ -8,11 +8,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::logical_expr::{Join, LogicalPlan};
 use tributary_spi::{
-    BatchStream, Connector, Declined, Domain, Error, ErrorCode, Estimate, Expiring, Handle,
-    LiveConstraint, PropertyList, ReadRequest, Result, Scan, Session, Site, Split, SplitStream,
-    SqlType, Table, TableName, WriteTarget, refuse,
+    BatchStream, ChangeLog, Connector, Declined, Domain, Error, ErrorCode, Estimate, Expiring,
+    Handle, LiveConstraint, PropertyList, ReadRequest, Reading, Result, Scan, Session, Site, Split,
+    SplitStream, SqlType, Table, TableName, WriteTarget, refuse,
 };
 
+use crate::changes::{Logs, is_of_changes, table_of_changes};
 use crate::config::DROP_KEY;
 use crate::metadata::Metadata;
 use crate::pool::Pool;
@@ -38,6 +39,7 @@ pub struct RemoteConnector<D> {
     pushdown: Option<Allowed>,
     reads_ranges: bool,
     drops_tables: bool,
+    logs: Option<Logs>,
 }
 
 impl<D: Database> RemoteConnector<D> {
@@ -65,7 +67,31 @@ impl<D: Database> RemoteConnector<D> {
             pushdown: config.pushdown,
             reads_ranges: config.reads_ranges,
             drops_tables: config.drops_tables,
+            logs: None,
         })
+    }
+
+    pub fn with_logs(self, logs: Logs) -> Self {
+        Self {
+            logs: Some(logs),
+            ..self
+        }
+    }
+
+    fn log_of(&self, remote: TableName) -> Result<Arc<dyn ChangeLog>> {
+        let logs = self
+            .logs
+            .as_ref()
+            .ok_or_else(|| refuse("replicating its tables"))?;
+        Ok(logs(remote))
+    }
+
+    fn remote_name(table: &Table) -> Result<TableName> {
+        let select = Select::<D>::decode(table)?;
+        select
+            .plain_table()
+            .cloned()
+            .ok_or_else(|| refuse("replicating a query"))
     }
 
     async fn run(&self, statement: String) -> Result<()> {
@@ -90,9 +116,21 @@ impl<D: Database> Connector for RemoteConnector<D> {
     }
 
     async fn table(&self, session: &Session, name: &TableName) -> Result<Option<Table>> {
-        self.tables
+        let table = self
+            .tables
             .get_or_ask(session, name, self.metadata.table(name))
-            .await
+            .await?;
+        match (table, session.step.as_deref()) {
+            (Some(table), Some(step)) if let Reading::Changes(stretch) = &step.reading => {
+                let remote = Self::remote_name(&table)?;
+                table_of_changes(table, &remote, stretch).map(Some)
+            }
+            (table, _) => Ok(table),
+        }
+    }
+
+    fn change_log(&self, table: &Table) -> Result<Arc<dyn ChangeLog>> {
+        self.log_of(Self::remote_name(table)?)
     }
 
     fn table_function_parameters(&self, name: &TableName) -> Option<&'static [&'static str]> {
@@ -112,6 +150,9 @@ impl<D: Database> Connector for RemoteConnector<D> {
 
     /// Asks the source's planner, which has its statistics and can see through its views.
     async fn estimate(&self, _session: &Session, scan: &Scan) -> Result<Estimate> {
+        if is_of_changes(&scan.table) {
+            return Ok(Estimate::default());
+        }
         let explain = format!(
             "{} {}",
             D::EXPLAIN,
@@ -153,8 +194,8 @@ impl<D: Database> Connector for RemoteConnector<D> {
         Select::<D>::decode(table).is_ok_and(|select| select.exact_filter(column, domain).is_some())
     }
 
-    fn site(&self, _: &Table) -> Option<Site> {
-        Some(Site {
+    fn site(&self, table: &Table) -> Option<Site> {
+        (!is_of_changes(table)).then(|| Site {
             name: self.catalog.clone(),
             row_cost: ROW_COST,
             most_keys: MAX_LISTED_KEYS,
@@ -184,11 +225,20 @@ impl<D: Database> Connector for RemoteConnector<D> {
         constraint: LiveConstraint,
         readers: usize,
     ) -> SplitStream {
+        if is_of_changes(&scan.table) {
+            return Box::pin(futures::stream::iter([Ok(Split::new(Handle::default()))]));
+        }
         let readers = if self.reads_ranges { readers } else { 1 };
         splits::list::<D>(Arc::clone(&self.pool), scan, constraint, readers)
     }
 
     fn read(&self, request: &ReadRequest, split: Split) -> BatchStream {
+        if is_of_changes(&request.scan.table) {
+            let handle = request.scan.table.handle.decode();
+            let changes = handle
+                .and_then(|(remote, stretch)| Ok(self.log_of(remote)?.read(request, stretch)));
+            return changes.unwrap_or_else(|error| Box::pin(futures::stream::iter([Err(error)])));
+        }
         let pool = Arc::clone(&self.pool);
         let request = request.clone();
         Box::pin(try_stream! {

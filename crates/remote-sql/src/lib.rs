@@ -9,6 +9,7 @@
 //! its statement has ended; any other is cancelled at the source and closed.
 
 mod batch;
+mod changes;
 mod config;
 mod connector;
 mod database;
@@ -25,6 +26,7 @@ mod transport;
 mod write;
 
 pub use batch::{BadValue, BatchBuilder, Cell, ColumnBuilder};
+pub use changes::Logs;
 pub use config::{DecimalFit, SourceConfig, TypeRules, choice};
 pub use connector::RemoteConnector;
 pub use database::{Database, Mapping, PlanSize, Ranges};

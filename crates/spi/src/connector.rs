@@ -243,6 +243,47 @@ pub trait Connector: Debug + Send + Sync {
         Ok(None)
     }
 
+    /// Whether that call of a table procedure is for [`Connector::tend`], after any rewrite.
+    fn reports(&self, _procedure: &str, _arguments: PropertyList) -> bool {
+        false
+    }
+
+    /// It spares all that a statement could need which has run since that time, in milliseconds.
+    async fn tend(
+        &self,
+        _session: &Session,
+        _table: &Table,
+        _procedure: &str,
+        _arguments: PropertyList,
+        _running_since: i64,
+    ) -> Result<Vec<crate::Finding>> {
+        Err(refuse("table procedures"))
+    }
+
+    /// Whether its writes honour a [`Session::step`].
+    fn takes_jobs(&self) -> bool {
+        false
+    }
+
+    /// What a job's step has last stored with the table.
+    async fn checkpoint(&self, _table: &Table, _key: &str) -> Result<Option<String>> {
+        Err(refuse("being the target of a job"))
+    }
+
+    /// Whether its tables have [`Connector::offsets`], and honour a [`crate::Slice`].
+    fn has_topics(&self) -> bool {
+        false
+    }
+
+    /// Those of the records that it has now.
+    async fn offsets(&self, _table: &Table) -> Result<crate::Offsets> {
+        Err(refuse("ingesting its tables"))
+    }
+
+    fn change_log(&self, _table: &Table) -> Result<Arc<dyn crate::ChangeLog>> {
+        Err(refuse("replicating its tables"))
+    }
+
     /// The hidden columns that together tell a row from all others, none of them ever NULL.
     fn row_identity(&self, _table: &Table) -> Result<Vec<usize>> {
         Err(refuse("modifying table rows"))

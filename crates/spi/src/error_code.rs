@@ -160,6 +160,10 @@ error_codes! {
         JdbcError "JDBC_ERROR" 67108864,
         // Trino has no connector to another cluster, so this one is ours.
         RemoteClusterError "REMOTE_CLUSTER_ERROR" 67174400,
+        KafkaSplitError "KAFKA_SPLIT_ERROR" 16908288,
+        // Trino has neither of these.
+        KafkaBadRecord "KAFKA_BAD_RECORD" 16908388,
+        SnapshotNeeded "SNAPSHOT_NEEDED" 67108964,
         MemoryLimitExceeded "MEMORY_LIMIT_EXCEEDED" 84017153,
         HiveMetastoreError "HIVE_METASTORE_ERROR" 16777216,
         HiveCannotOpenSplit "HIVE_CANNOT_OPEN_SPLIT" 16777219,

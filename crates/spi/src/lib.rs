@@ -19,6 +19,7 @@ mod fence;
 mod file_index;
 mod handle;
 pub mod ipc;
+mod job;
 mod key_filter;
 mod key_set;
 mod live_constraint;
@@ -51,6 +52,10 @@ pub use file_index::{
     StoredFiles,
 };
 pub use handle::{Handle, Version};
+pub use job::{
+    ChangeLog, Checkpoint, DELETED_COLUMN, Finding, FullName, JobStep, Landing, LogPosition,
+    Offsets, Reading, SEQUENCE_COLUMN, Slice, Stretch, Wanted,
+};
 pub use key_filter::KeyFilter;
 pub use key_set::KeySet;
 pub use live_constraint::LiveConstraint;

@@ -46,6 +46,7 @@ pub enum PropertyOwner {
     Schema,
     Table,
     Procedure,
+    Job,
 }
 
 /// A connector takes out those that it knows, and [`PropertyList::finish`] refuses the rest.
@@ -153,6 +154,7 @@ impl PropertyList {
         let (code, noun) = match self.owner {
             PropertyOwner::Schema => (ErrorCode::InvalidSchemaProperty, "Schema property"),
             PropertyOwner::Table => (ErrorCode::InvalidTableProperty, "Table property"),
+            PropertyOwner::Job => (ErrorCode::InvalidArguments, "Job property"),
             PropertyOwner::Procedure => (ErrorCode::InvalidProcedureArgument, "Argument"),
         };
         Error::new(code, format!("{noun} '{name}' {problem}"))

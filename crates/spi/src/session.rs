@@ -53,6 +53,8 @@ pub struct Session {
     /// it is, and not as a cache remembers it.
     #[serde(skip)]
     pub write_epoch: Option<u64>,
+    #[serde(skip)]
+    pub step: Option<std::sync::Arc<crate::JobStep>>,
 }
 
 impl Session {

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
 use datafusion::scalar::ScalarValue;
 use tributary_spi::{
-    Catalog, Catalogs, Column, Identity, IndexMethod, Privilege, PropertyList, Session,
+    Catalog, Catalogs, Column, FullName, Identity, IndexMethod, Privilege, PropertyList, Session,
     SessionChange, SqlType, Table, TableChange, TableName, TableRights, View, WriteTarget,
 };
 
@@ -232,7 +232,54 @@ impl std::fmt::Debug for CatalogChange {
 }
 
 #[derive(Debug)]
+pub struct NewJob {
+    pub name: String,
+    pub if_not_exists: bool,
+    pub definition: String,
+    pub target: FullName,
+    pub work: JobWork,
+    pub properties: PropertyList,
+}
+
+#[derive(Debug)]
+pub enum JobWork {
+    Ingest { source: FullName, insert: String },
+    Replicate(FullName),
+    Maintain,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum JobVerb {
+    Pause,
+    Resume,
+    Drop,
+}
+
+/// An `ALTER TABLE … EXECUTE` that answers with a report.
+#[derive(Debug)]
+pub struct Tending {
+    pub catalog: Catalog,
+    pub table: Arc<Table>,
+    pub procedure: String,
+    pub arguments: PropertyList,
+    /// To be written first.
+    pub rewrite: Option<(WriteTarget, QueryPlan)>,
+}
+
+#[derive(Debug)]
 pub enum Analysis {
+    Tend(Box<Tending>),
+    /// The caller finds out whether it exists.
+    CreateJob {
+        catalog: Catalog,
+        new_table: Option<WriteTarget>,
+        job: Box<NewJob>,
+    },
+    ChangeJob {
+        name: String,
+        if_exists: bool,
+        verb: JobVerb,
+    },
     /// Also `DESCRIBE` and each `SHOW` but `SESSION` and `STATS`, as queries on metadata tables.
     Query(QueryPlan),
     /// Holds a `Query`, or a `Write` with rows.
@@ -346,10 +393,12 @@ impl Analysis {
             | Self::DropTable { catalog, .. }
             | Self::AlterTable { catalog, .. }
             | Self::Call { catalog, .. }
+            | Self::CreateJob { catalog, .. }
             | Self::CreateView { catalog, .. }
             | Self::DropView { catalog, .. }
             | Self::CreateSchema { catalog, .. }
             | Self::DropSchema { catalog, .. } => Some(&catalog.name),
+            Self::Tend(tending) => Some(&tending.catalog.name),
             Self::ChangeCatalog(
                 CatalogChange::Create { name, .. } | CatalogChange::Drop { name, .. },
             ) => Some(name),
@@ -364,6 +413,7 @@ impl Analysis {
             | Self::ShowStats(_)
             | Self::ShowIndexes { .. }
             | Self::ChangeCache(_)
+            | Self::ChangeJob { .. }
             | Self::ShowCaches(_)
             | Self::ShowCubes(_)
             | Self::ShowCreateCube(..)
@@ -384,6 +434,8 @@ impl Analysis {
                 statement,
             } => return statement.changed_table(),
             Self::Write { target, .. } => target.name(),
+            Self::Tend(tending) => &tending.table.name,
+            Self::CreateJob { job, .. } => &job.target.name,
             Self::DropTable { table, .. }
             | Self::AlterTable { table, .. }
             | Self::DropView { table, .. } => &table.name,
@@ -401,6 +453,17 @@ impl Analysis {
     /// The result of a `Write` with rows, and of `Analyze`.
     pub fn row_count_column() -> Column {
         Column::new("rows", SqlType::Bigint)
+    }
+
+    /// The result of `Tend`.
+    pub fn finding_columns() -> Vec<Column> {
+        vec![
+            Column::new("action", SqlType::VARCHAR),
+            Column::new("item", SqlType::VARCHAR),
+            Column::new("files", SqlType::Bigint),
+            Column::new("bytes", SqlType::Bigint),
+            Column::new("score", SqlType::Double),
+        ]
     }
 
     /// The result of `ShowStats`.

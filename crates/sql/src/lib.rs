@@ -21,15 +21,17 @@ mod usage;
 
 pub use analysis::{
     Analysis, CacheChange, CatalogChange, Context, CubeAction, CubeChange, Description,
-    IndexAction, IndexChange, Measure, NewCube, Parameter, PartOfTable, QueryPlan, Reader, Records,
-    RowFilter, Survey, TableSourceFactory,
+    IndexAction, IndexChange, JobVerb, JobWork, Measure, NewCube, NewJob, Parameter, PartOfTable,
+    QueryPlan, Reader, Records, RowFilter, Survey, TableSourceFactory, Tending,
 };
 pub use cube::CubeShape;
 pub use planner::check_rule_expression;
 pub use semantics::{
     aggregate_functions, function_of_kernel, scalar_functions, text, window_functions,
 };
-pub use statements::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, spell_type};
+pub use statements::{
+    MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, replica_type, spell_type,
+};
 pub use syntax::{
     QueryType, Statement, grammar, parse, parse_numbered, parse_sql_type, spell_identifier,
     without_secrets,

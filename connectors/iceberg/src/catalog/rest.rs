@@ -237,7 +237,11 @@ fn without_repeats(
     );
     Some(match update {
         TableUpdate::AddSchema { .. } if old_schema => return None,
-        TableUpdate::AddSpec { .. } if old_spec => return None,
+        TableUpdate::AddSpec { .. }
+            if next.partition_specs_iter().len() == base.partition_specs_iter().len() =>
+        {
+            return None;
+        }
         TableUpdate::AddSortOrder { .. } if old_order => return None,
         TableUpdate::SetCurrentSchema { .. } if old_schema => {
             TableUpdate::SetCurrentSchema { schema_id }

@@ -16,7 +16,7 @@ use crate::world::{KnownTable, Lookup, Path, Place, ViewQuery};
 /// What later statements find changed.
 pub(crate) enum Effect {
     /// With whether it is temporary.
-    Define(KnownTable, bool),
+    Define(Box<KnownTable>, bool),
     Remove(Path),
     RemoveSchema(String, String),
     /// A table's lineage follows it to its new name.
@@ -424,7 +424,7 @@ impl<'a> Binder<'a> {
         self.facts.target = Some((Arc::new(table.clone()), span));
         match self.world.find(self.place, &written.name) {
             (_, Lookup::Found(_)) if written.if_not_exists => Vec::new(),
-            _ => vec![Effect::Define(table, written.is_temporary)],
+            _ => vec![Effect::Define(Box::new(table), written.is_temporary)],
         }
     }
 
@@ -476,7 +476,7 @@ impl<'a> Binder<'a> {
             dialect: self.dialect,
         }));
         self.facts.target = Some((Arc::new(table.clone()), span));
-        Effect::Define(table, written.is_temporary)
+        Effect::Define(Box::new(table), written.is_temporary)
     }
 
     fn alter(&mut self, name: &[Ident], if_exists: bool, changes: &[Change]) -> Vec<Effect> {
@@ -555,7 +555,7 @@ impl<'a> Binder<'a> {
                     .retain(|it| table.partition_keys.contains(&it.name)),
             }
         }
-        effects.extend((!changes.is_empty()).then_some(Effect::Define(table, false)));
+        effects.extend((!changes.is_empty()).then_some(Effect::Define(Box::new(table), false)));
         effects
     }
 }

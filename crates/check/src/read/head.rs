@@ -71,7 +71,7 @@ const MODIFIERS: &[&str] = &[
 const OTHERS: &[&str] = &[
     "abort", "add", "alter", "analyze", "begin", "cache", "call", "clear", "comment", "commit", "compile",
     "create", "deallocate", "declare", "deny", "desc", "describe", "drop", "end", "execute",
-    "export", "grant", "import", "list", "load", "lock", "msck", "optimize", "refresh", "reload",
+    "export", "grant", "import", "list", "load", "lock", "msck", "optimize", "pause", "resume", "refresh", "reload",
     "remove", "repair", "reset", "revoke", "rollback", "set", "show", "start", "stop", "uncache",
     "unload", "unlock", "vacuum",
 ];

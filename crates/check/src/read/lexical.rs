@@ -49,6 +49,13 @@ pub(super) fn tokenize(text: &str, dialect: Dialect) -> Result<Vec<TokenWithSpan
                 open_types = open_types.saturating_sub(1);
                 (None, 1)
             }
+            Token::Word(_)
+                if dialect == Dialect::Flink
+                    && is_word(token, "default_catalog")
+                    && after.first().is_some_and(|it| it.token == Token::Period) =>
+            {
+                (Some(Vec::new()), 2)
+            }
             Token::Word(_) if dialect == Dialect::Flink && is_word(token, "default_database") => {
                 let name = Token::make_word("default", Some('"'));
                 (Some(vec![TokenWithSpan::new(name, token.span)]), 1)

@@ -141,7 +141,7 @@ fn rarer_forms() {
         "flink",
         &[
             "CREATE TABLE t (ts TIMESTAMP(3)); SELECT window_start FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '2' MINUTES)",
-            "CREATE TABLE t (a INT); SELECT EXPR$0 FROM (SELECT a + PI FROM default_catalog.default_database.t)",
+            "CREATE TABLE `default`.t (a INT); SELECT EXPR$0 FROM (SELECT a + PI FROM default_catalog.default_database.t)",
         ],
     );
 }

@@ -13,6 +13,7 @@ const CONNECTORS: &[(&str, Constructor)] = &[
     ("hive", tributary_hive::connector),
     ("hive-hadoop2", tributary_hive::connector),
     ("iceberg", tributary_iceberg::connector),
+    ("kafka", tributary_kafka::connector),
     ("memory", tributary_memory::connector),
     ("mysql", tributary_mysql::connector),
     ("postgresql", tributary_postgresql::connector),

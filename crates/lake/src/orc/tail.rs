@@ -41,6 +41,11 @@ pub struct Tail {
 }
 
 impl Tail {
+    pub fn is_zstd(&self) -> bool {
+        let kind = self.metadata.compression().map(|it| it.compression_type());
+        matches!(kind, Some(orc_rust::compression::CompressionType::Zstd))
+    }
+
     pub fn cached(entry: &FileEntry) -> Option<Arc<Self>> {
         TAILS.peek(entry)
     }

@@ -241,6 +241,18 @@ impl Storage {
         Ok(files)
     }
 
+    /// In milliseconds since 1970; `None` if it is gone.
+    pub async fn modified(&self, file: &FileEntry) -> Result<Option<i64>> {
+        match &file.location {
+            Location::Local(path) => {
+                let time = std::fs::metadata(path).and_then(|it| it.modified()).ok();
+                Ok(time.map(|it| chrono::DateTime::<chrono::Utc>::from(it).timestamp_millis()))
+            }
+            Location::S3 { bucket, key } => self.s3.bucket(bucket)?.modified(key).await,
+            Location::Hdfs { .. } => Ok(file.tag.parse().ok()),
+        }
+    }
+
     pub(crate) fn prefers_workers(&self) -> bool {
         self.is_cached || self.hdfs.hosts.can_be_asked()
     }

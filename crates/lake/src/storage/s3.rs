@@ -102,6 +102,15 @@ impl Bucket {
         }
     }
 
+    pub async fn modified(&self, key: &str) -> Result<Option<i64>> {
+        match answer(self.client.head(&parse(key)?)).await {
+            // It is given in whole seconds, and must not seem older than it is.
+            Ok(object) => Ok(Some(object.last_modified.timestamp_millis() + 1000)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(cannot_list(self.location(key), describe(&error))),
+        }
+    }
+
     pub async fn list(&self, key: &str) -> Result<Vec<Entry>> {
         let prefix = (!key.is_empty()).then(|| format!("{key}/"));
         let (mut entries, mut page_token) = (Vec::new(), None);

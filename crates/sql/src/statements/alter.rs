@@ -168,29 +168,43 @@ impl Analyzer<'_> {
             .argument_list(arguments, parameters)?;
         let rewritten =
             connector.rows_to_rewrite(self.context.session, &table, &procedure, arguments.clone());
-        let Some(rewritten) = rewritten.await.map_err(|error| catalog.blame(error))? else {
-            let change = TableChange::Execute {
-                procedure,
-                arguments,
+        let rewritten = rewritten.await.map_err(|error| catalog.blame(error))?;
+        let rewrite = rewritten.map(Arc::new).map(|table| {
+            let source = ResolvedTable {
+                catalog: catalog.clone(),
+                table: Arc::clone(&table),
             };
-            return Ok(Analysis::AlterTable {
-                catalog,
-                table,
-                change,
-            });
-        };
-        let table = Arc::new(rewritten);
-        let source = ResolvedTable {
-            catalog: catalog.clone(),
-            table: Arc::clone(&table),
-        };
-        let mut relation = self.planner(HashMap::new()).scan(source)?;
-        relation.fields.truncate(table.visible_columns().count());
-        Ok(Analysis::Write {
-            catalog,
-            target: WriteTarget::Rewrite(table),
-            rows: Some(relation.into_query_plan()?),
-        })
+            let mut relation = self.planner(HashMap::new()).scan(source)?;
+            relation.fields.truncate(table.visible_columns().count());
+            Ok::<_, Error>((WriteTarget::Rewrite(table), relation.into_query_plan()?))
+        });
+        Ok(
+            match (
+                connector.reports(&procedure, arguments.clone()),
+                rewrite.transpose()?,
+            ) {
+                (true, rewrite) => Analysis::Tend(Box::new(crate::Tending {
+                    catalog,
+                    table,
+                    procedure,
+                    arguments,
+                    rewrite,
+                })),
+                (false, Some((target, rows))) => Analysis::Write {
+                    catalog,
+                    target,
+                    rows: Some(rows),
+                },
+                (false, None) => Analysis::AlterTable {
+                    catalog,
+                    table,
+                    change: TableChange::Execute {
+                        procedure,
+                        arguments,
+                    },
+                },
+            },
+        )
     }
 }
 

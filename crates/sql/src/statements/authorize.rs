@@ -27,6 +27,20 @@ impl Analyzer<'_> {
             Analysis::ShowStats(_) if self.context.usage.is_restricted() => Err(denied(
                 "show statistics of a table that has a row filter, a mask or a hidden column",
             )),
+            // Its report names partitions, and so tells their values.
+            Analysis::Tend(it) => {
+                self.own("alter table", &it.catalog, &it.table)?;
+                match self.context.rights_on(&it.catalog.name, &it.table.name) {
+                    rights
+                        if rights.is_filtered_or_masked() || !rights.denied_columns.is_empty() =>
+                    {
+                        self.require_whole("tend", &it.catalog.name, &it.table.name)
+                    }
+                    _ => Ok(()),
+                }
+            }
+            // The first was checked as it was resolved, and the caller knows whose a job is.
+            Analysis::CreateJob { .. } | Analysis::ChangeJob { .. } => Ok(()),
             Analysis::DropTable { catalog, table } => self.own("drop table", catalog, table),
             Analysis::DropView { catalog, table } => self.own("drop view", catalog, table),
             Analysis::AlterTable {

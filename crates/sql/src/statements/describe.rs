@@ -233,7 +233,18 @@ impl<'a> Analyzer<'a> {
                     outputs: columns.into_iter().map(Output::from).collect(),
                     ..Shape::default()
                 },
+                Kind::AlterTable { alteration, .. }
+                    if matches!(**alteration, crate::syntax::Alteration::Execute { .. }) =>
+                {
+                    let reports = matches!(self.resolve(kind).await, Ok(Analysis::Tend(_)));
+                    let columns = Analysis::finding_columns().into_iter().filter(|_| reports);
+                    Shape {
+                        outputs: columns.map(Output::from).collect(),
+                        ..Shape::default()
+                    }
+                }
                 Kind::Show { .. }
+                | Kind::ShowJobs
                 | Kind::ShowTableStats(_)
                 | Kind::ShowCreate { .. }
                 | Kind::DescribeInput(_)

@@ -9,6 +9,7 @@ mod constant;
 mod cubes;
 mod describe;
 mod indexes;
+mod jobs;
 mod prepared;
 mod row_change;
 mod session;
@@ -28,6 +29,7 @@ use futures::future::BoxFuture;
 use tributary_spi::{Error, ErrorCode, PropertyOwner, Result, SqlType};
 
 pub use describe::describe;
+pub use jobs::replica_type;
 pub use prepared::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
 pub use show_create::spell_type;
 
@@ -196,6 +198,8 @@ impl<'a> Analyzer<'a> {
             Kind::ChangeRows(change) => Ok(self.change_rows(change).await?.1),
             Kind::Cache(statement) => self.cache_statement(statement).await,
             Kind::Cube(statement) => self.cube_statement(statement).await,
+            Kind::Job(statement) => self.job_statement(statement).await,
+            Kind::ShowJobs => self.show_jobs().await,
             Kind::Index(statement) => self.index_statement(statement).await,
             Kind::DropTable { name, if_exists } => self.drop(name, *if_exists, false).await,
             Kind::CreateView(definition) => self.create_view(definition).await,

@@ -27,7 +27,7 @@ pub(crate) use positions::{Positions, location, query_start};
 pub use purpose::{QueryType, without_secrets};
 pub(crate) use statements::{
     Action, Alteration, CacheStatement, CubeDefinition, CubeStatement, IndexDefinition,
-    IndexStatement, RowChange, When,
+    IndexStatement, JobBody, JobStatement, RowChange, When,
 };
 pub(crate) use types::resolve_type;
 
@@ -161,6 +161,8 @@ pub(crate) enum Kind {
     Index(Box<IndexStatement>),
     Cache(Box<CacheStatement>),
     Cube(Box<CubeStatement>),
+    Job(Box<JobStatement>),
+    ShowJobs,
     DropTable {
         name: Name,
         if_exists: bool,

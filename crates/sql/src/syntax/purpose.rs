@@ -79,6 +79,7 @@ fn type_of(kind: &Kind, prepared: Option<&BTreeMap<String, String>>) -> QueryTyp
         } => type_of(statement, prepared),
         Kind::Explain { .. } => QueryType::Explain,
         Kind::Show { .. }
+        | Kind::ShowJobs
         | Kind::ShowCreate { .. }
         | Kind::ShowTableStats(_)
         | Kind::ShowQueryStats(_)

@@ -6,6 +6,7 @@ mod caches;
 mod catalogs;
 mod cubes;
 mod indexes;
+mod jobs;
 mod row_changes;
 mod session;
 mod statistics;
@@ -31,6 +32,7 @@ pub(crate) use alter::Alteration;
 pub(crate) use caches::CacheStatement;
 pub(crate) use cubes::{CubeDefinition, CubeStatement};
 pub(crate) use indexes::{IndexDefinition, IndexStatement};
+pub(crate) use jobs::{JobBody, JobStatement};
 pub(crate) use row_changes::{Action, RowChange, When};
 
 /// The first words of Trino's other statements, each with the second words that tell them apart.
@@ -176,6 +178,10 @@ impl Reader<'_, '_> {
             Kind::Cache(Box::new(statement))
         } else if let Some(statement) = self.cube_statement()? {
             Kind::Cube(Box::new(statement))
+        } else if let Some(statement) = self.job_statement()? {
+            Kind::Job(Box::new(statement))
+        } else if self.words("show jobs") {
+            Kind::ShowJobs
         } else if self.words("show create") {
             self.show_create()?
         } else if self.words("show stats") {

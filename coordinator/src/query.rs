@@ -101,6 +101,15 @@ pub struct Update {
     pub session_changes: Vec<SessionChange>,
 }
 
+impl Progress {
+    /// Trino's protocol alone can say that a statement is an update, and give rows too. The others
+    /// must choose, and a procedure's report is worth more than its tag.
+    pub(crate) fn update_without_report(&self) -> Option<Update> {
+        let has_report = self.columns.as_ref().is_some_and(|it| it.len() > 1);
+        self.update.clone().filter(|_| !has_report)
+    }
+}
+
 /// What has come of a query since the last poll.
 #[derive(Debug)]
 pub struct Progress {

@@ -107,12 +107,15 @@ impl Coordinator {
     /// When the oldest statement began that any coordinator still runs, in milliseconds.
     pub(crate) async fn running_since(&self) -> i64 {
         let answers = self.ask_all::<Vec<Summary>>(Method::ListQueries, &()).await;
-        let others = answers
-            .into_iter()
-            .flat_map(|(_, answer)| answer.unwrap_or_default());
-        let running = others
-            .chain(self.own_summaries())
-            .filter(|it| !it.state.is_done());
+        let mut all = self.own_summaries();
+        for (_, answer) in answers {
+            // One that does not answer could have been running anything, since any time.
+            let Ok(summaries) = answer else {
+                return 0;
+            };
+            all.extend(summaries);
+        }
+        let running = all.into_iter().filter(|it| !it.state.is_done());
         running
             .map(|it| it.created)
             .fold(chrono::Utc::now().timestamp_millis(), i64::min)

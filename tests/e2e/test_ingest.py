@@ -10,6 +10,7 @@ import iceberg_catalog
 import topics
 from access_rules import guarded
 from database_source import wait_until
+from lake_catalog import Catalog
 from topics import await_failure, await_rows, describe, job, spread
 
 QUICK = "WITH (interval = '100ms')"
@@ -160,3 +161,29 @@ def test_a_job_is_for_those_with_rights_on_its_table(binary, tmp_path):
             with pytest.raises(TrinoQueryError, match="PERMISSION_DENIED"):
                 ask("bob", sql)
         assert [len(ask(user, "SHOW JOBS")) for user in privileges] == [1, 0]
+
+
+def test_two_coordinators_that_run_one_job_at_once_land_each_record_once(
+    served, made, start_cluster
+):
+    (ice, send, name), broker = made, served[1]
+    catalogs = {"ice": iceberg_catalog.keys(ice.folder), "kafka": broker.catalog(ice.folder)}
+    rival = Catalog(start_cluster(catalogs).coordinator.port, "ice")
+    options, query = "interval = '100ms', max_records = 20", f"TABLE kafka.default.{name}"
+    for each in (ice, rival):
+        each.rows(f"CREATE JOB {name} WITH ({options}) AS INSERT INTO {name} {query}")
+    send(spread({"id": n} for n in range(1000)))
+    await_rows(ice, name, f"SELECT id FROM {name} ORDER BY 1", ids(range(1000)))
+    assert any("came first" in (job(it, name)["last_error"] or "") for it in (ice, rival))
+
+
+def test_a_table_that_is_filled_anew_gets_its_own_dead_letters(made):
+    ice, send, name = made
+    send({"value": json.dumps({"id": n})} for n in (1, 2, 3))
+    for bad, letters in [(3, [(2,)]), (1, [(0,), (2,)])]:
+        query = f"SELECT id, 1 / (id - {bad}) AS x FROM kafka.default.{name}"
+        ice.rows(f"CREATE JOB {name} {QUICK} AS INSERT INTO {name} {query}")
+        wait_until(lambda: job(ice, name)["dead_letters"] == 1, 60)
+        await_rows(ice, name, f"SELECT count(*) FROM {name}", [(2,)])
+        assert ice.rows(f"SELECT partition_offset FROM {name}_dead_letters ORDER BY 1") == letters
+        ice.script(f"DROP JOB {name};\nDROP TABLE {name}")

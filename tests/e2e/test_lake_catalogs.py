@@ -15,7 +15,9 @@ from trino.exceptions import TrinoQueryError
 from bench import lake_servers, services
 from bench.cluster import Cluster
 from bench.process import HOST
+from database_source import MYSQL, opened
 from lake_catalog import Catalog, at_once, numbers
+from topics import await_rows
 
 ICEBERG = {"connector.name": "iceberg"}
 
@@ -66,7 +68,7 @@ def bucket():
 
 
 @pytest.fixture(scope="module")
-def catalogs(rest, bucket):
+def catalogs(rest, bucket, tmp_path_factory):
     def jdbc(url):
         return (
             ICEBERG
@@ -87,6 +89,7 @@ def catalogs(rest, bucket):
         postgresql.execute("DROP DATABASE IF EXISTS lake_catalog WITH (FORCE)")
         postgresql.execute("CREATE DATABASE lake_catalog")
     in_rest = {"iceberg.catalog.type": "rest", "iceberg.rest-catalog.uri": rest[0]}
+    in_rest["iceberg.recycle-bin.location"] = tmp_path_factory.mktemp("bin")
     on_s3 = {"connector.name": "hive-hadoop2", "hive.metastore.catalog.dir": f"s3://{bucket}/hive"}
     return {
         "rest": ICEBERG | services.S3_KEYS | in_rest | {"s3.endpoint": rest[1]},
@@ -215,3 +218,25 @@ def test_oauth_prefixes_and_pages(start_cluster):
         server.shutdown()
     assert schemas == [("information_schema",), ("one",), ("two",)]
     assert "mistaken" not in raised.value.message + cluster.coordinator.log.read_text()
+
+
+@pytest.mark.parametrize("name", ["rest", "in_postgresql", "in_mysql"])
+def test_a_partitioned_replica_and_its_upkeep(port, name):
+    ice, sql = Catalog(port, name).with_schema(), "TABLE replica ORDER BY id"
+    with opened("copied", [MYSQL]) as sources:
+        run = sources[MYSQL].run
+        run("CREATE TABLE t (id int PRIMARY KEY, p int); INSERT INTO t VALUES (1, 1), (2, 1)")
+        ice.rows("CREATE TABLE replica (id int, p int) WITH (partitioning = ARRAY['p'])")
+        ice.rows(
+            f"CREATE JOB {name} WITH (interval = '200ms') AS REPLICATE mysql.copied.t INTO replica"
+        )
+        try:
+            await_rows(ice, name, sql, [(1, 1), (2, 1)])
+            run("UPDATE t SET p = 2 WHERE id = 1")
+            await_rows(ice, name, sql, [(1, 2), (2, 1)])
+        finally:
+            ice.rows(f"DROP JOB {name}")
+    for call in ["optimize", "expire_snapshots(max_snapshots => 1)", "empty_recycle_bin('0s')"]:
+        ice.rows(f"ALTER TABLE replica EXECUTE {call}")
+    assert ice.value('SELECT count(*) FROM "replica$snapshots"') == 1
+    assert ice.rows(sql) == [(1, 2), (2, 1)]

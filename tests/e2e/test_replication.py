@@ -150,6 +150,14 @@ def test_a_change_that_cannot_be_followed_stops_the_job(ice, mysql, follow, chan
     assert ice.rows(f"TABLE {name} ORDER BY 1") == before
 
 
+def test_a_load_that_is_logged_as_a_statement_stops_the_job(ice, mysql, follow, tmp_path):
+    follow("loaded")()
+    (tmp_path / "rows").write_text("3\tc\n")
+    load = f"LOAD DATA LOCAL INFILE '{tmp_path}/rows' INTO TABLE loaded"
+    mysql.run(f"SET binlog_format = STATEMENT; {load}; SET binlog_format = ROW")
+    assert "LOAD DATA" in await_failure(ice, "loaded")
+
+
 def test_a_purged_log_stops_the_job_and_a_new_one_copies_anew(ice, mysql, follow):
     agree = follow("purged")
     agree()

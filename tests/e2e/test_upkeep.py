@@ -1,6 +1,7 @@
 """Compaction, expiry and the recycle bin of Iceberg tables, which PyIceberg must still read."""
 
 import os
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
@@ -8,8 +9,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from adbc_driver_flightsql import dbapi as flight
 
 import iceberg_catalog
+import postgres_port
 from bench import services
 from bench.cluster import Cluster
 from database_source import wait_until
@@ -254,3 +257,36 @@ def test_a_policy_runs_by_itself(ice):
     assert ice.rows("SELECT state, last_error FROM system.runtime.jobs") == [("RUNNING", None)]
     ice.rows("DROP JOB tidy")
     agree(ice, "tended", rows)
+
+
+def test_every_client_gets_a_report(binary, start_cluster):
+    cluster = start_cluster({"ice": {"connector.name": "iceberg"}}, config={"postgres.port": 0})
+    fill(Catalog(cluster.coordinator.port, "ice").with_schema(), "t", 2)
+    sql = "ALTER TABLE ice.s.t EXECUTE optimize(dry_run => true)"
+    with postgres_port.connect(cluster) as connection:
+        assert connection.execute(sql, prepare=True).fetchone()[:3] == ("compact", "", 2)
+    with flight.connect(cluster.flight_uri, autocommit=True) as client, client.cursor() as cursor:
+        cursor.execute(sql)
+        assert cursor.fetchone()[:3] == ("compact", "", 2)
+    shell = [binary, "sql", "--server", cluster.coordinator.url, "-e", sql]
+    assert "compact" in subprocess.run(shell, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_policy_that_sorts_comes_to_rest(ice):
+    fill(ice, "resting", 2)
+    policy = "interval = '100ms', min_files = 1, sort_by = ARRAY['k']"
+    ice.rows(f"CREATE JOB sorter WITH ({policy}) AS MAINTAIN resting")
+    wait_until(lambda: len(data_files(ice, "resting")) == 1, 60)
+    time.sleep(2)
+    ice.rows("DROP JOB sorter")
+    assert ice.value("SELECT count(*) FROM \"resting$snapshots\" WHERE operation = 'replace'") <= 2
+
+
+def test_a_partition_is_not_restored_into_another_partitioning(ice):
+    fill(ice, "changed", 2, "WITH (partitioning = ARRAY['k'])")
+    old = ice.snapshots("changed")[-1]
+    ice.rows("ALTER TABLE changed SET PROPERTIES partitioning = ARRAY['bucket(id, 2)']")
+    execute(ice, "changed", "optimize")
+    [entry] = items(execute(ice, "changed", f"expire_snapshots({AT_ONCE})"), "recycle")
+    restore = f"ALTER TABLE changed EXECUTE restore('{entry}', {old}, ARRAY['k=0'])"
+    ice.assert_fails(restore, "NOT_SUPPORTED", "restored whole")

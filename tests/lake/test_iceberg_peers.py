@@ -1,10 +1,16 @@
 """Iceberg tables that one engine writes and the others read."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from bench import services
+from bench.cluster import Cluster
+from database_source import MYSQL, opened
 from lake_catalog import EVERY_TYPE, Catalog, at_once, numbers
+from topics import await_rows
 
 # Trino 434 stores no other precision, and cannot truncate the least integer.
 SOURCE = EVERY_TYPE.replace(".999'", ".999001'").replace("-2147483648", "-2147483640")
@@ -187,3 +193,28 @@ def test_writers_of_three_engines_lose_no_row(spark, port, ice, trino, all_read)
         list(others)
     sql = "SELECT writer, count(*) FROM ice.s.contested GROUP BY 1 ORDER BY 1"
     all_read(sql, [(writer, 3) for writer in range(10)])
+
+
+def test_others_read_a_replica_and_what_upkeep_leaves(catalogs, all_read, tmp_path):
+    binary = Path(os.environ["TRIBUTARY_BIN"])
+    own = {"ice": catalogs["ice"], "mysql": services.MYSQL_CATALOG}
+    with (
+        services.running(),
+        opened("peers", [MYSQL]) as sources,
+        Cluster(binary, tmp_path, own) as cluster,
+    ):
+        ice, mysql = Catalog(cluster.coordinator.port, "ice"), sources[MYSQL]
+        mysql.run("CREATE TABLE t (id int PRIMARY KEY, p int); INSERT INTO t VALUES (1, 1), (2, 1)")
+        ice.rows("CREATE TABLE replica (id int, p int) WITH (partitioning = ARRAY['p'])")
+        ice.rows("CREATE JOB j WITH (interval = '200ms') AS REPLICATE mysql.peers.t INTO replica")
+        sql = "SELECT * FROM ice.s.replica ORDER BY id"
+        await_rows(ice, "j", sql, [(1, 1), (2, 1)])
+        mysql.run("UPDATE t SET p = 2 WHERE id = 1; REPLACE INTO t VALUES (3, 1)")
+        await_rows(ice, "j", sql, [(1, 2), (2, 1), (3, 1)])
+        all_read(sql, [(1, 2), (2, 1), (3, 1)])
+        for call in ["optimize", "optimize_manifests", "expire_snapshots(max_snapshots => 1)"]:
+            ice.rows(f"ALTER TABLE replica EXECUTE {call}")
+        ice.rows("ALTER TABLE replica EXECUTE empty_recycle_bin('0s')")
+        mysql.run("DELETE FROM t WHERE id = 2")
+        await_rows(ice, "j", sql, [(1, 2), (3, 1)])
+        all_read(sql, [(1, 2), (3, 1)])

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tributary_config::{ConfigError, DataSize, Properties, TimeSpan};
-use tributary_lake::{Codec, Lake, SplitLimits, Warehouse};
+use tributary_lake::{Codec, Lake, Location, SplitLimits, Warehouse};
 use tributary_spi::{CatalogDefinition, Error, ErrorCode, Result, SessionProperty};
 
 use crate::metadata::MetadataFiles;
 use crate::{Iceberg, catalog};
 
 const CODEC: &str = "iceberg.compression-codec";
+const BIN_LOCATION: &str = "iceberg.recycle-bin.location";
 const FILES_PER_SPLIT: usize = 16;
 const TARGET_FILE_BYTES: u64 = 1 << 30;
 
@@ -41,6 +42,8 @@ pub struct Config {
     pub least_snapshot_age: (&'static str, Duration),
     pub least_orphan_age: (&'static str, Duration),
     pub time_in_bin: Duration,
+    /// For the entries of all tables, in place of a folder in each.
+    pub bin_location: Option<Location>,
     /// Where `DROP TABLE` moves a table, in place of deleting it.
     pub bin_schema: Option<String>,
     is_read_only: bool,
@@ -86,6 +89,12 @@ impl Config {
             ("read_only", true),
             ("read-only", true),
         ];
+        let bin_location = properties
+            .text(BIN_LOCATION)
+            .map(|it| Location::parse(&it, &definition.base_dir));
+        let bin_location = bin_location
+            .transpose()
+            .map_err(|problem| properties.invalid(BIN_LOCATION, problem))?;
         // Trino has spelled these in two ways.
         let mut days = |keys: &[&'static str], usual: u64| {
             let mut found = (keys[0], Duration::from_secs(usual * 86_400));
@@ -112,6 +121,7 @@ impl Config {
                 7,
             )?,
             time_in_bin: days(&["iceberg.recycle-bin.retention"], 3)?.1,
+            bin_location,
             bin_schema: properties
                 .text("iceberg.recycle-bin.schema")
                 .map(|it| it.to_lowercase()),

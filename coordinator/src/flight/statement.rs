@@ -117,7 +117,10 @@ impl Statement {
                 let Some(columns) = step.columns.clone() else {
                     continue;
                 };
-                let (layout, is_update) = (Layout::new(columns)?, step.update.is_some());
+                let (layout, is_update) = (
+                    Layout::new(columns)?,
+                    step.update_without_report().is_some(),
+                );
                 let warnings = step.warnings.clone();
                 let steps = stream::iter([Ok(step)]).chain(steps).boxed();
                 let answer = match is_update {

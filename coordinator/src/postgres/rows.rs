@@ -109,8 +109,8 @@ impl Rows {
             wire.send(notice(warning))?;
         }
         self.warnings_sent = progress.warnings.len();
+        self.update = progress.update_without_report();
         self.columns = progress.columns;
-        self.update = progress.update;
         self.batches.extend(progress.batches);
         if let Some(end) = progress.end {
             end.map_err(|error| text.blame(error))?;

@@ -7,11 +7,20 @@ use tributary_spi::{Error, ErrorCode, JobStep, Landing, Offsets, Reading, Result
 use tributary_sql::spell_identifier;
 
 use crate::record::Ingest;
-use crate::runner::{Runner, Stored, literal, now, spelled};
+use crate::runner::{Mark, Runner, Stored, literal, now, spelled};
 
 /// The next offset to read, by partition.
 type Position = BTreeMap<i32, i64>;
 
+/// How far one table has come.
+struct Progress {
+    stored: Stored<Position>,
+    /// The same for as long as the target goes on from one beginning.
+    origin: String,
+    position: Position,
+}
+
+const REJECTED: &str = "rejected";
 const DEAD_LETTER_COLUMNS: &str = "job varchar, source varchar, partition_id bigint, partition_offset bigint, \
     record_time timestamp(6), record_key varbinary, message varbinary, reason varchar, failed_at timestamp(6) with time zone";
 
@@ -52,12 +61,35 @@ fn first_of(waiting: &Offsets, mut most: i64) -> Offsets {
 }
 
 impl Ingest {
-    fn position(&self, runner: &Runner, stored: &Stored<Position>) -> Position {
-        match (&stored.mark, &self.start) {
-            (Some(mark), None) if mark.source == self.source.to_string() => mark.position.clone(),
-            (Some(mark), _) if mark.job_id == runner.job.id => mark.position.clone(),
-            (_, start) => start.clone().unwrap_or_default(),
+    fn progress(&self, runner: &Runner, stored: Stored<Position>) -> Progress {
+        let goes_on = |mark: &&Mark<Position>| match self.start {
+            None => mark.source == self.source.to_string(),
+            Some(_) => mark.job_id.starts_with(&runner.job.id),
+        };
+        let (origin, position) = match stored.mark.as_ref().filter(goes_on) {
+            Some(mark) => (mark.job_id.clone(), mark.position.clone()),
+            None => (
+                format!("{}-{}", runner.job.id, now()),
+                self.start.clone().unwrap_or_default(),
+            ),
+        };
+        Progress {
+            stored,
+            origin,
+            position,
         }
+    }
+
+    /// Of the dead letters of one kind. Those of an earlier beginning do not count.
+    async fn letters(&self, runner: &Runner, kind: &str, origin: &str) -> Result<Progress> {
+        let stored = runner.stored::<Position>(&self.dead_letters, kind).await?;
+        let own = stored.mark.as_ref().filter(|it| it.job_id == origin);
+        let position = own.map(|it| it.position.clone()).unwrap_or_default();
+        Ok(Progress {
+            stored,
+            origin: origin.to_owned(),
+            position,
+        })
     }
 
     /// What the topic has from that position on.
@@ -89,26 +121,35 @@ impl Ingest {
         kept.into_iter().map(of_partition).collect()
     }
 
-    fn step(
+    /// Commits the slice, and moves the mark to the end of `passed`.
+    async fn land(
         &self,
         runner: &Runner,
-        stored: &Stored<Position>,
+        sql: &str,
+        from: &Progress,
         slice: Slice,
-        end: &Offsets,
-    ) -> Result<Option<JobStep>> {
-        let mut position = self.position(runner, stored);
-        for (partition, range) in end {
-            position
-                .entry(*partition)
-                .and_modify(|it| *it = range.end.max(*it))
-                .or_insert(range.end);
+        passed: &Offsets,
+    ) -> Result<u64> {
+        let mut position = from.position.clone();
+        for (partition, range) in passed {
+            let next = position.entry(*partition).or_default();
+            *next = range.end.max(*next);
         }
-        Ok(Some(JobStep {
+        let step = JobStep {
             source: self.source.clone(),
             reading: Reading::Records(slice),
             landing: Landing::Append,
-            checkpoint: runner.checkpoint(stored, position)?,
-        }))
+            checkpoint: runner.checkpoint(&from.stored, &from.origin, position)?,
+        };
+        Ok(runner.run(sql.to_owned(), Some(step)).await?.written_rows)
+    }
+
+    async fn skip(&self, runner: &Runner, from: &Progress, passed: &Offsets) -> Result<u64> {
+        let nothing = Slice {
+            offsets: Offsets::new(),
+            selection: Wanted::Readable,
+        };
+        self.land(runner, &self.insert, from, nothing, passed).await
     }
 
     /// With no `reason`, those records that cannot be read; else all. The two kinds have a mark each,
@@ -116,42 +157,31 @@ impl Ingest {
     async fn set_aside(
         &self,
         runner: &mut Runner,
+        origin: &str,
         offsets: &Offsets,
         reason: Option<&str>,
     ) -> Result<()> {
         let (table, source) = (spelled(&self.dead_letters), &self.source);
-        runner
-            .run(
-                format!("CREATE TABLE IF NOT EXISTS {table} ({DEAD_LETTER_COLUMNS})"),
-                None,
-            )
-            .await?;
-        let stored = runner
-            .stored(
-                &self.dead_letters,
-                if reason.is_some() {
-                    "rejected"
-                } else {
-                    "unreadable"
-                },
-            )
-            .await?;
-        let done = self.position(runner, &stored);
+        if runner.table(&self.dead_letters).await.is_err() {
+            runner
+                .run(
+                    format!("CREATE TABLE IF NOT EXISTS {table} ({DEAD_LETTER_COLUMNS})"),
+                    None,
+                )
+                .await?;
+        }
+        let (kind, selection) = match reason {
+            Some(_) => (REJECTED, Wanted::Readable),
+            None => ("unreadable", Wanted::Unreadable),
+        };
+        let done = self.letters(runner, kind, origin).await?;
         let rest = offsets.iter().map(|(partition, it)| {
-            (
-                *partition,
-                done.get(partition)
-                    .map_or(it.start, |next| it.start.max(*next).min(it.end))
-                    ..it.end,
-            )
+            let next = done.position.get(partition).copied().unwrap_or(0);
+            (*partition, it.start.max(next).min(it.end)..it.end)
         });
         let slice = Slice {
             offsets: rest.collect(),
-            selection: if reason.is_some() {
-                Wanted::Readable
-            } else {
-                Wanted::Unreadable
-            },
+            selection,
         };
         let [partition, offset, time, key, message, error] = Slice::COLUMNS.map(spell_identifier);
         let insert = format!(
@@ -161,11 +191,26 @@ impl Ingest {
             reason.map_or(error, literal),
             spelled(source)
         );
-        runner.status.dead_letters += runner
-            .run(insert, self.step(runner, &stored, slice, offsets)?)
-            .await?
-            .written_rows;
+        runner.status.dead_letters += self.land(runner, &insert, &done, slice, offsets).await?;
         Ok(())
+    }
+
+    /// The record that a step has rejected and then failed to pass, if there is one. The query might
+    /// take it now, and it would land twice.
+    async fn half_rejected(
+        &self,
+        runner: &Runner,
+        origin: &str,
+        waiting: &Offsets,
+    ) -> Result<Offsets> {
+        let rejected = match self.letters(runner, REJECTED, origin).await {
+            Err(error) if error.code == ErrorCode::TableNotFound => Position::new(),
+            outcome => outcome?.position,
+        };
+        let ranges = rejected.into_iter().filter_map(|(partition, next)| {
+            Some((partition, waiting.get(&partition)?.start..next))
+        });
+        Ok(ranges.filter(|(_, it)| !it.is_empty()).collect())
     }
 }
 
@@ -174,68 +219,63 @@ impl Ingest {
 pub async fn step(runner: &mut Runner, job: &Ingest, most: &mut i64) -> Result<bool> {
     let (target, asked) = (runner.job.target.clone(), now());
     // The mark first: one that another coordinator moves meanwhile could be past the offsets.
-    let stored = runner.stored(&target, "offsets").await?;
+    let from = job.progress(runner, runner.stored(&target, "offsets").await?);
     let (catalog, topic) = runner.table(&job.source).await?;
-    let kept = catalog
-        .connector
-        .offsets(&topic)
-        .await
-        .map_err(|error| catalog.blame(error))?;
-    let waiting = job.waiting(kept, &job.position(runner, &stored))?;
+    let kept = catalog.connector.offsets(&topic).await;
+    let waiting = job.waiting(kept.map_err(|error| catalog.blame(error))?, &from.position)?;
     runner.status.lag_records = Some(count(&waiting) as u64);
     if count(&waiting) == 0 {
         runner.status.behind_since = None;
         return Ok(false);
     }
     runner.status.behind_since.get_or_insert(asked);
+    // Dead letters name the origin, so it must be stored before any is.
+    let is_new = from
+        .stored
+        .mark
+        .as_ref()
+        .is_none_or(|it| it.job_id != from.origin);
+    let rejected = job.half_rejected(runner, &from.origin, &waiting).await?;
+    if is_new || !rejected.is_empty() {
+        return job.skip(runner, &from, &rejected).await.map(|_| true);
+    }
     *most = job.most_records.min(*most);
     let offsets = first_of(&waiting, *most);
-    let step_of = |runner: &Runner, read: &Offsets, selection| {
-        job.step(
-            runner,
-            &stored,
-            Slice {
-                offsets: read.clone(),
-                selection,
-            },
-            &offsets,
-        )
+    let slice = |selection| Slice {
+        offsets: offsets.clone(),
+        selection,
     };
-    let mut outcome = runner
-        .run(
-            job.insert.clone(),
-            step_of(runner, &offsets, Wanted::Strict)?,
-        )
+    let mut outcome = job
+        .land(runner, &job.insert, &from, slice(Wanted::Strict), &offsets)
         .await;
     if outcome
         .as_ref()
         .is_err_and(|error| error.code == ErrorCode::KafkaBadRecord)
     {
-        job.set_aside(runner, &offsets, None).await?;
-        outcome = runner
-            .run(
-                job.insert.clone(),
-                step_of(runner, &offsets, Wanted::Readable)?,
+        job.set_aside(runner, &from.origin, &offsets, None).await?;
+        outcome = job
+            .land(
+                runner,
+                &job.insert,
+                &from,
+                slice(Wanted::Readable),
+                &offsets,
             )
             .await;
     }
     let rows = match outcome {
-        Ok(outcome) => outcome.written_rows,
+        Ok(rows) => rows,
         Err(error) if !is_of_a_record(&error) => return Err(error),
         Err(_) if count(&offsets) > 1 => {
             *most = count(&offsets) / 2;
             return Ok(true);
         }
         Err(error) => {
-            job.set_aside(runner, &offsets, Some(&error.message))
+            // A statement that fails with no record at all is itself to blame.
+            job.skip(runner, &from, &Offsets::new()).await?;
+            job.set_aside(runner, &from.origin, &offsets, Some(&error.message))
                 .await?;
-            runner
-                .run(
-                    job.insert.clone(),
-                    step_of(runner, &Offsets::new(), Wanted::Readable)?,
-                )
-                .await?
-                .written_rows
+            job.skip(runner, &from, &offsets).await?
         }
     };
     *most = most.saturating_mul(2);

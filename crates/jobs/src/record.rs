@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tributary_config::{DataSize, TimeSpan};
 use tributary_spi::{
-    Catalogs, Error, ErrorCode, FullName, PropertyList, Result, Session, TableName,
+    Catalogs, Error, ErrorCode, FullName, Privilege, PropertyList, Result, Session, TableName,
+    denied,
 };
 use tributary_sql::{JobWork, NewJob};
 use tributary_state::Record;
@@ -193,6 +194,17 @@ impl Job {
                         "dead_letter_table",
                         "must be another [schema.]table in the target's catalog",
                     ));
+                }
+                let rights = catalogs.rights().on_table(
+                    &session.identity,
+                    &target.catalog,
+                    &dead_letters.name,
+                );
+                let exists = crate::runner::find(catalogs, session, &dead_letters)
+                    .await
+                    .is_ok();
+                if !rights.has(Privilege::Insert) || !(exists || rights.has(Privilege::Ownership)) {
+                    return Err(denied(format_args!("write dead letters to {dead_letters}")));
                 }
                 let most_records = positive(&mut given, "max_records", 2_000_000)?;
                 (

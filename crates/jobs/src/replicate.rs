@@ -134,7 +134,7 @@ pub async fn step(runner: &mut Runner, name: &FullName) -> Result<bool> {
             source: name.clone(),
             reading,
             landing,
-            checkpoint: runner.checkpoint(&stored, position)?,
+            checkpoint: runner.checkpoint(&stored, &runner.job.id, position)?,
         };
         match runner.run(sql, Some(step)).await {
             Err(error) if error.code == ErrorCode::SnapshotNeeded && changes.take().is_some() => {

@@ -33,6 +33,7 @@ pub struct Runner {
 #[derive(Serialize, Deserialize)]
 pub struct Mark<P> {
     format: u32,
+    /// Of the job that began it. Ingest adds a mark of that beginning.
     pub job_id: String,
     pub source: String,
     pub position: P,
@@ -170,7 +171,12 @@ impl Runner {
         })
     }
 
-    pub fn checkpoint<P: Serialize>(&self, stored: &Stored<P>, position: P) -> Result<Checkpoint> {
+    pub fn checkpoint<P: Serialize>(
+        &self,
+        stored: &Stored<P>,
+        job_id: &str,
+        position: P,
+    ) -> Result<Checkpoint> {
         let source = self
             .job
             .source()
@@ -178,7 +184,7 @@ impl Runner {
             .unwrap_or_default();
         let mark = Mark {
             format: CHECKPOINT_FORMAT,
-            job_id: self.job.id.clone(),
+            job_id: job_id.to_owned(),
             source,
             position,
         };

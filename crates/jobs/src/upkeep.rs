@@ -23,6 +23,8 @@ struct Tended {
     policy: Policy,
     due: Instant,
     rounds: u64,
+    /// The files and bytes of partitions that compaction did not improve, as when they were sorted already.
+    settled: HashMap<String, (i64, u64)>,
 }
 
 /// A partition that could be written anew.
@@ -32,6 +34,7 @@ struct Candidate {
     table: usize,
     procedure: &'static str,
     partition: String,
+    files: i64,
     bytes: u64,
     priority: f64,
 }
@@ -100,65 +103,67 @@ impl Tended {
         self.rounds.is_multiple_of(ROUNDS_PER_CLEANING)
     }
 
+    async fn dry_run(&self, procedure: &'static str, table: usize) -> Result<Vec<Candidate>> {
+        let statement = self.statement(procedure, Some("dry_run => true".to_owned()));
+        let mut found = Vec::new();
+        for batch in self.runner.run(statement, None).await?.batches {
+            let [files, bytes] = [2, 3].map(|at| batch.column(at).as_primitive::<Int64Type>());
+            let scores = batch.column(4).as_primitive::<Float64Type>();
+            let names = batch.column(1).as_string_view();
+            found.extend(scores.iter().enumerate().map(|(row, score)| Candidate {
+                table,
+                procedure,
+                partition: names.value(row).to_owned(),
+                files: files.value(row),
+                bytes: bytes.value(row) as u64,
+                // Recompression has no score, and gets what compaction leaves.
+                priority: score.unwrap_or(0.0) * self.policy.weight as f64,
+            }));
+        }
+        Ok(found)
+    }
+
     async fn candidates(&self, table: usize) -> Result<Vec<Candidate>> {
         if self.policy.time_to_live.is_some() {
             self.execute("drop_partitions").await?;
         }
-        let mut found = Vec::new();
-        let recompress = (self.policy.recompresses && self.is_cleaning()).then_some("recompress");
-        for procedure in ["optimize"].into_iter().chain(recompress) {
-            let report = self
-                .runner
-                .run(
-                    self.statement(procedure, Some("dry_run => true".to_owned())),
-                    None,
-                )
-                .await?;
-            for batch in &report.batches {
-                let [files, bytes] = [2, 3].map(|at| batch.column(at).as_primitive::<Int64Type>());
-                let scores = batch.column(4).as_primitive::<Float64Type>().iter();
-                for (row, (partition, score)) in batch
-                    .column(1)
-                    .as_string_view()
-                    .iter()
-                    .zip(scores)
-                    .enumerate()
-                {
-                    // Recompression has no score, and gets what compaction leaves.
-                    if score.is_none() || files.value(row) >= self.policy.least_files {
-                        let (partition, priority) = (
-                            partition.unwrap_or_default().to_owned(),
-                            score.unwrap_or(0.0) * self.policy.weight as f64,
-                        );
-                        found.push(Candidate {
-                            table,
-                            procedure,
-                            partition,
-                            bytes: bytes.value(row) as u64,
-                            priority,
-                        });
-                    }
-                }
-            }
+        let mut found = self.dry_run("optimize", table).await?;
+        found.retain(|it| {
+            it.files >= self.policy.least_files
+                && self.settled.get(&it.partition) != Some(&(it.files, it.bytes))
+        });
+        if self.policy.recompresses && self.is_cleaning() {
+            found.extend(self.dry_run("recompress", table).await?);
         }
         Ok(found)
     }
 
     async fn tend(&mut self, chosen: Vec<&Candidate>) -> Result<()> {
         for procedure in ["optimize", "recompress"] {
-            let partitions = Vec::from_iter(
-                chosen
-                    .iter()
-                    .filter(|it| it.procedure == procedure)
-                    .map(|it| &it.partition),
-            );
-            if !partitions.is_empty() {
-                let statement = self.statement(
-                    procedure,
-                    Some(format!("partitions => {}", array(partitions))),
+            let own = chosen.iter().filter(|it| it.procedure == procedure);
+            let files: HashMap<_, _> = own.map(|it| (&it.partition, it.files)).collect();
+            if files.is_empty() {
+                continue;
+            }
+            let partitions = format!("partitions => {}", array(files.keys().copied()));
+            let outcome = self
+                .runner
+                .run(self.statement(procedure, Some(partitions)), None)
+                .await?;
+            self.runner.note_commit(outcome.written_rows);
+            if procedure == "optimize" {
+                let mut left = self.dry_run(procedure, 0).await?;
+                self.settled
+                    .retain(|name, _| left.iter().any(|it| it.partition == *name));
+                left.retain(|it| {
+                    files
+                        .get(&it.partition)
+                        .is_some_and(|before| it.files >= *before)
+                });
+                self.settled.extend(
+                    left.into_iter()
+                        .map(|it| (it.partition, (it.files, it.bytes))),
                 );
-                let rows = self.runner.run(statement, None).await?.written_rows;
-                self.runner.note_commit(rows);
             }
         }
         if self.is_cleaning() || !chosen.is_empty() {
@@ -193,6 +198,7 @@ pub async fn keep_up(host: Arc<dyn Host>, store: Store, budget: u64) {
                     policy,
                     due: Instant::now(),
                     rounds: 0,
+                    settled: HashMap::new(),
                 };
                 Some((id, known.unwrap_or_else(new)))
             };
@@ -243,6 +249,7 @@ fn the_budget_goes_to_the_most_urgent_that_fit() {
         table: 0,
         procedure: "optimize",
         partition: String::new(),
+        files: 5,
         bytes,
         priority,
     };

@@ -12,10 +12,11 @@ use uuid::Uuid;
 
 use super::compact::{Restoring, Rewrite, by_partition, no_partition};
 use super::reach::{Files, file_name};
-use super::{Call, RETENTION, duration, millis_ago};
+use super::{Call, RETENTION, duration};
 use crate::conflicts::with_their_deletes;
 use crate::manifest::ContentFile;
 use crate::metadata::{Metadata, damaged};
+use crate::plan::Task;
 use crate::snapshot::Delta;
 use crate::table::{OpenTable, Shown};
 use crate::{Iceberg, against_rules, invalid_metadata};
@@ -73,19 +74,6 @@ impl Entry {
     pub fn property(&self) -> String {
         format!("{DROPPED_KEY}{}", self.id)
     }
-
-    fn file(&self, table: &Metadata, suffix: &str) -> String {
-        format!("{}/{}{suffix}", folder(table), self.id)
-    }
-}
-
-/// By its UUID, since two tables may share a location.
-fn folder(table: &Metadata) -> String {
-    format!(
-        "{}/.recycle-bin/{}",
-        table.location().trim_end_matches('/'),
-        table.uuid()
-    )
 }
 
 pub fn allow_cleaning(table: &Metadata) -> Result<()> {
@@ -97,6 +85,16 @@ pub fn allow_cleaning(table: &Metadata) -> Result<()> {
     }
 }
 
+/// The rows of a partition could be in any file of another spec.
+fn refuse_other_specs<'a>(tasks: impl IntoIterator<Item = &'a Task>, spec: i32) -> Result<()> {
+    match tasks.into_iter().all(|it| it.data.file.spec == spec) {
+        true => Ok(()),
+        false => Err(Error::not_supported(
+            "The table's partitioning has changed, so it can only be restored whole",
+        )),
+    }
+}
+
 fn restorable(table: &Metadata, entry: &str) -> Vec<String> {
     let listed = table.properties().get(&format!("{DROPPED_KEY}{entry}"));
     listed
@@ -105,25 +103,40 @@ fn restorable(table: &Metadata, entry: &str) -> Vec<String> {
 }
 
 impl Iceberg {
+    /// By its UUID, since two tables may share a location.
+    fn bin_folder(&self, table: &Metadata) -> String {
+        let own = || format!("{}/.recycle-bin", table.location().trim_end_matches('/'));
+        let all = self
+            .config
+            .bin_location
+            .as_ref()
+            .map_or_else(own, Location::uri);
+        format!("{all}/{}", table.uuid())
+    }
+
+    fn entry_file(&self, table: &Metadata, id: &str, suffix: &str) -> String {
+        format!("{}/{id}{suffix}", self.bin_folder(table))
+    }
+
     /// Before the commit that it is for, so that no file is ever unlisted.
     pub async fn put_in_bin(&self, table: &Metadata, entry: &Entry) -> Result<()> {
         if !entry.snapshots.is_empty() || !entry.partitions.is_empty() {
             let copy = serde_json::to_vec::<TableMetadata>(table).map_err(invalid_metadata)?;
             self.files
-                .put(&entry.file(table, ".metadata.json"), copy)
+                .put(&self.entry_file(table, &entry.id, ".metadata.json"), copy)
                 .await?;
         }
         self.files
             .put(
-                &entry.file(table, SUFFIX),
+                &self.entry_file(table, &entry.id, SUFFIX),
                 serde_json::to_vec(entry).map_err(Error::internal)?,
             )
             .await
     }
 
     pub async fn forget_entry(&self, table: &Metadata, entry: &Entry) -> Result<()> {
-        let [copy, own] =
-            [".metadata.json", SUFFIX].map(|it| Location::in_metadata(&entry.file(table, it)));
+        let [copy, own] = [".metadata.json", SUFFIX]
+            .map(|it| Location::in_metadata(&self.entry_file(table, &entry.id, it)));
         self.lake.storage().delete(&[copy?, own?]).await
     }
 
@@ -132,7 +145,7 @@ impl Iceberg {
         let listed = self
             .lake
             .storage()
-            .list_all(&Location::in_metadata(&folder(table))?)
+            .list_all(&Location::in_metadata(&self.bin_folder(table))?)
             .await?;
         let mut entries = Vec::new();
         for file in listed
@@ -181,14 +194,18 @@ impl Iceberg {
 
     pub async fn empty_bin(&self, mut call: Call<'_>) -> Result<Vec<Finding>> {
         let age = duration(&mut call.arguments, RETENTION)?.unwrap_or(self.config.time_in_bin);
-        let cutoff = millis_ago(age).min(call.running_since);
-        let entries = self.bin_entries(&call.table.metadata).await?;
+        // So an entry stays that was not yet due when a running `restore` began.
+        let cutoff = call
+            .running_since
+            .saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
+        // The table first: what it loses after this is in an entry by then.
+        let table = self.require(&call.table.handle.name).await?.metadata;
+        let entries = self.bin_entries(&table).await?;
         let (due, waiting): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|it| it.made <= cutoff);
         if due.is_empty() {
             return Ok(Vec::new());
         }
-        let table = self.require(&call.table.handle.name).await?.metadata;
         let mut needed = self.needed_names(&table).await?;
         needed.extend(
             waiting
@@ -248,9 +265,9 @@ impl Iceberg {
     /// With its table. Returns the files that its entries list.
     pub async fn discard_bin(&self, table: &Metadata) -> Vec<String> {
         let entries = self.bin_entries(table).await.unwrap_or_default();
-        let own = entries
-            .iter()
-            .flat_map(|entry| [".metadata.json", SUFFIX].map(|it| entry.file(table, it)));
+        let own = entries.iter().flat_map(|entry| {
+            [".metadata.json", SUFFIX].map(|it| self.entry_file(table, &entry.id, it))
+        });
         own.chain(entries.iter().flat_map(|it| it.files.keys().cloned()))
             .collect()
     }
@@ -285,7 +302,7 @@ impl Iceberg {
         }
         let copy = self
             .files
-            .metadata(&entry.file(&now.metadata, ".metadata.json"))
+            .metadata(&self.entry_file(&now.metadata, &entry.id, ".metadata.json"))
             .await?;
         let mut then = OpenTable::present(now.handle.name.clone(), copy);
         let (restoring, only) = match arguments.integer("snapshot_id")? {
@@ -318,6 +335,13 @@ impl Iceberg {
             }
         };
         let tasks = self.all_tasks(&then).await?;
+        if let Restoring::Snapshot {
+            partitions: Some(_),
+        } = restoring
+        {
+            let spec = then.metadata.default_partition_spec_id();
+            refuse_other_specs(tasks.iter().chain(&self.all_tasks(now).await?), spec)?;
+        }
         let partitions = by_partition(&then.metadata, &tasks, only.as_deref())?;
         if let Some(name) = only
             .iter()
@@ -365,18 +389,8 @@ impl Iceberg {
             }
             Restoring::Snapshot { partitions } => {
                 let all = self.all_tasks(now).await?;
-                // Rows of those partitions could be in any file of another spec.
-                if partitions.is_some() && now.metadata.partition_specs_iter().len() > 1 {
-                    let specs: HashSet<_> = all
-                        .iter()
-                        .map(|it| it.data.file.spec)
-                        .chain(added.iter().map(|it| it.spec))
-                        .collect();
-                    if specs.len() > 1 {
-                        return Err(Error::not_supported(
-                            "The table's partitioning has changed, so it can only be restored whole",
-                        ));
-                    }
+                if let Some(file) = added.first().filter(|_| partitions.is_some()) {
+                    refuse_other_specs(&all, file.spec)?;
                 }
                 let replaced = by_partition(&now.metadata, &all, partitions.as_deref())?
                     .into_values()

@@ -113,23 +113,9 @@ impl Reader<'_> {
     fn take(&mut self, event: &Event, stream: &BinlogStream) -> Result<()> {
         let table = &self.log.table;
         match event.read_data().map_err(source_error)? {
-            Some(EventData::QueryEvent(statement)) => {
-                let text = statement.query();
-                let quoted = || text.chars().take(CHARACTERS_QUOTED).collect::<String>();
-                match meaning(&text, &statement.schema(), table) {
-                    Meaning::Nothing => {}
-                    Meaning::Begin { is_xa } => (self.is_in_xa, self.has_rows) = (is_xa, false),
-                    Meaning::Rollback if !self.has_rows => {}
-                    Meaning::Rollback | Meaning::UnloggedRows => {
-                        return Err(Error::new(ErrorCode::SnapshotNeeded, quoted()));
-                    }
-                    Meaning::Break => {
-                        return Err(cannot_follow(
-                            table,
-                            format_args!("it was changed by: {}", quoted()),
-                        ));
-                    }
-                }
+            Some(EventData::QueryEvent(it)) => self.statement(&it.query(), &it.schema())?,
+            Some(EventData::ExecuteLoadQueryEvent(it)) => {
+                self.statement(&it.query(), &it.schema())?
             }
             Some(EventData::IncidentEvent(_)) => {
                 return Err(Error::new(
@@ -146,6 +132,26 @@ impl Reader<'_> {
                 }
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, text: &str, schema: &str) -> Result<()> {
+        let table = &self.log.table;
+        let quoted = || text.chars().take(CHARACTERS_QUOTED).collect::<String>();
+        match meaning(text, schema, table) {
+            Meaning::Nothing => {}
+            Meaning::Begin { is_xa } => (self.is_in_xa, self.has_rows) = (is_xa, false),
+            Meaning::Rollback if !self.has_rows => {}
+            Meaning::Rollback | Meaning::UnloggedRows => {
+                return Err(Error::new(ErrorCode::SnapshotNeeded, quoted()));
+            }
+            Meaning::Break => {
+                return Err(cannot_follow(
+                    table,
+                    format_args!("it was changed by: {}", quoted()),
+                ));
+            }
         }
         Ok(())
     }

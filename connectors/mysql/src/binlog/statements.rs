@@ -125,10 +125,12 @@ pub fn meaning(sql: &str, schema: &str, table: &TableName) -> Meaning {
 }
 
 fn alteration(words: &[Word]) -> Meaning {
-    let mut depth = 0;
+    // Commas part the names of partitions too.
+    let (mut depth, mut lists_partitions) = (0, false);
     let clauses = words.split(|word| {
         depth += i32::from(word.keyword() == "(") - i32::from(word.keyword() == ")");
-        depth == 0 && word.keyword() == ","
+        lists_partitions |= word.keyword() == "partition";
+        depth == 0 && word.keyword() == "," && !lists_partitions
     });
     let meaning = |clause: &[Word]| {
         let keywords = Vec::from_iter(clause.iter().map(Word::keyword));
@@ -166,7 +168,7 @@ fn statements_are_judged() {
         ("ALTER TABLE t ADD c int DEFAULT 5", UnloggedRows),
         ("ALTER TABLE t ADD c int NOT NULL", UnloggedRows),
         ("/* why */ TRUNCATE shop.t", UnloggedRows),
-        ("ALTER TABLE t DROP PARTITION p1", UnloggedRows),
+        ("ALTER TABLE t DROP PARTITION p1, p2", UnloggedRows),
         (
             "ALTER TABLE u EXCHANGE PARTITION p1 WITH TABLE t",
             UnloggedRows,

@@ -141,8 +141,13 @@ impl Reader<'_> {
         let mut last = None;
         while let Some(mut page) = self.next_page(execution).await? {
             self.progress.stats = page.stats.clone();
-            // The row of an update only repeats its count.
-            if let (Some(columns), None) = (&page.columns, &page.update_type) {
+            // The one column of an update only repeats its count.
+            let is_update = page.update_type.is_some();
+            if let Some(columns) = page
+                .columns
+                .as_ref()
+                .filter(|it| !is_update || it.len() > 1)
+            {
                 let printer = self
                     .printer
                     .get_or_insert_with(|| self.format.printer(columns));

@@ -204,6 +204,8 @@ impl Analyzer<'_> {
             .filter(|(_, (catalog, _))| catalog.connector.has_topics());
         let not_one = || Error::not_supported("A job's query must read one Kafka topic, once");
         let ((catalog, name), _) = topics.exactly_one().map_err(|_| not_one())?;
+        // Its dead letters hold whole records.
+        self.require_whole("ingest", &catalog, &name)?;
         let scans = scans_row_by_row(&relation.plan, &name.table);
         let scans = scans.map_err(|what| {
             Error::not_supported(format!(

@@ -263,7 +263,7 @@ def test_every_client_gets_a_report(binary, start_cluster):
     cluster = start_cluster({"ice": {"connector.name": "iceberg"}}, config={"postgres.port": 0})
     fill(Catalog(cluster.coordinator.port, "ice").with_schema(), "t", 2)
     sql = "ALTER TABLE ice.s.t EXECUTE optimize(dry_run => true)"
-    with postgres_port.connect(cluster) as connection:
+    with postgres_port.connect(cluster, "ice") as connection:
         assert connection.execute(sql, prepare=True).fetchone()[:3] == ("compact", "", 2)
     with flight.connect(cluster.flight_uri, autocommit=True) as client, client.cursor() as cursor:
         cursor.execute(sql)

@@ -1,5 +1,9 @@
 //! The queries of this coordinator, from submission until they are forgotten.
 
+use crate::derivations::Derivations;
+use crate::history::History;
+use crate::materialized::Views;
+use crate::admission::ExpectedMemory;
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -15,9 +19,8 @@ use tributary_config::NodeConfig;
 use tributary_exec::{Engine, Settings};
 use tributary_spi::{
     Action, CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Rights, Session,
-    SqlType, TableName,
-};
-use tributary_sql::{Description, Parameter, Reader, Records, Usage};
+    SqlType, };
+use tributary_sql::{Description, Parameter, Reader, Usage};
 use tributary_state::Store;
 
 use crate::active::{self, NodeRecord};
@@ -61,6 +64,10 @@ pub struct Coordinator {
     pub(crate) statistics: Arc<Statistics>,
     pub(crate) caches: Caches,
     pub(crate) cubes: Cubes,
+pub(crate) views: Views,
+pub(crate) derivations: Derivations,
+pub(crate) history: History,
+pub(crate) expected_memory: ExpectedMemory,
     pub(crate) indexes: Arc<Indexes>,
     pub(crate) store: Store,
     pub(crate) peers: Peers,
@@ -85,18 +92,6 @@ struct Queries {
     ended: BTreeMap<String, Arc<Query>>,
 }
 
-impl Records for Coordinator {
-    fn table_of_index(&self, index: &str) -> Option<(String, TableName)> {
-        let record = self.indexes.find(index).ok()??;
-        Some((record.catalog, record.table))
-    }
-
-    fn table_of_cube(&self, catalog: &str, cube: &TableName) -> Option<(String, TableName)> {
-        let record = self.cubes.find(catalog, cube).ok()??;
-        Some((record.source_catalog, record.source))
-    }
-}
-
 impl Coordinator {
     /// Call this on the runtime that must answer on time; it does the coordinator's upkeep.
     pub fn new(
@@ -115,7 +110,9 @@ impl Coordinator {
         let admission = Admission::load(&config)?;
         let precheck = Precheck::new(&config.check)?;
         let indexes = Arc::new(Indexes::new(&config, store.clone())?);
-        let coordinator = Arc::new_cyclic(|this| Self {
+        let history = History::open(&config, store.replica().is_some())?;
+let derivations = Derivations::new(&config, store.clone(), Arc::clone(&entrance.access));
+let coordinator = Arc::new_cyclic(|this| Self {
             this: Weak::clone(this),
             engine,
             members: Members::new(this_node),
@@ -135,6 +132,10 @@ impl Coordinator {
             }),
             caches: Caches::new(store.clone()),
             cubes: Cubes::new(store.clone()),
+views: Views::new(store.clone()),
+derivations,
+history,
+expected_memory: ExpectedMemory::default(),
             indexes,
             store: store.clone(),
             peers: Peers::default(),
@@ -159,7 +160,9 @@ impl Coordinator {
                     coordinator.spawn_cpu(keep_catching_up(Weak::clone(&this), interval));
                 }
                 tokio::spawn(keep_saving_query_states(Weak::clone(&this)));
-                let for_jobs = Weak::clone(&this);
+                let for_advisor = Weak::clone(&this);
+                tokio::spawn(Arc::clone(&replica).while_active(move |_| crate::advisor::serve(Weak::clone(&for_advisor))));
+let for_jobs = Weak::clone(&this);
                 tokio::spawn(
                     Arc::clone(&replica)
                         .while_active(move |_| crate::jobs::run_jobs(Weak::clone(&for_jobs))),
@@ -335,6 +338,7 @@ impl Coordinator {
 
     /// It stays a member of its group, which goes on without it.
     pub async fn close_store(&self) {
+self.flush_history().await;
         if let Some(replica) = self.store.replica() {
             replica.stop().await;
         }
@@ -389,6 +393,7 @@ impl Coordinator {
                 execution.end(false).await;
             }
             query.finish(outcome);
+            self.record(&query).await;
         });
     }
 
@@ -409,15 +414,10 @@ impl Coordinator {
             .into_iter()
             .filter(|it| it.state() == QueryState::Running);
         let held: Vec<_> = running.filter_map(|query| of_query(&query)).collect();
-        let mut workers = self.members.all();
-        workers.retain(|member| member.works);
-        let limit = |member: &Member| match member.node_id == self.node_id() {
-            true => self.engine.limits.node_memory,
-            false => member.load.memory_limit_bytes,
-        };
-        self.admission
-            .measure(&held, workers.iter().map(limit).sum());
-    }
+        self.admission.measure(&held, self.workers_memory()); }
+
+pub(crate) fn workers_memory(&self) -> u64 {
+let mut workers = self.members.all(); workers.retain(|member| member.works); let limit = |member: &Member| match member.node_id == self.node_id() { true => self.engine.limits.node_memory, false => member.load.memory_limit_bytes, }; workers.iter().map(limit).sum() }
 
     fn forget_old_queries(&self) {
         let timeout = self.config.client_timeout;
@@ -446,7 +446,7 @@ impl Coordinator {
     }
 }
 
-fn shutting_down() -> Error {
+pub(crate) fn shutting_down() -> Error {
     Error::new(ErrorCode::ServerShuttingDown, "The server is shutting down")
 }
 

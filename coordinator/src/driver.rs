@@ -6,15 +6,20 @@ mod caches;
 mod change_catalog;
 mod change_cube;
 mod change_index;
+mod change_view;
 mod jobs;
 mod load_cube;
+mod offers;
 mod planning;
+mod refresh_view;
 mod session_properties;
 mod show_cubes;
 mod show_indexes;
 mod show_stats;
 mod write;
 
+use tributary_spi::{FullName, Table};
+use tributary_advisor::{Name, PhaseName};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -44,6 +49,8 @@ struct Driver<'a> {
     usage: Usage,
     /// Whether no row goes to the client before all are made.
     holds_rows: bool,
+/// What the history expects it to need.
+memory: parking_lot::Mutex<Option<crate::admission::SetAside>>,
 }
 
 impl Driver<'_> {
@@ -55,7 +62,13 @@ impl Driver<'_> {
             Analysis::Explain { analyze, statement } => {
                 return self.explain(analyze, *statement).await;
             }
-            Analysis::Analyze(survey) => return self.analyze_table(survey).await,
+            Analysis::ChangeView(change) => return Box::pin(self.change_view(change)).await,
+            Analysis::Decide(decision) => {
+                self.begin_commit().await?;
+                Box::pin(self.coordinator.decide(&session.identity, decision)).await?;
+                ("CALL", Vec::new())
+            }
+Analysis::Analyze(survey) => return self.analyze_table(survey).await,
             Analysis::Tend(tending) => return Box::pin(self.tend(*tending)).await,
             Analysis::CreateJob {
                 catalog,
@@ -103,6 +116,8 @@ impl Driver<'_> {
                 change,
             } => {
                 let kind = change.update_type();
+let (derivations, name) = (&self.coordinator.derivations, FullName::new(&catalog.name, &table.name));
+derivations.prepare(&name, &change).await?;
                 self.commit(
                     &catalog,
                     catalog
@@ -113,6 +128,7 @@ impl Driver<'_> {
                 indexes
                     .follow(&catalog.name, &table.name, Some(&change))
                     .await;
+derivations.follow(&name, Some(&change)).await;
                 (kind, Vec::new())
             }
             Analysis::Call {
@@ -124,21 +140,7 @@ impl Driver<'_> {
                     .await?;
                 ("CALL", Vec::new())
             }
-            Analysis::DropTable { catalog, table } => {
-                self.commit(&catalog, catalog.connector.drop_table(session, &table))
-                    .await?;
-                let statistics = &self.coordinator.statistics;
-                statistics.forget(&catalog.name, &table.name).await;
-                indexes.follow(&catalog.name, &table.name, None).await;
-                if let Err(error) = self
-                    .coordinator
-                    .caches
-                    .remove(&catalog.name, &table.name)
-                    .await
-                {
-                    tracing::warn!(table = %table.name, %error, "A dropped table is still listed as cached");
-                }
-                ("DROP TABLE", Vec::new())
+            Analysis::DropTable { catalog, table } => { self.drop_table(&catalog, &table).await?;("DROP TABLE", Vec::new())
             }
             Analysis::CreateView {
                 catalog,
@@ -213,6 +215,27 @@ impl Driver<'_> {
         )
     }
 
+    /// With all that is kept about it.
+    async fn drop_table(&self, catalog: &Catalog, table: &Table) -> Result<()> {
+        let (session, indexes) = (&*self.context.session, &self.coordinator.indexes);
+                self.commit(catalog, catalog.connector.drop_table(session, table))
+                    .await?;
+                let statistics = &self.coordinator.statistics;
+                statistics.forget(&catalog.name, &table.name).await;
+                indexes.follow(&catalog.name, &table.name, None).await;
+                if let Err(error) = self
+                    .coordinator
+                    .caches
+                    .remove(&catalog.name, &table.name)
+                    .await
+                {
+                    tracing::warn!(table = %table.name, %error, "A dropped table is still listed as cached");
+                }
+                
+        self.coordinator.derivations.follow(&FullName::new(&catalog.name, &table.name), None).await;
+        Ok(())
+    }
+
     async fn analyze(&self, statement: Statement) -> Result<Analysis> {
         let inputs = Inputs::clone(&self.query.inputs());
         let session = Session {
@@ -232,6 +255,9 @@ impl Driver<'_> {
         };
         let analysis = analysis?;
         self.refuse_plain_change_of_cube(&analysis)?;
+self.refuse_plain_change_of_view(&analysis)?;
+self.take_notes(&analysis);
+self.query.enter(PhaseName::Check);
         let gate = Gate {
             coordinator: self.coordinator,
             query: self.query,
@@ -240,7 +266,19 @@ impl Driver<'_> {
             usage: &self.usage,
         };
         gate.pass(text, &analysis).await?;
+        self.query.enter(PhaseName::Planning);
         Ok(analysis)
+    }
+
+    fn take_notes(&self, analysis: &Analysis) {
+        let is_view = |(catalog, table): &(Catalog, Arc<Table>)| {
+            matches!(catalog.connector.view_of(table), Ok(Some(_))) || self.coordinator.views.find(&catalog.name, &table.name).is_some()
+        };
+        let views = self.usage.tables().into_values().filter(is_view);
+        let mut notes = self.query.notes.lock();
+        notes.views = views.map(|(catalog, table)| Name::new(&catalog.name, &table.name)).collect();
+        notes.catalogs = Some(Arc::clone(&self.catalogs));
+        notes.note(analysis);
     }
 
     fn sql_context<'a>(&'a self, session: &'a Session) -> tributary_sql::Context<'a> {
@@ -346,7 +384,9 @@ impl Driver<'_> {
             execution.end(true).await;
             reports = execution.reports();
         }
-        let mut text = tributary_exec::explain(&plan, &self.catalogs, &reports);
+        let taught = self.query.notes.lock().lesson.as_ref().map(|(_, it)| it.lines().join("\n"));
+        let mut text = taught.filter(|it| !it.is_empty()).map(|it| it + "\n\n").unwrap_or_default();
+        text += &tributary_exec::explain(&plan, &self.catalogs, &reports);
         if analyze {
             let status = self.query.status();
             let execution = status

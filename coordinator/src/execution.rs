@@ -27,6 +27,9 @@ pub(crate) struct Execution {
     running: Mutex<Option<Running>>,
     /// Set once the workers have given their last reports.
     ended: AtomicBool,
+is_observed: bool,
+/// From its end until the history has taken it.
+last_plan: Mutex<Option<Arc<Plan>>>,
     scheduled_splits: Counter,
     /// The latest from each worker, and this node's last under `None`.
     reports: Mutex<BTreeMap<Option<String>, QueryReport>>,
@@ -61,6 +64,8 @@ impl Execution {
                 splits,
             })),
             ended: AtomicBool::new(false),
+is_observed: coordinator.config.history.is_on,
+last_plan: Mutex::default(),
             scheduled_splits,
             reports: Mutex::default(),
         })
@@ -121,7 +126,9 @@ impl Execution {
         let Some(Running { plan, context, .. }) = self.running.lock().take() else {
             return;
         };
-        self.reports
+        let with_operators = with_operators || self.is_observed;
+*self.last_plan.lock() = Some(Arc::clone(&plan));
+self.reports
             .lock()
             .insert(None, context.report(&self.node_id, with_operators));
         context.close();
@@ -151,13 +158,28 @@ impl Execution {
         self.ended.store(true, Ordering::Release);
     }
 
+    pub fn plan(&self) -> Option<Arc<Plan>> {
+        let running = self.running.lock().as_ref().map(|running| Arc::clone(&running.plan));
+        running.or_else(|| self.last_plan.lock().clone())
+    }
+
+    /// Its operators may still hold memory.
+    pub fn release_plan(&self) {
+        self.last_plan.lock().take();
+    }
+
     pub fn reports(&self) -> Vec<QueryReport> {
+        self.reports_with(false)
+    }
+
+    /// While it runs, only this node can tell of its operators.
+    pub fn reports_with(&self, operators: bool) -> Vec<QueryReport> {
         let context = self
             .running
             .lock()
             .as_ref()
             .map(|running| Arc::clone(&running.context));
-        let own = context.map(|context| context.report(&self.node_id, false));
+        let own = context.map(|context| context.report(&self.node_id, operators));
         own.into_iter()
             .chain(self.reports.lock().values().cloned())
             .collect()

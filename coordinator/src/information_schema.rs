@@ -518,6 +518,10 @@ impl Connector for WithInformationSchema {
         self.inner().takes_jobs()
     }
 
+    async fn growth(&self, table: &Table, earlier: &Handle) -> Result<tributary_spi::Growth> {
+        self.inner().growth(table, earlier).await
+    }
+
     async fn checkpoint(&self, table: &Table, key: &str) -> Result<Option<String>> {
         refuse_changes(&table.name.schema)?;
         self.inner().checkpoint(table, key).await

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use tokio_util::task::AbortOnDropHandle;
 use tributary_jobs::{Host, Job, Outcome, State, Status};
 use tributary_spi::{Catalogs, Error, ErrorCode, Identity, Privilege, Result, Rights, Session};
@@ -33,20 +33,7 @@ struct JobHost(Weak<Coordinator>);
 
 impl JobHost {
     fn coordinator(&self) -> Result<Arc<Coordinator>> {
-        self.0
-            .upgrade()
-            .ok_or_else(|| Error::new(ErrorCode::ServerShuttingDown, "The server is shutting down"))
-    }
-}
-
-struct CancelOnDrop(Arc<Query>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        if !self.0.state().is_done() {
-            self.0
-                .dismiss(Error::new(ErrorCode::UserCanceled, "Its job was stopped"));
-        }
+        self.0.upgrade().ok_or_else(crate::coordinator::shutting_down)
     }
 }
 
@@ -57,20 +44,31 @@ impl Host for JobHost {
     }
 
     async fn run(&self, sql: String, session: Session) -> Result<Outcome> {
-        let (query, mut outcome) = (
-            CancelOnDrop(self.coordinator()?.submit(sql, session)?),
-            Outcome::default(),
-        );
-        loop {
-            let progress = query.0.poll(POLL_WAIT, usize::MAX).await;
-            outcome.batches.extend(progress.batches);
-            outcome.written_rows = progress
-                .update
-                .and_then(|it| it.count)
-                .unwrap_or(outcome.written_rows);
-            if let Some(end) = progress.end {
-                return end.map(|()| outcome);
-            }
+        let query = self.coordinator()?.submit(sql, session)?;
+        run_to_end(query).await
+    }
+}
+
+struct CancelOnDrop(Arc<Query>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        if !self.0.state().is_done() {
+            self.0
+                .dismiss(Error::new(ErrorCode::UserCanceled, "What had started it was stopped"));
+        }
+    }
+}
+
+/// For a statement of the cluster's own. Dropping this cancels it, unless it is committing.
+pub(crate) async fn run_to_end(query: Arc<Query>) -> Result<Outcome> {
+    let (query, mut outcome) = (CancelOnDrop(query), Outcome::default());
+    loop {
+        let progress = query.0.poll(POLL_WAIT, usize::MAX).await;
+        outcome.batches.extend(progress.batches);
+        outcome.written_rows = progress.update.and_then(|it| it.count).unwrap_or(outcome.written_rows);
+        if let Some(end) = progress.end {
+            return end.map(|()| outcome);
         }
     }
 }
@@ -87,8 +85,7 @@ impl Coordinator {
 
     /// Of `system.runtime.jobs`.
     pub(crate) async fn job_rows(&self, who: &Identity) -> Vec<Vec<Cell>> {
-        let time =
-            |millis: Option<i64>| Cell::from(millis.and_then(DateTime::from_timestamp_millis));
+        
         let row = |job: Job| {
             let status: Status = self.store.get(&job.id).ok().flatten().unwrap_or_default();
             let state = match job.state {
@@ -119,9 +116,9 @@ impl Coordinator {
                 is_watching.then_some(lag).into(),
                 status.rows.into(),
                 status.dead_letters.into(),
-                time(status.last_commit),
+                Cell::time(status.last_commit),
                 error.into(),
-                time(failed_at),
+                Cell::time(failed_at),
                 job.definition.into(),
             ]
         };

@@ -1,5 +1,7 @@
 //! One query as its client sees it: a state, statistics and a bounded buffer of rows.
 
+use crate::history::Notes;
+use tributary_advisor::{Phase, PhaseName};
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
@@ -131,6 +133,9 @@ pub(crate) struct Inputs {
     pub parameters: Option<Vec<Parameter>>,
     pub prepared_statements: BTreeMap<String, String>,
     pub result_filters: Vec<ResultFilter>,
+    pub is_advisors: bool,
+    /// Whether it is a step of a statement that already has a place in its resource group.
+    pub is_nested: bool,
 }
 
 pub struct Query {
@@ -143,6 +148,7 @@ pub struct Query {
     pub(crate) cover: Cover,
     pub(crate) warnings: Arc<Warnings>,
     pub(crate) touched: Mutex<Touched>,
+pub(crate) notes: Mutex<Notes>,
     group: OnceLock<Group>,
     coordinator: Weak<Coordinator>,
     inner: Mutex<Inner>,
@@ -165,7 +171,10 @@ struct Inner {
     started: Option<Instant>,
     planned: Option<Instant>,
     ended: Option<Instant>,
-    last_poll: Instant,
+/// Each with when it began.
+phases: Vec<(PhaseName, Instant)>,
+output_rows: u64,
+last_poll: Instant,
     columns: Option<Arc<[Column]>>,
     update: Option<Update>,
     buffer: VecDeque<(RecordBatch, usize)>,
@@ -196,6 +205,7 @@ impl Query {
             cover: Cover::default(),
             warnings: Arc::default(),
             touched: Mutex::default(),
+notes: Mutex::new(Notes::new(inputs.is_advisors)),
             group: OnceLock::new(),
             coordinator,
             inner: Mutex::new(Inner {
@@ -208,8 +218,7 @@ impl Query {
                 committing: false,
                 started: None,
                 planned: None,
-                ended: None,
-                last_poll: now,
+                ended: None, phases: vec![(PhaseName::Queued, created)], output_rows: 0, last_poll: now,
                 columns: None,
                 update: None,
                 buffer: VecDeque::new(),
@@ -388,6 +397,9 @@ impl Query {
             let error = inner.error.as_ref().map(|error| error.code.error_type());
             (coordinator.counters).count_end(self.created.elapsed(), error);
             coordinator.audit_end(self, self.created.elapsed(), inner.error.as_ref());
+            if !inner.launched {
+                coordinator.record_unstarted(self.id().to_owned());
+            }
         }
         tracing::info!(
             query = self.id(),
@@ -427,7 +439,26 @@ impl Query {
         if inner.state == QueryState::Queued {
             inner.state = QueryState::Planning;
             inner.started = Some(Instant::now());
+inner.enter(PhaseName::Analysis);
         }
+    }
+
+    pub(crate) fn enter(&self, phase: PhaseName) {
+        self.inner.lock().enter(phase);
+    }
+
+    pub(crate) fn phases(&self) -> Vec<Phase> {
+        let inner = self.inner.lock();
+        let ends = inner.phases.iter().skip(1).map(|(_, start)| *start).chain([inner.ended.unwrap_or_else(Instant::now)]);
+        let micros = |time: Instant| (time - self.created).as_micros() as u64;
+        let phase = |(&(name, start), end): (&(PhaseName, Instant), Instant)| Phase { name, start_micros: micros(start), duration_micros: micros(end).saturating_sub(micros(start)) };
+        inner.phases.iter().zip(ends).map(phase).collect()
+    }
+
+    /// Those that it has written, if it writes.
+    pub(crate) fn output_rows(&self) -> u64 {
+        let inner = self.inner.lock();
+        inner.update.as_ref().and_then(|it| it.count).unwrap_or(inner.output_rows)
     }
 
     pub(crate) fn can_rewind(&self) -> bool {
@@ -441,6 +472,8 @@ impl Query {
         if can_rewind {
             inner.buffer.clear();
             inner.buffered_bytes = 0;
+inner.output_rows = 0;
+inner.enter(PhaseName::Analysis);
             inner.state = QueryState::Planning;
         }
         can_rewind
@@ -453,6 +486,7 @@ impl Query {
     pub(crate) fn set_running(&self, execution: Arc<Execution>) {
         let mut inner = self.inner.lock();
         inner.execution = Some(execution);
+inner.enter(PhaseName::Execution);
         inner.planned = Some(Instant::now());
         if inner.state == QueryState::Planning {
             inner.state = QueryState::Running;
@@ -502,7 +536,8 @@ impl Query {
                     return;
                 }
                 if inner.buffered_bytes < BUFFER_BYTES {
-                    inner.buffer.push_back((batch, bytes));
+                    inner.output_rows += batch.num_rows() as u64;
+inner.buffer.push_back((batch, bytes));
                     inner.buffered_bytes += bytes;
                     return self.changed.notify_waiters();
                 }
@@ -515,6 +550,7 @@ impl Query {
     pub(crate) fn begin_commit(&self) -> Result<()> {
         let mut inner = self.inner.lock();
         inner.committing = inner.error.is_none();
+inner.enter(PhaseName::Execution);
         inner.error.clone().map_or(Ok(()), Err)
     }
 
@@ -529,6 +565,7 @@ impl Query {
             self.end(&mut inner, outcome);
         } else {
             inner.state = QueryState::Finishing;
+inner.enter(PhaseName::Delivery);
             self.changed.notify_waiters();
         }
     }
@@ -576,6 +613,12 @@ impl Query {
 }
 
 impl Inner {
+    fn enter(&mut self, phase: PhaseName) {
+        if !self.state.is_done() && self.phases.last().is_none_or(|(last, _)| *last != phase) {
+            self.phases.push((phase, Instant::now()));
+        }
+    }
+
     fn can_rewind(&self) -> bool {
         !self.has_given_rows && !self.committing && !self.state.is_done()
     }

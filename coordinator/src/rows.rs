@@ -8,14 +8,48 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, stream};
 use tributary_spi::{
     BatchStream, Column, Handle, Placement, Result, Scan, Split, SplitStream, SqlType, Table,
-    TableName, Value,
-};
+    TableName};
 
 #[derive(Clone)]
 pub(crate) struct Cell(Option<Value>);
 
-impl Cell {
-    pub const NULL: Self = Self(None);
+impl Cell { pub const NULL: Self = Self(None);
+
+    pub fn time(millis: impl Into<Option<i64>>) -> Self {
+        millis.into().and_then(DateTime::from_timestamp_millis).into()
+    }
+
+    /// For a `double` column.
+    pub fn millis(micros: impl Into<Option<u64>>) -> Self {
+        micros.into().map(|it| it as f64 / 1000.0).into()
+    }
+
+    /// A time is given in milliseconds since the epoch.
+    pub fn into_json(self, ty: &SqlType) -> serde_json::Value {
+        match (self.0, ty) {
+            (Some(Value::Integer(micros)), SqlType::TimestampWithZone(..)) => (micros / 1000).into(),
+            (Some(Value::Integer(number)), _) => number.into(),
+            (Some(Value::Boolean(flag)), _) => flag.into(),
+            (Some(Value::Double(number)), _) => number.into(),
+            (Some(Value::Text(text)), _) => text.into(),
+            (None, _) => serde_json::Value::Null,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+enum Value {
+    Boolean(bool),
+    /// Also a time, in microseconds.
+    Integer(i64),
+    Double(f64),
+    Text(String),
+}
+
+impl From<f64> for Cell {
+    fn from(number: f64) -> Self {
+        Self(Some(Value::Double(number)))
+    }
 }
 
 impl From<String> for Cell {
@@ -75,7 +109,11 @@ pub(crate) fn batch(columns: &[Column], rows: &[Vec<Cell>]) -> Result<RecordBatc
                     },
                 )))
             }
-            SqlType::Boolean => Arc::new(BooleanArray::from_iter(
+            SqlType::Double => Arc::new(arrow::array::Float64Array::from_iter(values.map(|value| match value {
+                Some(Value::Double(number)) => Some(*number),
+                _ => None,
+            }))),
+SqlType::Boolean => Arc::new(BooleanArray::from_iter(
                 values.map(|value| Some(*value? == Value::Boolean(true))),
             )),
             _ => {

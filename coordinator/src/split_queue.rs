@@ -24,7 +24,8 @@ use crate::caches::Caches;
 pub(crate) struct SplitQueues {
     session: Arc<Session>,
     batch_size: usize,
-    scans: HashMap<u32, ScanQueue>,
+split_size: tributary_exec::SplitSize,
+scans: HashMap<u32, ScanQueue>,
     /// Empty if it does not matter which reads a split.
     workers: Vec<Url>,
     scheduled: Counter,
@@ -75,6 +76,7 @@ impl SplitQueues {
         Ok(Self {
             session: Arc::clone(&query.session),
             batch_size: query.settings.batch_size,
+split_size: plan.split_size,
             scans: plan.scans.iter().map(queue).collect::<Result<_>>()?,
             workers: Vec::from_iter(
                 plan.workers
@@ -159,7 +161,10 @@ impl SplitQueues {
             Some(listing) if listing.run >= request.run => listing,
             earlier => {
                 let (session, scan) = (Arc::clone(&self.session), queue.listed_scan());
-                let readers = tasks as usize * queue.planned.partitions;
+                let mut readers = tasks as usize * queue.planned.partitions;
+                if queue.catalog.connector.stored_files(&scan.table).is_some() {
+                    readers = self.split_size.readers(readers);
+                }
                 // Dynamic filters hold for the first run only.
                 let constraint = match request.run {
                     0 => queue.planned.constraint.clone(),

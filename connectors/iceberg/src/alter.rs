@@ -109,7 +109,8 @@ impl Iceberg {
                 return self.with_properties(table, properties);
             }
             TableChange::Execute { mut arguments, .. } => {
-                return rolled_back(table, arguments.required_integer("snapshot_id")?);
+                let expected = arguments.integer("from_snapshot_id")?;
+                return rolled_back(table, arguments.required_integer("snapshot_id")?, expected);
             }
             TableChange::SetComment(comment) => {
                 return with_property(builder, COMMENT_KEY, comment);
@@ -283,7 +284,15 @@ fn check_sources_stay(table: &Metadata, next: &Schema) -> Result<()> {
     }
 }
 
-fn rolled_back(table: &Metadata, snapshot: i64) -> Result<TableMetadataBuilder> {
+fn rolled_back(table: &Metadata, snapshot: i64, from: Option<i64>) -> Result<TableMetadataBuilder> {
+    if let Some(from) = from.filter(|it| Some(*it) != table.current_snapshot_id()) {
+        let message =
+            format!("Cannot roll back from snapshot {from}: the table has been written since");
+        return Err(Error::new(
+            tributary_spi::ErrorCode::TransactionConflict,
+            message,
+        ));
+    }
     table.snapshot(snapshot)?;
     table
         .builder()

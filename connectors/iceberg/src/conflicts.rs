@@ -50,7 +50,9 @@ impl Iceberg {
             metadata: now.clone(),
             ..before.clone()
         };
-        let added = self.added_since(&table).await?;
+        let added = self
+            .added_between(&table, before.handle.snapshot, now.current_snapshot_id())
+            .await?;
         for scan in reads {
             let handle: TableHandle = scan.table.handle.decode()?;
             if handle.name != before.handle.name || handle.shown != Shown::Present {
@@ -89,10 +91,15 @@ impl Iceberg {
         Ok(())
     }
 
-    /// The files with new rows, from the handle's snapshot to the metadata's current one.
-    async fn added_since(&self, table: &OpenTable) -> Result<Vec<Task>> {
+    /// The files with new rows, from one snapshot to another.
+    pub async fn added_between(
+        &self,
+        table: &OpenTable,
+        start: Option<i64>,
+        end: Option<i64>,
+    ) -> Result<Vec<Task>> {
         let metadata = &table.metadata;
-        let steps = metadata.steps(table.handle.snapshot, metadata.current_snapshot_id());
+        let steps = metadata.steps(start, end);
         let mut steps = steps.ok_or_else(|| conflict(table, "the table was rolled back"))?;
         steps.retain(|it| it.summary().operation != Operation::Replace);
         let mut added = Vec::new();

@@ -211,7 +211,7 @@ impl Connector for Iceberg {
 
     fn table_procedure_parameters(&self, name: &str) -> Option<&'static [&'static str]> {
         match name {
-            alter::ROLLBACK => Some(&["snapshot_id"]),
+            alter::ROLLBACK => Some(&["snapshot_id", "from_snapshot_id"]),
             other => upkeep::parameters(other),
         }
     }
@@ -242,6 +242,10 @@ impl Connector for Iceberg {
         let open = self.open(TableHandle::changeable(table)?).await?;
         self.run_upkeep(session, &open, procedure, arguments, running_since)
             .await
+    }
+
+    async fn growth(&self, table: &Table, earlier: &Handle) -> Result<tributary_spi::Growth> {
+        self.growth_since(table, earlier).await
     }
 
     fn takes_jobs(&self) -> bool {

@@ -23,6 +23,10 @@ impl Iceberg {
     pub async fn readings(&self, table: &OpenTable, scan: &Scan) -> Result<Vec<Reading>> {
         let tasks = match table.handle.shown {
             Shown::ChangesSince(start) => return self.changed_files(table, start, scan).await,
+            Shown::AddedSince(start) => {
+                self.added_between(table, start, table.handle.snapshot)
+                    .await?
+            }
             Shown::Rewritten(ref rewrite) => rewrite.chosen(&self.all_tasks(table).await?),
             _ => {
                 self.tasks(table, table.handle.snapshot, scan.whole_constraint())

@@ -39,6 +39,8 @@ pub enum Shown {
     /// The rows that a procedure writes anew.
     Rewritten(crate::upkeep::Rewrite),
     ChangesSince(i64),
+    /// The rows that were appended after that snapshot, or after the table was made.
+    AddedSince(Option<i64>),
     Inspection(Inspection),
 }
 

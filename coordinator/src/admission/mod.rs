@@ -1,5 +1,6 @@
 //! Makes a query wait until its resource group has room, counted over all coordinators.
 
+mod expected_memory;
 mod queues;
 mod rules;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use tributary_config::NodeConfig;
 use tributary_spi::{Error, ErrorCode, Result, Session};
 use tributary_sql::QueryType;
 
+pub(crate) use self::expected_memory::{ExpectedMemory, SetAside};
 pub(crate) use self::queues::Usage;
 use self::queues::{Queues, Rank};
 pub(crate) use self::rules::Group;

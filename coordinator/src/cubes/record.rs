@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use tributary_spi::Outline;
 
 use serde::{Deserialize, Serialize};
 use tributary_spi::{Catalog, PropertyValue, Result, Session, Summary, Table, TableName, Version};
@@ -73,17 +74,17 @@ impl CubeRecord {
     ) -> Result<Summary> {
         let parts = self.parts.iter().map(|part| part.on(source));
         let mut summary = Summary {
-            source_catalog: self.source_catalog.clone(),
-            source: Arc::clone(source),
             catalog,
             table: Arc::new(table),
             rows,
-            keys: Vec::new(),
-            subtotals: Vec::new(),
-            filter: self.filter.on(source)?,
-            parts: parts.collect::<Result<_>>()?,
+            outline: Outline {
+                sources: vec![(self.source_catalog.clone(), Arc::clone(source))],
+                filter: self.filter.on(source)?,
+                parts: parts.collect::<Result<_>>()?,
+                ..Outline::default()
+            },
         };
-        self.shape.describe(&mut summary, session)?;
+        self.shape.describe(source, &mut summary, session)?;
         Ok(summary)
     }
 }

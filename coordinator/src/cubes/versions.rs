@@ -1,4 +1,4 @@
-//! Finds the versions that a cube's source and its own table have now.
+//! Finds the versions that tables have now, for cubes and materialized views.
 
 use tributary_spi::{Catalog, Catalogs, Error, Result, Session, Table, TableName, Version};
 
@@ -22,15 +22,22 @@ impl Versions<'_> {
             .map(|table| (catalog, table)))
     }
 
-    /// The table as it now is and will be read. The version is of all that decides its values.
+    /// As [`Self::try_pin`], for a cube.
     pub async fn pin(self, catalog: &Catalog, table: &Table) -> Result<(Table, Version)> {
-        let pinned = catalog.connector.pinned(self.session, table).await;
-        let pinned = pinned.map_err(|error| catalog.blame(error))?.ok_or_else(|| {
+        self.try_pin(catalog, table).await?.ok_or_else(|| {
             Error::not_supported(format!(
                 "Catalog '{}' cannot tell when '{}' changes, so a cube can be neither of it nor in it",
                 catalog.name, table.name
             ))
-        })?;
+        })
+    }
+
+    /// The table as it now is and will be read. The version is of all that decides its values.
+    pub async fn try_pin(self, catalog: &Catalog, table: &Table) -> Result<Option<(Table, Version)>> {
+        let pinned = catalog.connector.pinned(self.session, table).await;
+        let Some(pinned) = pinned.map_err(|error| catalog.blame(error))? else {
+            return Ok(None);
+        };
         let definitions = self.registry.definitions(self.catalogs.version())?;
         let definition = definitions.iter().find(|it| it.name == catalog.name);
         let columns = pinned
@@ -39,7 +46,7 @@ impl Versions<'_> {
             .map(|it| (&it.name, it.ty.to_string()));
         let keys = definition.map(|it| (&it.connector, &it.properties));
         let version = Version::of(&(&pinned.version, Vec::from_iter(columns), keys))?;
-        Ok((pinned, version))
+        Ok(Some((pinned, version)))
     }
 
     /// The table, pinned, if it exists and has this version.

@@ -1,34 +1,26 @@
-//! Plans a statement's query, with the cubes, caches and indexes that may serve it.
+//! Plans a statement's query, with the history, summaries, caches and indexes that may serve it.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
-use tributary_exec::{Plan, PlanRequest, PlannedWrite, Reuse};
-use tributary_spi::{Catalog, Result, Summary, Table, Version};
+use tributary_advisor::PhaseName;
+use tributary_exec::{Plan, PlanRequest, PlannedWrite, Reuse, Signature, Tuning};
+use tributary_spi::Result;
 
 use super::Driver;
-use crate::WarningKind;
-use crate::cubes::{CubeRecord, State, Versions};
+use crate::cubes::Versions;
 
-/// A cube whose own table is as it was loaded. Its source may not be.
-struct Offer {
-    cube: String,
-    summary: Summary,
-    source_catalog: Catalog,
-    source_version: Version,
-}
+const TUNING_SWITCH: &str = "history_tuning_enabled";
+/// A query that needs less than this share of the workers' memory does not wait for it.
+const NEGLIGIBLE_SHARE: u64 = 100;
 
 impl Driver<'_> {
-    pub(super) async fn plan(
-        &self,
-        logical: LogicalPlan,
-        write: Option<PlannedWrite>,
-    ) -> Result<Arc<Plan>> {
+    pub(super) async fn plan(&self, logical: LogicalPlan, write: Option<PlannedWrite>) -> Result<Arc<Plan>> {
+        let tuning = self.tuning(&logical, write.is_some()).await;
         // A write's commit is checked against what it has read, so it reads the tables themselves.
         let plan = match write.is_none() && Reuse::is_deterministic(&logical)? {
-            true => self.plan_with_reuse(logical).await?,
-            false => self.plan_once(logical, write, Reuse::default()).await?,
+            true => self.plan_with_reuse(logical, &tuning).await?,
+            false => self.plan_once(logical, write, Reuse::default(), &tuning).await?,
         };
         if self.context.settings.indexes && self.coordinator.config.indexes.enabled {
             for scan in &plan.scans {
@@ -41,20 +33,42 @@ impl Driver<'_> {
     }
 
     pub(super) fn versions(&self) -> Versions<'_> {
-        Versions {
-            registry: &self.coordinator.catalogs,
-            catalogs: &self.catalogs,
-            session: &self.context.session,
-        }
+        Versions { registry: &self.coordinator.catalogs, catalogs: &self.catalogs, session: &self.context.session }
     }
 
-    /// To learn a source's version may take a listing of it, so that waits until a cube is chosen.
-    async fn plan_with_reuse(&self, logical: LogicalPlan) -> Result<Plan> {
-        let (settings, config) = (&self.context.settings, &self.coordinator.config);
-        let (revision, mut offers) = (self.coordinator.store.revision(), Vec::new());
-        if settings.cubes.unwrap_or(config.cubes) {
-            offers = self.offers(&logical).await?;
+    /// Also waits for the memory that it is expected to need, if it is to run.
+    async fn tuning(&self, logical: &LogicalPlan, writes: bool) -> Tuning {
+        let (coordinator, config) = (self.coordinator, &self.coordinator.config.history);
+        if !config.is_on || !self.context.settings.history_tuning.unwrap_or(config.tunes) {
+            return Tuning::default();
         }
+        let properties = Vec::from_iter(self.context.session.properties.iter().filter(|(name, _)| *name != TUNING_SWITCH));
+        let key = tributary_exec::signature(logical).then(Signature::of(&(writes, properties)));
+        let lesson = coordinator.history.tuner.lesson(key);
+        let (tuning, expected) = (lesson.tuning.clone(), lesson.memory_bytes);
+        let will_run = {
+            let mut notes = self.query.notes.lock();
+            notes.lesson = Some((key, lesson));
+            notes.flow.is_some()
+        };
+        if let Some(bytes) = expected.filter(|_| will_run)
+            && let capacity @ 1.. = coordinator.workers_memory()
+            && bytes > capacity / NEGLIGIBLE_SHARE
+        {
+            self.query.enter(PhaseName::Memory);
+            self.memory.lock().take();
+            let set_aside = coordinator.expected_memory.set_aside(bytes, capacity).await;
+            *self.memory.lock() = Some(set_aside);
+            self.query.enter(PhaseName::Planning);
+        }
+        tuning
+    }
+
+    /// To learn a source's version may take a listing of it, so that waits until a summary is chosen.
+    async fn plan_with_reuse(&self, logical: LogicalPlan, tuning: &Tuning) -> Result<Plan> {
+        let (settings, config) = (&self.context.settings, &self.coordinator.config);
+        let revision = self.coordinator.store.revision();
+        let mut offers = self.offers(&logical).await?;
         loop {
             let summaries = Vec::from_iter(offers.iter().map(|it| it.summary.clone()));
             let reuse = Reuse {
@@ -63,20 +77,14 @@ impl Driver<'_> {
                 summaries: &summaries,
                 ..Reuse::default()
             };
-            let plan = self.plan_once(logical.clone(), None, reuse).await?;
-            let Some(stale) = self.stale_in(&plan, &offers).await else {
+            let plan = self.plan_once(logical.clone(), None, reuse, tuning).await?;
+            if !self.withdraw_stale(&plan, &logical, &mut offers).await? {
                 return Ok(plan);
-            };
-            self.warn_of(&offers.swap_remove(stale).cube, "its table has changed");
+            }
         }
     }
 
-    async fn plan_once(
-        &self,
-        logical: LogicalPlan,
-        write: Option<PlannedWrite>,
-        mut reuse: Reuse<'_>,
-    ) -> Result<Plan> {
+    async fn plan_once(&self, logical: LogicalPlan, write: Option<PlannedWrite>, mut reuse: Reuse<'_>, tuning: &Tuning) -> Result<Plan> {
         let mut result_filters = self.query.inputs().result_filters.clone();
         let columns = logical.schema().fields().len();
         result_filters.retain(|filter| filter.column < columns && write.is_none());
@@ -87,92 +95,12 @@ impl Driver<'_> {
             write,
             result_filters,
             reuse,
+            tuning,
+            is_observed: self.coordinator.config.history.is_on,
             query: &self.context,
             workers: self.coordinator.members.worker_set(),
             statistics: Arc::clone(&self.coordinator.statistics) as _,
         };
         self.coordinator.engine.plan(request).await
-    }
-
-    async fn offers(&self, logical: &LogicalPlan) -> Result<Vec<Offer>> {
-        let mut offers = Vec::new();
-        if !logical.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_))))? {
-            return Ok(offers);
-        }
-        let tables = Reuse::tables_of(logical)?;
-        for cube in self.coordinator.cubes.all() {
-            let mut sources = Vec::from_iter(
-                tables
-                    .iter()
-                    .filter(|(it, table)| cube.is_of(&it.name, &table.name)),
-            );
-            sources.dedup_by(|one, other| one.1 == other.1);
-            for (catalog, table) in sources {
-                match self.offer(&cube, catalog, table).await {
-                    Ok(offer) => offers.extend(offer),
-                    Err(error) => self.warn_of(&cube.to_string(), &error.message),
-                }
-            }
-        }
-        Ok(offers)
-    }
-
-    async fn offer(
-        &self,
-        cube: &CubeRecord,
-        catalog: &Catalog,
-        table: &Arc<Table>,
-    ) -> Result<Option<Offer>> {
-        let State::Loaded {
-            source,
-            stored,
-            rows,
-        } = &cube.state
-        else {
-            return Ok(None);
-        };
-        let Some(storage) = self
-            .versions()
-            .unchanged(&cube.catalog, &cube.name, stored)
-            .await?
-        else {
-            self.warn_of(&cube.to_string(), "its own rows have been changed or lost");
-            return Ok(None);
-        };
-        Ok(Some(Offer {
-            cube: cube.to_string(),
-            summary: cube.summary(table, storage, *rows, &self.context.session)?,
-            source_catalog: catalog.clone(),
-            source_version: source.clone(),
-        }))
-    }
-
-    /// The position of an offer that the plan reads, and that is not known to be fresh.
-    async fn stale_in(&self, plan: &Plan, offers: &[Offer]) -> Option<usize> {
-        for (position, offer) in offers.iter().enumerate() {
-            let Summary {
-                catalog,
-                table,
-                source,
-                ..
-            } = &offer.summary;
-            if plan
-                .scans
-                .iter()
-                .any(|it| it.catalog == catalog.name && it.scan.table == *table)
-            {
-                let now = self.versions().pin(&offer.source_catalog, source).await;
-                if !now.is_ok_and(|(_, version)| version == offer.source_version) {
-                    return Some(position);
-                }
-            }
-        }
-        None
-    }
-
-    fn warn_of(&self, cube: &str, why: &str) {
-        let message =
-            format!("Cube '{cube}' was not used: {why}. RELOAD CUBE brings it up to date");
-        self.query.warnings.add(WarningKind::ExpiredCube, &message);
     }
 }

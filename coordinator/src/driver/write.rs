@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use tributary_exec::{Plan, PlannedWrite, WrittenRows};
-use tributary_spi::{BatchStream, Catalog, Handle, Result, Scan, WriteTarget};
+use tributary_spi::{BatchStream, Catalog, Handle, Result, Scan, Session, WriteTarget};
 use tributary_sql::{Analysis, QueryPlan};
 
 use super::Driver;
@@ -12,8 +12,8 @@ use crate::Update;
 
 /// Dropped before its commit was tried, as by a failure or a cancel, it has its files cleared away.
 pub(super) struct OpenWrite {
-    catalog: Catalog,
-    handle: Handle,
+    session: Arc<Session>,
+catalog: Catalog, handle: Handle,
     written: WrittenRows,
     commit_tried: bool,
 }
@@ -80,8 +80,11 @@ impl Driver<'_> {
     pub(super) async fn begin_write(
         &self,
         catalog: Catalog,
-        target: WriteTarget,
-    ) -> Result<OpenWrite> {
+        target: WriteTarget) -> Result<OpenWrite> {
+        self.begin_write_as(Arc::clone(&self.context.session), catalog, target).await
+    }
+
+    pub(super) async fn begin_write_as(&self, session: Arc<Session>, catalog: Catalog, target: WriteTarget) -> Result<OpenWrite> {
         // An earlier table of that name may have ended without a DROP TABLE.
         if let WriteTarget::NewTable { name, .. } = &target {
             self.coordinator
@@ -91,9 +94,9 @@ impl Driver<'_> {
         }
         let handle = catalog
             .connector
-            .begin_write(&self.context.session, target)
+            .begin_write(&session, target)
             .await;
-        Ok(OpenWrite {
+        Ok(OpenWrite { session,
             handle: handle.map_err(|error| catalog.blame(error))?,
             catalog,
             written: WrittenRows::default(),
@@ -108,6 +111,11 @@ impl Driver<'_> {
         reports: BatchStream,
     ) -> Result<u64> {
         let count = write.collect(reports).await?;
+        let notes = self.query.notes.lock().clone();
+        if let Some((table, flow)) = notes.writes.zip(notes.flow) {
+            let masked_for = self.usage.is_restricted().then_some(&self.context.session.identity);
+            self.coordinator.derivations.note_write(&table.0, &flow, masked_for).await?;
+        }
         let scans = plan
             .scans
             .iter()
@@ -125,7 +133,7 @@ impl Driver<'_> {
         self.begin_commit().await?;
         write.commit_tried = true;
         let fragments = std::mem::take(&mut write.written.fragments);
-        let (catalog, session) = (&write.catalog, &self.context.session);
+        let (catalog, session) = (&write.catalog, &write.session);
         let committed = catalog
             .connector
             .commit_write(session, &write.handle, fragments, reads);

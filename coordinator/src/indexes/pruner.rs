@@ -153,6 +153,10 @@ impl FilePruner for Pruner {
         selections
     }
 
+    fn skipped_files(&self) -> u64 {
+        self.dropped.get()
+    }
+
     fn describe(&self) -> Option<String> {
         let names = self.used.iter().map(|it| &it.record.name).join(", ");
         Some(

@@ -42,6 +42,7 @@ pub(crate) enum Method {
     ListTasks,
     KillQuery,
     ListCheckHits,
+ReadHistory,
 }
 
 /// What a coordinator says of itself.
@@ -50,7 +51,9 @@ struct Word {
     node_id: String,
     incarnation: String,
     leaving: bool,
-    load: NodeLoad,
+#[serde(default)]
+is_active: bool,
+load: NodeLoad,
     usage: GroupUsage,
     /// Its queries of which the receiver must keep its copy.
     copies: Vec<String>,
@@ -67,6 +70,8 @@ struct Peer {
     heard: Instant,
     /// Whether the last call to it was answered.
     answers: bool,
+/// As it said in its last answer.
+is_active: bool,
     /// Its queries that were taken over or given up for lost here, until it has been told.
     deserted: Vec<(String, String)>,
     _exchanges: AbortOnDropHandle<()>,
@@ -99,7 +104,9 @@ impl Peers {
         (self.0.lock().get(node_id)).is_none_or(|peer| peer.heard.elapsed() > SILENCE)
     }
 
-    pub fn answers(&self, node_id: &str) -> bool {
+    pub fn is_active(&self, node_id: &str) -> bool { self.0.lock().get(node_id).is_some_and(|peer| peer.answers && peer.is_active) }
+
+pub fn answers(&self, node_id: &str) -> bool {
         self.0.lock().get(node_id).is_some_and(|peer| peer.answers)
     }
 
@@ -154,6 +161,7 @@ impl Coordinator {
                 member,
                 heard: Instant::now(),
                 answers: false,
+is_active: false,
                 deserted: Vec::new(),
                 _exchanges: AbortOnDropHandle::new(self.engine.peers.io.spawn(exchanges)),
             };
@@ -196,7 +204,11 @@ impl Coordinator {
     }
 
     async fn call(&self, address: &Url, method: Method, request: Json) -> Result<Json> {
-        let channel = self.engine.peers.control_channel(address)?;
+        let channel = match method {
+            // So much must not hold up the heartbeats.
+            Method::ReadHistory => self.engine.peers.channel(address)?,
+            _ => self.engine.peers.control_channel(address)?,
+        };
         let mut client = PeerClient::new(channel).max_decoding_message_size(usize::MAX);
         let reply = match method {
             Method::Exchange => client.exchange(request).await,
@@ -205,7 +217,8 @@ impl Coordinator {
             Method::ListQueries => client.list_queries(request).await,
             Method::ListTasks => client.list_tasks(request).await,
             Method::ListCheckHits => client.list_check_hits(request).await,
-            Method::KillQuery => client.kill_query(request).await,
+            Method::ReadHistory => client.read_history(request).await,
+Method::KillQuery => client.kill_query(request).await,
         };
         (reply.map(tonic::Response::into_inner)).map_err(|status| from_status(&status, address))
     }
@@ -224,6 +237,7 @@ impl Coordinator {
             node_id: self.node_id().to_owned(),
             incarnation: self.members.this_node().incarnation.clone(),
             leaving: self.is_draining(),
+is_active: self.is_active(),
             load: self.engine.load(),
             usage: self.admission.usage(),
             copies,
@@ -252,6 +266,7 @@ impl Coordinator {
                 (peer.heard, peer.answers) = (Instant::now(), true);
                 peer.deserted.retain(|it| !word.deserted.contains(it));
                 peer.member.incarnation = reply.incarnation;
+peer.is_active = reply.is_active;
                 (peer.member.leaving, peer.member.load) = (reply.leaving, reply.load);
             });
         }

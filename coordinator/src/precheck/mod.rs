@@ -60,7 +60,7 @@ impl Precheck {
         })
     }
 
-    fn policy(&self) -> Arc<Policy> {
+    pub fn policy(&self) -> Arc<Policy> {
         self.policy.as_ref().map_or_else(Arc::default, Watched::get)
     }
 

@@ -9,8 +9,11 @@ mod catalog;
 mod check;
 mod columns;
 mod compression;
+mod console;
 mod document;
 mod headers;
+mod history;
+mod overview;
 mod pager;
 mod prepared;
 mod query_info;
@@ -69,7 +72,14 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
             "/v1/query/{query}",
             get(query_info::describe).delete(query_info::kill),
         )
-        .layer(compression::layer())
+        .route("/v1/query/{query}/profile", get(history::profile))
+        .route("/v1/history", get(history::list))
+        .route("/v1/lineage", get(history::lineage))
+        .route("/v1/proposals", get(history::proposals))
+        .route("/v1/session", get(overview::session))
+        .route("/v1/cluster", get(overview::cluster))
+        .merge(console::router())
+.layer(compression::layer())
         .layer(map_response_with_state(
             Arc::clone(&coordinator),
             compression::on_query_runtime,

@@ -109,7 +109,7 @@ fn to_view(query: &Query) -> Action<'_> {
     Action::ViewQueriesOf(&query.session().identity.user)
 }
 
-fn unknown(id: &str) -> Rejection {
+pub(super) fn unknown(id: &str) -> Rejection {
     (
         StatusCode::GONE,
         format!("Query {id} is unknown or has expired"),

@@ -1,5 +1,6 @@
 //! The `system` catalog: the cluster and its catalogs as tables.
 
+mod history;
 mod jdbc;
 pub(crate) mod jdbc_types;
 pub(crate) mod listing;
@@ -47,8 +48,7 @@ pub(crate) enum Source {
     },
 }
 
-fn schemas() -> [(&'static str, &'static [SystemTable]); 3] {
-    [
+fn schemas() -> [(&'static str, &'static [SystemTable]); 4] { [("history", history::TABLES),
         ("jdbc", jdbc::TABLES),
         ("metadata", metadata::TABLES),
         ("runtime", runtime::TABLES),
@@ -60,7 +60,7 @@ fn tables(schema: &str) -> &'static [SystemTable] {
     found.map(|(_, tables)| tables).unwrap_or_default()
 }
 
-fn find(name: &TableName) -> Option<&'static SystemTable> {
+pub(crate) fn find(name: &TableName) -> Option<&'static SystemTable> {
     tables(&name.schema)
         .iter()
         .find(|table| table.name == name.table)

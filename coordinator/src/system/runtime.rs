@@ -14,7 +14,7 @@ use crate::precheck::Hits;
 use crate::rows::Cell;
 use crate::summary::Summary;
 
-const TIME: SqlType = SqlType::TimestampWithZone(3, Zone::UTC);
+pub(super) const TIME: SqlType = SqlType::TimestampWithZone(3, Zone::UTC);
 
 pub(super) static TABLES: &[SystemTable] = &[
     SystemTable {

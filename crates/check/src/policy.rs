@@ -202,6 +202,24 @@ impl Policy {
         Some(units::named(&declared.unit))
     }
 
+    pub fn layer_name(&self, table: &str) -> Option<&str> {
+        Some(&self.layers[self.layer_of(table)?].name)
+    }
+
+    /// Whether the layers let a statement that writes this table, or none, read that one.
+    pub fn allows_read(&self, written: Option<&str>, read: &str) -> bool {
+        let written = written.and_then(|it| self.layer_of(it));
+        self.layer_of(read)
+            .is_none_or(|layer| self.allows_layer(written, layer))
+    }
+
+    pub(crate) fn allows_layer(&self, written: Option<usize>, read: usize) -> bool {
+        match written {
+            Some(own) => read == own || read + 1 == own,
+            None => self.layers[read].queried.unwrap_or(read > 0),
+        }
+    }
+
     pub(crate) fn layer_of(&self, table: &str) -> Option<usize> {
         self.layers
             .iter()

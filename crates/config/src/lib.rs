@@ -7,6 +7,7 @@
 
 mod check;
 mod data_cache;
+mod history;
 mod indexes;
 mod log_format;
 mod node;
@@ -20,6 +21,7 @@ mod watched;
 
 pub use check::CheckConfig;
 pub use data_cache::DataCacheConfig;
+pub use history::{AdvisorConfig, HistoryConfig};
 pub use indexes::IndexConfig;
 pub use log_format::LogFormat;
 pub use node::NodeConfig;

@@ -1,5 +1,6 @@
 //! A node's settings: `config.properties` and `node.properties`.
 
+use crate::history::{AdvisorConfig, HistoryConfig};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
@@ -76,6 +77,8 @@ pub struct NodeConfig {
     pub dynamic_catalogs: Option<bool>,
     pub security: SecurityConfig,
     pub check: CheckConfig,
+    pub history: HistoryConfig,
+    pub advisor: AdvisorConfig,
     /// Resource groups, as JSON in Trino's format.
     pub resource_groups: Option<PathBuf>,
     /// These two make the one group of a coordinator that has no such file.
@@ -273,6 +276,8 @@ impl NodeConfig {
             dynamic_catalogs: management.or(dynamic_enabled),
             security,
             check: CheckConfig::take(config, dir)?,
+            history: HistoryConfig::take(config)?,
+            advisor: AdvisorConfig::take(config)?,
             resource_groups: None,
             max_concurrent_queries: (config.parsed("query.max-concurrent-queries")?)
                 .map_or(256, NonZeroUsize::get),

@@ -136,6 +136,7 @@ impl Engine {
             filters: Mutex::default(),
             shared_results: Arc::default(),
             aggregates: Arc::clone(&self.aggregates),
+            function_clock: Default::default(),
         });
         queries
             .entry(query.session.query_id.clone())

@@ -33,6 +33,14 @@ pub(crate) fn with_table<T>(
     with_source(&scan.source, read)
 }
 
+pub(crate) fn remote_scan(scan: &TableScan) -> Option<RemoteScan> {
+    with_table(scan, |table| RemoteScan {
+        catalog: table.catalog.clone(),
+        scan: table.as_scan(scan.projection.as_ref(), &scan.filters, scan.fetch),
+        is_query: table.is_query,
+    })
+}
+
 fn with_source<T>(
     source: &Arc<dyn TableSource>,
     read: impl FnOnce(&ConnectorTable) -> T,
@@ -167,12 +175,12 @@ impl Tables for PlanTables {
         with_table(scan, ConnectorTable::site)?
     }
 
+    fn identity(&self, scan: &TableScan) -> u64 {
+        with_table(scan, ConnectorTable::identity).unwrap_or_default()
+    }
+
     fn remote(&self, scan: &TableScan) -> Option<RemoteScan> {
-        with_table(scan, |table| RemoteScan {
-            catalog: table.catalog.clone(),
-            scan: table.as_scan(scan.projection.as_ref(), &scan.filters, scan.fetch),
-            is_query: table.is_query,
-        })
+        remote_scan(scan)
     }
 
     fn table(

@@ -1,6 +1,6 @@
 //! A plan as text, stage by stage, with what its tasks reported.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::{human_readable_duration, human_readable_size};
@@ -9,72 +9,51 @@ use itertools::Itertools;
 use tributary_proto::{QueryReport, TaskReport};
 use tributary_spi::Catalogs;
 
-use crate::operators::{ScanExec, TaskRootExec};
+use crate::Plan;
+use crate::measured::Measured;
+use crate::operators::ScanExec;
 use crate::task::{CPU_NANOS, ROWS, SPILLED_BYTES};
-use crate::{Plan, stages};
 
 /// Without `reports` this is `EXPLAIN`, and with them `EXPLAIN ANALYZE`.
 pub fn explain(plan: &Plan, catalogs: &Catalogs, reports: &[QueryReport]) -> String {
-    let mut lines = Vec::new();
-    let mut stages = VecDeque::from([(0, 1, stages::top_stage(&plan.root))]);
-    while let Some((number, task_count, top)) = stages.pop_front() {
-        let tasks: Vec<_> = reports
-            .iter()
-            .flat_map(|node| {
-                node.tasks
-                    .iter()
-                    .filter(|task| task.stage == number)
-                    .map(|task| (node.node_id.as_str(), task))
-            })
-            .collect();
-        lines.push(match (number, task_count) {
+    let (mut lines, top) = (Vec::new(), Measured::of(plan, reports));
+    for stage in top.stages() {
+        lines.push(match (stage.number, stage.task_count) {
             (0, _) => "Stage 0 [coordinator]".to_owned(),
-            (_, 1) => format!("Stage {number} [1 task]"),
-            _ => format!("Stage {number} [{task_count} tasks]"),
+            (number, 1) => format!("Stage {number} [1 task]"),
+            (number, tasks) => format!("Stage {number} [{tasks} tasks]"),
         });
-        lines.extend(tasks.iter().map(|(node, task)| task_line(node, task)));
-        let mut figures = BTreeMap::<&[u32], BTreeMap<&str, u64>>::new();
-        for operator in tasks.iter().flat_map(|(_, task)| &task.operators) {
-            for (name, amount) in &operator.figures {
-                *figures
-                    .entry(&operator.path)
-                    .or_default()
-                    .entry(name)
-                    .or_default() += amount;
-            }
-        }
-
-        let mut pending = vec![(Vec::new(), top)];
-        while let Some((path, operator)) = pending.pop() {
-            let operator = TaskRootExec::skip(operator);
-            let indent = "  ".repeat(path.len() + 1);
+        lines.extend(
+            stage
+                .tasks(reports)
+                .map(|(node, task)| task_line(node, task)),
+        );
+        for (depth, node) in stage.operators {
+            let indent = "  ".repeat(depth + 1);
             lines.push(format!(
                 "{indent}{}",
-                displayable(operator.as_ref())
+                displayable(node.operator.as_ref())
                     .one_line()
                     .to_string()
                     .trim_end()
             ));
-            let own = figures.get(&path[..]).and_then(figures_line);
-            let notes = source_query(operator, catalogs)
-                .into_iter()
-                .chain(kept_here(operator))
-                .chain(indexes(operator))
-                .chain(own.map(|line| line + &splits_skipped(operator)));
+            let own = figures_line(&node.figures).map(|line| line + &splits_skipped(node));
+            let notes = notes(node.operator, catalogs).chain(own);
             lines.extend(notes.map(|note| format!("{indent}    {note}")));
-            let children = operator.children().into_iter().enumerate().rev();
-            match stages::input_stage(operator) {
-                Some((number, task_count)) => {
-                    stages.extend(children.map(|(_, top)| (number, task_count, top)))
-                }
-                None => pending.extend(
-                    children.map(|(index, child)| ([&path[..], &[index as u32]].concat(), child)),
-                ),
-            }
         }
         lines.push(String::new());
     }
     lines.join("\n")
+}
+
+pub(crate) fn notes(
+    operator: &Arc<dyn ExecutionPlan>,
+    catalogs: &Catalogs,
+) -> impl Iterator<Item = String> + use<> {
+    source_query(operator, catalogs)
+        .into_iter()
+        .chain(kept_here(operator))
+        .chain(indexes(operator))
 }
 
 fn source_query(operator: &Arc<dyn ExecutionPlan>, catalogs: &Catalogs) -> Option<String> {
@@ -98,13 +77,9 @@ fn indexes(operator: &Arc<dyn ExecutionPlan>) -> Option<String> {
     planned.constraint.pruner()?.describe()
 }
 
-fn splits_skipped(operator: &Arc<dyn ExecutionPlan>) -> String {
-    let scan = operator.downcast_ref::<ScanExec>();
-    let counts = scan
-        .map(|scan| scan.planned().constraint.ruled_out())
-        .unwrap_or_default();
-    let nonzero = counts.into_iter().filter(|(_, splits)| *splits > 0);
-    nonzero
+fn splits_skipped(node: &Measured<'_>) -> String {
+    node.skipped_splits()
+        .into_iter()
         .map(|(filter, splits)| format!(", splits_skipped_by_df{filter}: {splits}"))
         .join("")
 }

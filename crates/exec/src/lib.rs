@@ -15,11 +15,15 @@ mod explain;
 mod held_rows;
 mod hints;
 mod interrupt;
+mod lineage;
+mod measured;
 mod memory;
+mod observation;
 mod operators;
 mod peers;
 mod plan;
 mod plan_cache;
+mod profile;
 mod reuse;
 mod rules;
 mod session_state;
@@ -30,6 +34,7 @@ mod spill_folder;
 mod stages;
 mod table_source;
 mod task;
+mod tuning;
 
 pub use dynamic_filters::{
     FilterBoard, FilterUse, Filters, KeyReport, ResultFilter, filters_from_proto, filters_to_proto,
@@ -38,13 +43,20 @@ pub use engine::{Engine, Limits};
 pub use estimates::StoredStatistics;
 pub use explain::explain;
 pub use held_rows::hold_until_complete;
+pub use lineage::{Origin, lineage, signature};
 pub use memory::{QueryMemory, decoded_size};
+pub use observation::{Lookup, Measure, Observation, Subplan, SubplanKind};
 pub use operators::{PlannedScan, WrittenRows};
 pub use peers::{PeerChannel, Peers, connect_lazily, from_status, to_status};
 pub use plan::{Plan, PlanRequest, PlannedWrite, WorkerSet};
+pub use profile::{OperatorProfile, StageProfile, TaskProfile, profile};
 pub use reuse::Reuse;
 pub use settings::{PROPERTIES, Property, Settings};
 pub use stages::{TaskHost, TaskTicket, task_service};
 pub use table_source::table_source;
 pub use task::{Assignment, QueryContext, Scheduler, Task, Work};
-pub use tributary_optimizer::{exact_domain, in_any_of};
+pub use tributary_optimizer::{
+    Aggregation, Digest, Measures, Outlined, RemoteScan, Signature, equated_columns, exact_domain,
+    in_any_of,
+};
+pub use tuning::{SplitSize, Tuning};

@@ -1,5 +1,10 @@
 //! The memory limits of a node and of each query on it.
 
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -99,9 +104,28 @@ struct Usage {
     merging: usize,
     /// The most that the runs of one have held.
     largest_sort: usize,
+    /// What each of [`HOLDERS`] holds, and the most that it has.
+    by_holder: [(usize, usize); HOLDERS.len()],
 }
 
 const SORT: &str = "ExternalSorter";
+/// How the names begin under which DataFusion's operators ask for memory. They do not tell one
+/// operator from another of its kind.
+const HOLDERS: [(&str, &[&str]); 4] = [
+    ("partial aggregation", &["PartialHash", "OrderedPartial"]),
+    (
+        "aggregation",
+        &[
+            "FinalHash",
+            "SingleHash",
+            "OrderedFinal",
+            "GroupedHash",
+            "AggregateStream",
+        ],
+    ),
+    ("sort", &[SORT, "TopK"]),
+    ("exchange", &["RepartitionExec"]),
+];
 const MERGE_OF_SORTS: &str = "SortPreservingMergeExec";
 /// A few large batches.
 const MAX_BYTES_TO_GO_ON: usize = 32 << 20;
@@ -109,6 +133,23 @@ const MAX_BYTES_TO_GO_ON: usize = 32 << 20;
 /// The part of a sort that merges its runs, in memory or from disk.
 fn is_merge(consumer: &MemoryConsumer) -> bool {
     consumer.name().starts_with("ExternalSorterMerge")
+}
+
+fn holder(consumer: &MemoryConsumer) -> Option<usize> {
+    HOLDERS
+        .iter()
+        .position(|(_, names)| names.iter().any(|it| consumer.name().starts_with(it)))
+}
+
+/// The kind under which [`QueryMemory::peaks`] counts an operator.
+pub(crate) fn holder_of(operator: &dyn ExecutionPlan) -> Option<&'static str> {
+    let position = match operator.downcast_ref::<AggregateExec>() {
+        Some(aggregate) => usize::from(*aggregate.mode() != AggregateMode::Partial),
+        None if operator.is::<SortExec>() => 2,
+        None if operator.is::<RepartitionExec>() => 3,
+        None => return None,
+    };
+    Some(HOLDERS[position].0)
 }
 
 impl QueryMemory {
@@ -127,6 +168,17 @@ impl QueryMemory {
 
     pub fn used(&self) -> usize {
         self.usage.lock().total
+    }
+
+    /// By the kind of operator.
+    pub(crate) fn peaks(&self) -> BTreeMap<String, u64> {
+        let peaks = HOLDERS
+            .iter()
+            .zip(self.usage.lock().by_holder)
+            .filter(|(_, (_, peak))| *peak > 0);
+        peaks
+            .map(|((kind, _), (_, peak))| ((*kind).to_owned(), peak as u64))
+            .collect()
     }
 
     pub(crate) fn limit(&self) -> usize {
@@ -192,6 +244,12 @@ impl QueryMemory {
     fn add(usage: &mut Usage, reservation: &MemoryReservation, additional: usize) {
         usage.total += additional;
         usage.peak = usage.peak.max(usage.total);
+        if let Some((held, peak)) =
+            holder(reservation.consumer()).map(|it| &mut usage.by_holder[it])
+        {
+            *held += additional;
+            *peak = (*peak).max(*held);
+        }
         if is_merge(reservation.consumer()) {
             usage.merging += additional;
         } else if reservation.consumer().name().starts_with(SORT) {
@@ -239,6 +297,9 @@ impl MemoryPool for QueryMemory {
         self.node.used.fetch_sub(shrink, Ordering::Relaxed);
         let mut usage = self.usage.lock();
         usage.total -= shrink;
+        if let Some((held, _)) = holder(reservation.consumer()).map(|it| &mut usage.by_holder[it]) {
+            *held = held.saturating_sub(shrink);
+        }
         if is_merge(reservation.consumer()) {
             usage.merging -= shrink;
         }

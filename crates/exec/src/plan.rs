@@ -1,8 +1,11 @@
 //! From a logical plan to one that can run.
 
+use crate::{Settings, SplitSize, Tuning};
+use datafusion::logical_expr::Expr;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use tributary_optimizer::{Aggregation, Landmark, Measures, Outlined, Plans};
 
 use arrow::datatypes::{Field, Schema};
 use datafusion::execution::{SessionState, TaskContext};
@@ -61,6 +64,9 @@ pub struct PlanRequest<'a> {
     pub write: Option<PlannedWrite>,
     pub result_filters: Vec<ResultFilter>,
     pub reuse: Reuse<'a>,
+    pub tuning: &'a Tuning,
+    /// Whether the history is to learn from its run.
+    pub is_observed: bool,
     pub query: &'a QueryContext,
     pub statistics: Arc<dyn StoredStatistics>,
     pub workers: WorkerSet,
@@ -75,8 +81,19 @@ pub struct Plan {
     /// A stage that has a task for each gives them their tasks in this order.
     pub workers: Vec<Url>,
     pub scans: Vec<PlannedScan>,
+    pub split_size: SplitSize,
+    pub(crate) planned: Arc<Planned>,
     /// They are the query's first dynamic filters.
     pub(crate) result_filters: Vec<ResultFilter>,
+}
+
+/// What the optimizer has made of a query.
+#[derive(Default)]
+pub(crate) struct Planned {
+    pub shared: Vec<(usize, LogicalPlan)>,
+    pub main: LogicalPlan,
+    pub landmarks: Vec<Landmark>,
+    pub aggregations: Vec<Aggregation>,
 }
 
 impl Plan {
@@ -112,6 +129,8 @@ impl Engine {
             write,
             result_filters,
             reuse,
+            tuning,
+            is_observed,
             query,
             statistics,
             workers,
@@ -123,19 +142,20 @@ impl Engine {
         let config = SessionConfig::new().with_extension(Arc::new(Planning::default()));
         let state = session_state::for_query((self.base_state)(), config, query, partitions)?;
         let tables = PlanTables::of(query)?;
-        let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
+        let optimizer =
+            || Optimizer::new(&state, &tables, &query.settings.optimizer, &tuning.measures);
         let machines = Machines {
             workers: workers.workers.len().max(1),
             threads: workers.threads.max(1),
             memory_bytes: query.memory.limit(),
         };
-        let key = PlanKey::new(&logical, &reuse, query, machines)?;
+        let key = PlanKey::new(&logical, &reuse, query, machines, &tuning.measures)?;
         let plans = match key.as_ref().and_then(|key| self.plans.get(key)) {
             Some(plans) => plans,
             None => {
                 let logical = optimizer().prepare(&logical, reuse.summaries)?;
                 estimates::fetch(&logical, &query.session, &statistics)?.await?;
-                let plans = Arc::new(optimizer().optimize(logical, machines)?);
+                let plans = Arc::new(optimized(&optimizer(), logical, machines, is_observed)?);
                 if let Some(key) = key {
                     self.plans.insert(key, Arc::clone(&plans));
                 }
@@ -158,21 +178,48 @@ impl Engine {
             layout,
         }) = write
         {
+            if tuning.has_one_writer && !layout.grouped {
+                root = gathered(root);
+            }
             root = lay_out(root, &catalog, &handle, &layout, partitions)?;
             root = Arc::new(WriterExec::new(root, catalog, handle));
         }
         let root =
             interrupt::add_to_join_filters(SharingExec::above(gathered(root), shared), &state)?;
         let root = reuse.steady_scans(root, query, workers.workers.len())?;
-        placed(
+        let plan = placed(
             root,
             state,
             query,
             workers,
             result_filters,
             reuse.aggregates,
+            tuning.tasks,
         )
-        .await
+        .await?;
+        Ok(Plan {
+            split_size: tuning.split_size,
+            planned: plans,
+            ..plan
+        })
+    }
+
+    /// `None` unless a view of this query can answer others. See [`Optimizer::outline`].
+    pub fn outline(
+        &self,
+        logical: &LogicalPlan,
+        stored: &[Option<Expr>],
+        query: &QueryContext,
+    ) -> Result<Option<Outlined>> {
+        let state = session_state::for_query((self.base_state)(), SessionConfig::new(), query, 1)?;
+        let (tables, switches) = (
+            PlanTables::of(query)?,
+            Settings::new(&Default::default())?.optimizer,
+        );
+        Ok(
+            Optimizer::new(&state, &tables, &switches, &Measures::default())
+                .outline(logical, stored)?,
+        )
     }
 
     /// A plan that is nothing but this scan.
@@ -197,7 +244,7 @@ impl Engine {
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let scan = ScanExec::new(0, catalog.name.clone(), Arc::new(scan), schema, partitions);
         let root = gathered(Arc::new(scan.with_estimate(estimate)));
-        placed(root, state, query, workers, Vec::new(), false).await
+        placed(root, state, query, workers, Vec::new(), false, None).await
     }
 
     /// The optimizer's guess at the result of a plan.
@@ -208,12 +255,37 @@ impl Engine {
         statistics: Arc<dyn StoredStatistics>,
     ) -> Result<Estimate> {
         let state = session_state::for_query((self.base_state)(), SessionConfig::new(), query, 1)?;
-        let tables = PlanTables::of(query)?;
-        let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer);
+        let (tables, measures) = (PlanTables::of(query)?, Measures::default());
+        let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer, &measures);
         let logical = optimizer().prepare(&logical, &[])?;
         estimates::fetch(&logical, &query.session, &statistics)?.await?;
         Ok(optimizer().estimate(&logical))
     }
+}
+
+fn optimized(
+    optimizer: &Optimizer<'_>,
+    prepared: LogicalPlan,
+    machines: Machines,
+    is_observed: bool,
+) -> Result<Planned> {
+    let mut planned = Planned::default();
+    if is_observed {
+        // The history never fails a query.
+        planned.aggregations = optimizer.aggregations(&prepared).unwrap_or_default();
+    }
+    let Plans { shared, main } = optimizer.optimize(prepared, machines)?;
+    let all = shared
+        .iter()
+        .map(|(_, plan)| plan)
+        .chain([&main])
+        .filter(|_| is_observed);
+    planned.landmarks = all.map(|plan| optimizer.landmarks(plan)).collect();
+    Ok(Planned {
+        shared,
+        main,
+        ..planned
+    })
 }
 
 async fn placed(
@@ -223,6 +295,7 @@ async fn placed(
     mut workers: WorkerSet,
     result_filters: Vec<ResultFilter>,
     caches_aggregates: bool,
+    tasks: Option<usize>,
 ) -> Result<Plan> {
     // So that the first tasks of all queries do not go to the same worker.
     if let count @ 2.. = workers.workers.len() {
@@ -235,7 +308,7 @@ async fn placed(
             false => plan,
         })
     };
-    let staged = stages::place(root, state, query, &workers, finish).await?;
+    let staged = stages::place(root, state, query, &workers, tasks, finish).await?;
     let scans = ScanExec::all_in(&staged.root)
         .into_iter()
         .map(ScanExec::planned)
@@ -246,6 +319,8 @@ async fn placed(
         launch: staged.launch,
         workers: workers.workers,
         scans,
+        split_size: SplitSize::Usual,
+        planned: Arc::default(),
         result_filters,
     })
 }

@@ -3,6 +3,7 @@
 //! A query is always analysed, which checks it and finds the versions of its tables. By then its
 //! parameters, its session's zone and the time of day are constants in its plan, and so in the key.
 
+use crate::plan::Planned;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use tributary_optimizer::{Machines, Plans};
+use tributary_optimizer::{Digest, Machines, Measures};
 use tributary_spi::{Cache, Table};
 
 use crate::{QueryContext, Reuse};
@@ -22,7 +23,7 @@ const MAX_BYTES_PER_PLAN: usize = MAX_BYTES / 16;
 const PART_BYTES: usize = 512;
 
 pub(crate) struct PlanCache {
-    plans: Cache<Arc<PlanKey>, Arc<Plans>>,
+    plans: Cache<Arc<PlanKey>, Arc<Planned>>,
     revision: AtomicU64,
 }
 
@@ -34,6 +35,7 @@ pub(crate) struct PlanKey {
     revision: u64,
     catalogs: u64,
     machines: Machines,
+    measures: Digest,
     properties: BTreeMap<String, String>,
     /// Plans are equal whatever they scan.
     tables: Vec<(String, Arc<Table>)>,
@@ -54,6 +56,7 @@ impl PlanKey {
         reuse: &Reuse<'_>,
         query: &QueryContext,
         machines: Machines,
+        measures: &Measures,
     ) -> Result<Option<Arc<Self>>> {
         let Some((text, revision)) = reuse.plan else {
             return Ok(None);
@@ -69,7 +72,7 @@ impl PlanKey {
             tables.push((catalog.name, table));
         }
         let sources = reuse.summaries.iter();
-        tables.extend(sources.map(|it| (it.source_catalog.clone(), Arc::clone(&it.source))));
+        tables.extend(sources.flat_map(|it| it.outline.sources.clone()));
         text.hash(&mut digest);
         let mut bytes = text.len();
         plan.apply(|node| {
@@ -94,6 +97,7 @@ impl PlanKey {
                 revision,
                 catalogs: query.catalogs.version(),
                 machines,
+                measures: measures.digest(),
                 properties: query.session.properties.clone(),
                 tables,
                 text: text.to_owned(),
@@ -111,7 +115,7 @@ impl PlanCache {
         }
     }
 
-    pub fn get(&self, key: &Arc<PlanKey>) -> Option<Arc<Plans>> {
+    pub fn get(&self, key: &Arc<PlanKey>) -> Option<Arc<Planned>> {
         // An old plan would keep the connector of a dropped catalog alive.
         if self.revision.swap(key.revision, Ordering::Relaxed) != key.revision {
             self.plans.remove_all(|it| it.revision != key.revision);
@@ -119,7 +123,7 @@ impl PlanCache {
         self.plans.get(key)
     }
 
-    pub fn insert(&self, key: Arc<PlanKey>, plans: Arc<Plans>) {
+    pub fn insert(&self, key: Arc<PlanKey>, plans: Arc<Planned>) {
         let bytes = key.bytes;
         self.plans.insert(key, plans, bytes);
     }

@@ -1,5 +1,6 @@
 //! What a query may take from earlier work, and how its scans are set up for that.
 
+use datafusion::common::tree_node::Transformed;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -51,6 +52,28 @@ impl Reuse<'_> {
             Ok(TreeNodeRecursion::Continue)
         })?;
         Ok(tables)
+    }
+
+    /// The plan with other states of its tables, which must have the same columns.
+    pub fn with_tables(
+        plan: LogicalPlan,
+        settings: &crate::Settings,
+        other: impl Fn(&Catalog, &Table) -> Option<Arc<Table>>,
+    ) -> Result<LogicalPlan> {
+        let replace = |mut node: LogicalPlan| {
+            let LogicalPlan::TableScan(scan) = &mut node else {
+                return Ok(Transformed::no(node));
+            };
+            if let Some((catalog, table)) = with_table(scan, |it| {
+                Some((it.catalog.clone(), other(&it.catalog, &it.table)?))
+            })
+            .flatten()
+            {
+                scan.source = crate::table_source(settings)(catalog, table, scan.source.schema());
+            }
+            Ok(Transformed::yes(node))
+        };
+        Ok(plan.transform_up(replace)?.data)
     }
 
     /// Makes those scans steady of whose splits something is kept, or that some workers are nearer to.

@@ -40,6 +40,7 @@ pub(crate) fn for_query(
     let settings = &query.settings;
     let options = config.options_mut();
     options.catalog.create_default_catalog_and_schema = false;
+    options.extensions.insert(query.function_clock.clone());
     options.execution.target_partitions = partitions;
     options.execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size)?;
     // Each sort sets this much aside for merging its spill files.
@@ -63,5 +64,7 @@ pub(crate) fn for_query(
         .with_runtime_env(Arc::clone(&query.runtime))
         .build();
     state.register_udf(interrupt::function(query.closed.clone()))?;
+    // Functions are given the options only once this has been called.
+    state.mark_start_execution();
     Ok(state)
 }

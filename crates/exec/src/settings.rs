@@ -16,7 +16,10 @@ pub struct Settings {
     pub dynamic_filtering: bool,
     pub dynamic_filter_wait: Duration,
     pub force_distributed: bool,
+    pub history_tuning: Option<bool>,
+    pub incremental_refresh: bool,
     pub indexes: bool,
+    pub materialized_views: bool,
     pub metadata_cache: bool,
     pub optimizer: Switches,
     pub plan_cache: bool,
@@ -151,6 +154,11 @@ pub const PROPERTIES: &[Property] = &[
         indexes,
         "Skip the files, row groups and rows that an index rules out"
     ),
+    configured_switch!(
+        "history_tuning_enabled",
+        history_tuning,
+        "Plan a query by what its earlier runs have measured"
+    ),
     Property {
         name: "join_distribution_type",
         sql_type: "varchar",
@@ -195,6 +203,16 @@ pub const PROPERTIES: &[Property] = &[
         },
         expected: "AUTOMATIC, ELIMINATE_CROSS_JOINS or NONE",
     },
+    switch!(
+        "materialized_view_incremental_enabled",
+        incremental_refresh,
+        "Refresh a materialized view from the appended rows alone, where that gives the same"
+    ),
+    switch!(
+        "materialized_view_rewrite_enabled",
+        materialized_views,
+        "Answer a query from a fresh materialized view that covers it"
+    ),
     Property {
         name: "max_recursion_depth",
         sql_type: "integer",

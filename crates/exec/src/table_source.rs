@@ -67,6 +67,10 @@ impl ConnectorTable {
         }
     }
 
+    pub fn identity(&self) -> u64 {
+        tributary_optimizer::Digest::of(&Arc::as_ptr(&self.known)).0
+    }
+
     pub fn site(&self) -> Option<Site> {
         self.catalog
             .connector
@@ -158,9 +162,13 @@ impl TableProvider for ConnectorTable {
             partitions,
         );
         Ok(Arc::new(
-            scan.with_estimate(estimate)
-                .with_kept(self.kept.lock().clone())
-                .with_hints_accepted(self.pushdown),
+            scan.with_origin(
+                self.identity(),
+                self.catalog.connector.stored_files(&self.table).is_some(),
+            )
+            .with_estimate(estimate)
+            .with_kept(self.kept.lock().clone())
+            .with_hints_accepted(self.pushdown),
         ))
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -54,6 +56,7 @@ pub struct QueryContext {
     pub(crate) filters: Mutex<HashMap<u32, Arc<KeyFilter>>>,
     pub(crate) shared_results: Arc<SharedResults>,
     pub(crate) aggregates: Arc<AggregateCache>,
+    pub(crate) function_clock: tributary_sql::FunctionClock,
 }
 
 impl QueryContext {
@@ -76,6 +79,8 @@ impl QueryContext {
             node_id: node_id.to_owned(),
             memory_bytes: self.memory.used() as u64,
             peak_memory_bytes: self.memory.peak() as u64,
+            function_nanos: self.function_clock.nanos(),
+            peak_memory_by_kind: self.memory.peaks(),
             tasks: self
                 .tasks
                 .lock()
@@ -163,14 +168,46 @@ pub(crate) struct TaskFigures {
     pub physical_input_bytes: Counter,
     pub output_rows: Counter,
     pub output_bytes: Counter,
+    /// Microseconds since the epoch, or 0.
+    started: AtomicI64,
+    ended: AtomicI64,
+    open_partitions: AtomicUsize,
     plan: Mutex<Option<Arc<dyn ExecutionPlan>>>,
 }
 
 pub(crate) const ROWS: &str = "output_rows";
 pub(crate) const CPU_NANOS: &str = "elapsed_compute";
 pub(crate) const SPILLED_BYTES: &str = "spilled_bytes";
+pub(crate) const MEMORY_BYTES: &str = "peak_mem_used";
+pub(crate) const SPLITS: &str = "splits";
+/// The number of a dynamic filter follows.
+pub(crate) const SKIPPED_ROWS: &str = "rows_skipped_by_df";
+
+/// One partition of a task runs for as long as this lives.
+pub(crate) struct Running(Arc<TaskFigures>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.ended.store(now(), Ordering::Relaxed);
+        self.0.open_partitions.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn now() -> i64 {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |it| it.as_micros() as i64)
+}
 
 impl TaskFigures {
+    pub fn run_partition(self: &Arc<Self>) -> Running {
+        self.open_partitions.fetch_add(1, Ordering::Relaxed);
+        let _ = self
+            .started
+            .compare_exchange(0, now(), Ordering::Relaxed, Ordering::Relaxed);
+        Running(Arc::clone(self))
+    }
+
     fn report(&self, with_operators: bool) -> TaskReport {
         let mut operators = Vec::new();
         if let Some(plan) = self.plan.lock().clone() {
@@ -194,6 +231,17 @@ impl TaskFigures {
             output_bytes: self.output_bytes.get(),
             cpu_nanos: total(CPU_NANOS),
             spilled_bytes: total(SPILLED_BYTES),
+            skipped_rows: operators
+                .iter()
+                .flat_map(|it| &it.figures)
+                .filter(|(name, _)| name.starts_with(SKIPPED_ROWS))
+                .map(|(_, rows)| rows)
+                .sum(),
+            started: self.started.load(Ordering::Relaxed),
+            ended: match self.open_partitions.load(Ordering::Relaxed) {
+                0 => self.ended.load(Ordering::Relaxed),
+                _ => 0,
+            },
             operators: if with_operators {
                 operators
             } else {

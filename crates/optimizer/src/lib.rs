@@ -7,6 +7,7 @@
 //! that it would not have seen as the query was written. This crate does no I/O.
 
 mod alternatives;
+mod block;
 mod derived_predicates;
 mod differing_row;
 mod domains;
@@ -19,9 +20,11 @@ mod hint;
 mod join_order;
 mod join_sides;
 mod link;
+mod measures;
 mod plans;
 mod pushdown;
 mod sharing;
+mod signature;
 mod simplification;
 mod subtotals;
 mod summaries;
@@ -39,10 +42,14 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use tributary_spi::{Catalog, Estimate, Site, Summary, Table};
 
+pub use block::equated_columns;
 pub use domains::{constraint, exact_domain, in_any_of};
 pub use hint::{Advice, Hint};
+pub use measures::{Landmark, LandmarkKind, Measures};
 pub use pushdown::RemoteScan;
 pub use sharing::Plans;
+pub use signature::{Digest, Signature, signature_of};
+pub use summaries::{Aggregation, Outlined};
 
 /// What the optimizer needs of the leaves of a plan.
 pub trait Tables {
@@ -50,6 +57,9 @@ pub trait Tables {
     fn estimate(&self, scan: &TableScan) -> Estimate;
 
     fn are_same(&self, one: &TableScan, other: &TableScan) -> bool;
+
+    /// Differs for each scan of a plan, and looks random.
+    fn identity(&self, scan: &TableScan) -> u64;
 
     /// A table that holds the result of the shared plan of this number.
     fn shared(
@@ -115,40 +125,58 @@ pub struct Optimizer<'a> {
     state: &'a SessionState,
     tables: &'a dyn Tables,
     switches: &'a Switches,
+    measures: &'a Measures,
     /// How many columns have been named, in all the plans of the query.
     names: Cell<usize>,
 }
 
 impl<'a> Optimizer<'a> {
-    pub fn new(state: &'a SessionState, tables: &'a dyn Tables, switches: &'a Switches) -> Self {
+    pub fn new(
+        state: &'a SessionState,
+        tables: &'a dyn Tables,
+        switches: &'a Switches,
+        measures: &'a Measures,
+    ) -> Self {
         Self {
             state,
             tables,
             switches,
+            measures,
             names: Cell::new(0),
         }
     }
 
     /// The rules that need no estimate, and that change what is asked of tables.
     pub fn prepare(&self, plan: &LogicalPlan, summaries: &[Summary]) -> Result<LogicalPlan> {
-        let options = self.state.config_options();
-        let plan = self
-            .state
-            .analyzer()
-            .execute_and_check(plan.clone(), options, |_, _| {})?;
         let derives = self.switches.derived_predicates;
-        let rules = simplification::rules(derives);
-        let mut plan = rules.optimize(plan, self.state, |_, _| {})?;
-        plan = fences::take_down(plan)?.data;
-        if !summaries.is_empty()
-            && let Some(shorter) = self.read_summaries(&plan, summaries)?
-        {
-            plan = rules.optimize(shorter, self.state, |_, _| {})?;
+        let (rules, keeps_distinct) = (
+            simplification::rules(derives, false),
+            summaries.iter().any(summaries::has_distinct_call),
+        );
+        let mut plan = self.simplify(plan, keeps_distinct)?;
+        let shorter = if summaries.is_empty() {
+            None
+        } else {
+            self.read_summaries(&plan, summaries)?
+        };
+        if keeps_distinct || shorter.is_some() {
+            plan = rules.optimize(shorter.unwrap_or(plan), self.state, |_, _| {})?;
         }
         if derives && let Some(narrower) = derived_predicates::derive(&plan)? {
             plan = rules.optimize(narrower, self.state, |_, _| {})?;
         }
         simplification::finish(plan, self.state)
+    }
+
+    /// With `keeps_distinct`, a `DISTINCT` aggregate stays one call.
+    fn simplify(&self, plan: &LogicalPlan, keeps_distinct: bool) -> Result<LogicalPlan> {
+        let options = self.state.config_options();
+        let plan = self
+            .state
+            .analyzer()
+            .execute_and_check(plan.clone(), options, |_, _| {})?;
+        let rules = simplification::rules(self.switches.derived_predicates, keeps_distinct);
+        Ok(fences::take_down(rules.optimize(plan, self.state, |_, _| {})?)?.data)
     }
 
     /// The rules that go by estimates. The result is for the physical planner alone.

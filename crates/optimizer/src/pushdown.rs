@@ -30,6 +30,7 @@ const SOURCE_PAIR_COST: f64 = 20.0;
 const UNCOUNTED_GROUPS: f64 = 0.1;
 
 /// A leaf whose source can be asked for more.
+#[derive(Clone)]
 pub struct RemoteScan {
     pub catalog: Catalog,
     pub scan: Scan,

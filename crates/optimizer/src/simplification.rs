@@ -1,5 +1,6 @@
 //! DataFusion's logical rules, with ours in the place of two of them.
 
+use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use std::sync::Arc;
 
 use datafusion::common::NullEquality;
@@ -12,7 +13,7 @@ use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRul
 use crate::alternatives;
 use crate::filter_pushdown::FilterPushdown;
 
-pub(crate) fn rules(derives_from_alternatives: bool) -> Optimizer {
+pub(crate) fn rules(derives_from_alternatives: bool, keeps_distinct: bool) -> Optimizer {
     let ours: [Arc<dyn OptimizerRule + Send + Sync>; 2] = [
         Arc::new(FilterPushdown {
             derives_from_alternatives,
@@ -20,6 +21,11 @@ pub(crate) fn rules(derives_from_alternatives: bool) -> Optimizer {
         Arc::new(PlainKeys),
     ];
     let mut optimizer = Optimizer::new();
+    if keeps_distinct {
+        optimizer
+            .rules
+            .retain(|rule| rule.name() != SingleDistinctToGroupBy::new().name());
+    }
     for rule in &mut optimizer.rules {
         if let Some(replacement) = ours.iter().find(|ours| ours.name() == rule.name()) {
             *rule = Arc::clone(replacement);

@@ -162,3 +162,12 @@ pub struct TableDetails {
     pub comment: Option<String>,
     pub properties: Vec<(&'static str, PropertyValue)>,
 }
+
+/// How a table's rows differ from those that it once had.
+#[derive(Debug, Clone)]
+pub enum Growth {
+    Same,
+    /// It has them all, and the rows of this table too.
+    Appended(Table),
+    Unknown,
+}

@@ -143,6 +143,11 @@ pub trait Connector: Debug + Send + Sync {
         }))
     }
 
+    /// `earlier` is a handle that a table of this name has had, perhaps in an earlier release.
+    async fn growth(&self, _table: &Table, _earlier: &Handle) -> Result<crate::Growth> {
+        Ok(crate::Growth::Unknown)
+    }
+
     /// Why values that are copied from `origin` and added to `table` might be read as others.
     fn would_distort(&self, _table: &Table, _origin: &Table) -> Option<String> {
         None

@@ -101,4 +101,9 @@ pub trait FilePruner: Debug + Send + Sync {
     fn describe(&self) -> Option<String> {
         None
     }
+
+    /// How many files it has ruled out so far.
+    fn skipped_files(&self) -> u64 {
+        0
+    }
 }

@@ -9,10 +9,19 @@ use serde::{Deserialize, Serialize};
 use crate::{BatchStream, Handle, ReadRequest, Result, TableName};
 
 /// A table in its catalog.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FullName {
     pub catalog: String,
     pub name: TableName,
+}
+
+impl FullName {
+    pub fn new(catalog: &str, name: &TableName) -> Self {
+        Self {
+            catalog: catalog.to_owned(),
+            name: name.clone(),
+        }
+    }
 }
 
 impl std::fmt::Display for FullName {

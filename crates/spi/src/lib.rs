@@ -39,7 +39,9 @@ mod zone;
 
 pub use cache::{Cache, CacheFigures, cache_figures};
 pub use catalog::{Catalog, CatalogDefinition, Catalogs, ConnectorFactory, PATH_CATALOG};
-pub use change::{AsOf, ChangeKind, SortKey, TableChange, TableDetails, WriteLayout, WriteTarget};
+pub use change::{
+    AsOf, ChangeKind, Growth, SortKey, TableChange, TableDetails, WriteLayout, WriteTarget,
+};
 pub use connector::{BatchStream, Connector, Grouping, SplitStream, refuse};
 pub use constraint::{Conjunction, Constraint};
 pub use domain::{Domain, Range};
@@ -65,9 +67,9 @@ pub use scan::{Counter, Home, ReadRequest, Scan, Split};
 pub use session::{Identity, Isolation, Session, SessionChange, SessionProperty, Transaction};
 pub use sieve::{RowTest, Sieve};
 pub use site::{Declined, Site};
-pub use summary::{Subtotal, Summary};
+pub use summary::{Groups, Merge, Outline, Subtotal, Summary};
 pub use table::{Column, ColumnEstimate, Estimate, Placement, Table, TableName};
 pub use types::{RowField, SqlType};
 pub use value::Value;
-pub use view::View;
+pub use view::{MaterializedView, View};
 pub use zone::Zone;

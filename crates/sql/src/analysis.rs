@@ -1,7 +1,9 @@
 //! What a statement asks for, once its names and types are resolved.
 
+use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use tributary_spi::{MaterializedView, Merge, Result};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
@@ -47,13 +49,33 @@ impl<'a> Reader<'a> {
 impl Context<'_> {
     /// A cube's own table holds its source's values, so it is only for those who may read them all.
     pub fn rights_on(&self, catalog: &str, name: &TableName) -> TableRights {
+        let inherited = |catalog: &str, name: &TableName| {
+            self.records
+                .inherited_rights(self.reader.identity, catalog, name)
+        };
         let on = |catalog: &str, name: &TableName| {
-            (self.catalogs.rights()).on_table(self.reader.identity, catalog, name)
+            let rights = (self.catalogs.rights()).on_table(self.reader.identity, catalog, name);
+            match inherited(catalog, name) {
+                // The administrator's own mask for a column comes first.
+                Some(mut more) => {
+                    more.masks
+                        .retain(|column, _| !rights.masks.contains_key(column));
+                    rights.and(more)
+                }
+                None => rights,
+            }
         };
         let base = name
             .table
             .rsplit_once('$')
             .map(|(base, _)| TableName::new(&name.schema, base));
+        // `orders$files` and its like tell of the values in `orders`.
+        if base
+            .as_ref()
+            .is_some_and(|base| inherited(catalog, base).is_some())
+        {
+            return TableRights::default();
+        }
         let source = self
             .records
             .table_of_cube(catalog, base.as_ref().unwrap_or(name));
@@ -76,6 +98,57 @@ pub trait Records: Sync {
     fn table_of_index(&self, index: &str) -> Option<(String, TableName)>;
 
     fn table_of_cube(&self, catalog: &str, cube: &TableName) -> Option<(String, TableName)>;
+
+    fn materialized_view(&self, catalog: &str, name: &TableName) -> Option<MaterializedView>;
+
+    /// Set for a materialized view whose table is not to be read as it is.
+    fn stand_in<'a>(
+        &'a self,
+        context: Context<'a>,
+        catalog: &'a Catalog,
+        table: &'a Table,
+    ) -> BoxFuture<'a, Result<Option<StandIn>>>;
+
+    /// What the user's rights on other tables leave of one that was written from them.
+    fn inherited_rights(
+        &self,
+        who: &Identity,
+        catalog: &str,
+        name: &TableName,
+    ) -> Option<TableRights>;
+}
+
+#[derive(Debug, Clone)]
+pub enum StandIn {
+    Query(MaterializedView),
+    /// The table, with the rows of each group merged.
+    Merged(Vec<Merge>),
+}
+
+#[derive(Debug)]
+pub struct ViewChange {
+    /// It may be gone, if the view is to be dropped.
+    pub view: FullName,
+    pub action: ViewAction,
+}
+
+#[derive(Debug)]
+pub enum ViewAction {
+    Create {
+        definition: Box<MaterializedView>,
+        replace: bool,
+    },
+    Refresh,
+    Drop,
+}
+
+/// A call of one of the advisor's procedures. A number is that of a proposal.
+#[derive(Debug, Clone, Copy)]
+pub enum Decision {
+    Advise,
+    Approve { id: i64, immediately: bool },
+    Reject(i64),
+    RollBack(i64),
 }
 
 /// A condition on the rows of one table.
@@ -268,6 +341,9 @@ pub struct Tending {
 
 #[derive(Debug)]
 pub enum Analysis {
+    ChangeView(ViewChange),
+    /// The caller knows whose a proposal is.
+    Decide(Decision),
     Tend(Box<Tending>),
     /// The caller finds out whether it exists.
     CreateJob {
@@ -399,6 +475,8 @@ impl Analysis {
             | Self::CreateSchema { catalog, .. }
             | Self::DropSchema { catalog, .. } => Some(&catalog.name),
             Self::Tend(tending) => Some(&tending.catalog.name),
+            Self::ChangeView(change) => Some(&change.view.catalog),
+            Self::Decide(_) => Some("system"),
             Self::ChangeCatalog(
                 CatalogChange::Create { name, .. } | CatalogChange::Drop { name, .. },
             ) => Some(name),
@@ -435,6 +513,7 @@ impl Analysis {
             } => return statement.changed_table(),
             Self::Write { target, .. } => target.name(),
             Self::Tend(tending) => &tending.table.name,
+            Self::ChangeView(change) => &change.view.name,
             Self::CreateJob { job, .. } => &job.target.name,
             Self::DropTable { table, .. }
             | Self::AlterTable { table, .. }

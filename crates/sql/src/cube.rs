@@ -139,8 +139,8 @@ impl CubeShape {
     }
 
     /// Fills in the keys and the subtotals of a summary, as the plans of this session would spell them.
-    pub fn describe(&self, summary: &mut Summary, session: &Session) -> Result<()> {
-        let (source, table) = (Arc::clone(&summary.source), Arc::clone(&summary.table));
+    pub fn describe(&self, source: &Table, summary: &mut Summary, session: &Session) -> Result<()> {
+        let (table, mut groups) = (Arc::clone(&summary.table), tributary_spi::Groups::default());
         let of_source = |position: usize| Typed {
             expr: Expr::Column(Summary::column(position)),
             ty: source.columns[position].ty.clone(),
@@ -160,13 +160,14 @@ impl CubeShape {
                 ty: ty.clone(),
             })
         };
-        for key in self.keys(&source)? {
+        for key in self.keys(source)? {
             let column = &source.columns[key];
-            summary
-                .keys
-                .push((key, restored(&column.name, &column.ty)?.expr));
+            summary.outline.keys.push((
+                of_source(key).expr,
+                restored(&column.name, &column.ty)?.expr,
+            ));
         }
-        for measure in self.measures(&source)? {
+        for measure in self.measures(source)? {
             let (name, value) = (measure.function.name(), measure.column.map(of_source));
             let spelled = |arguments| {
                 let call = semantics::aggregate(name, arguments, session)?;
@@ -192,13 +193,14 @@ impl CubeShape {
             };
             for arguments in forms {
                 let ((function, argument), value) = (spelled(arguments)?, result.clone());
-                summary.subtotals.push(Subtotal {
+                groups.subtotals.push(Subtotal {
                     function,
                     argument,
                     value,
                 });
             }
         }
+        summary.outline.groups = Some(groups);
         Ok(())
     }
 

@@ -10,6 +10,7 @@
 
 mod analysis;
 mod cube;
+mod function_clock;
 mod limits;
 mod planner;
 mod semantics;
@@ -20,17 +21,22 @@ pub mod typing;
 mod usage;
 
 pub use analysis::{
-    Analysis, CacheChange, CatalogChange, Context, CubeAction, CubeChange, Description,
+    Analysis, CacheChange, CatalogChange, Context, CubeAction, CubeChange, Decision, Description,
     IndexAction, IndexChange, JobVerb, JobWork, Measure, NewCube, NewJob, Parameter, PartOfTable,
-    QueryPlan, Reader, Records, RowFilter, Survey, TableSourceFactory, Tending,
+    QueryPlan, Reader, Records, RowFilter, StandIn, Survey, TableSourceFactory, Tending,
+    ViewAction, ViewChange,
 };
 pub use cube::CubeShape;
-pub use planner::check_rule_expression;
+pub use function_clock::FunctionClock;
+pub use planner::{
+    Storing, check_rule_expression, mask_of_copy, materialized_rows, restored_column,
+};
 pub use semantics::{
     aggregate_functions, function_of_kernel, scalar_functions, text, window_functions,
 };
 pub use statements::{
-    MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, replica_type, spell_type,
+    MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS, analyze, describe, replica_type,
+    spell_materialized_view, spell_type,
 };
 pub use syntax::{
     QueryType, Statement, grammar, parse, parse_numbered, parse_sql_type, spell_identifier,

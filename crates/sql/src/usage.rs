@@ -1,6 +1,9 @@
 //! What the analysis of one statement has met, for the pre-check and the audit log.
 
+use crate::analysis::StandIn;
+use crate::planner::TablePath;
 use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -16,6 +19,7 @@ pub struct Usage {
     tables: Mutex<Tables>,
     is_restricted: AtomicBool,
     bindings: Mutex<Vec<Binding>>,
+    stand_ins: Mutex<HashMap<TablePath, StandIn>>,
 }
 
 impl Usage {
@@ -41,6 +45,14 @@ impl Usage {
 
     pub(crate) fn note_bindings(&self, bindings: &[Binding]) {
         *self.bindings.lock() = bindings.to_vec();
+    }
+
+    pub(crate) fn stand_in(&self, path: &TablePath) -> Option<StandIn> {
+        self.stand_ins.lock().get(path).cloned()
+    }
+
+    pub(crate) fn note_stand_in(&self, path: &TablePath, stand_in: StandIn) {
+        self.stand_ins.lock().insert(path.clone(), stand_in);
     }
 
     pub(crate) fn note_restriction(&self) {

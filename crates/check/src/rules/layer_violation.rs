@@ -25,10 +25,7 @@ fn find(subject: &Subject<'_>, hits: &mut Hits) {
         .as_ref()
         .map(|(table, _)| table.path.to_string());
     let written = target.as_deref().and_then(|it| policy.layer_of(it));
-    let may_read = |layer: usize| match written {
-        Some(own) => layer == own || layer + 1 == own,
-        None => policy.layers[layer].queried.unwrap_or(layer > 0),
-    };
+    let may_read = |layer: usize| policy.allows_layer(written, layer);
     for mention in &subject.facts.mentions {
         let name = mention.table.path.to_string();
         let Some(at) = policy.layer_of(&name).filter(|it| !may_read(*it)) else {

@@ -3,6 +3,7 @@
 //! It holds no splits. Each partition asks the coordinator for some whenever it has none, so the
 //! same operator is right in any number of tasks, and a failed listing fails the scan itself.
 
+use datafusion::physical_plan::metrics::MetricBuilder;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -64,6 +65,9 @@ pub(crate) struct ScanExec {
     estimate: Estimate,
     /// What its source was not asked to do, and why.
     pub kept: Option<String>,
+    /// Only on the coordinator, as is the next. It is [`tributary_optimizer::Tables::identity`].
+    pub identity: u64,
+    pub reads_files: bool,
     /// How many times the operator was reset to read its table again.
     run: u32,
     started: Arc<[AtomicBool]>,
@@ -98,6 +102,8 @@ impl ScanExec {
             accepts_hints: true,
             estimate: Estimate::default(),
             kept: None,
+            identity: 0,
+            reads_files: false,
             run: 0,
             started: (0..partitions).map(|_| AtomicBool::new(false)).collect(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
@@ -111,6 +117,14 @@ impl ScanExec {
 
     pub fn with_kept(self, kept: Option<String>) -> Self {
         Self { kept, ..self }
+    }
+
+    pub fn with_origin(self, identity: u64, reads_files: bool) -> Self {
+        Self {
+            identity,
+            reads_files,
+            ..self
+        }
     }
 
     pub fn with_hints(self, hints: Vec<Arc<dyn PhysicalExpr>>) -> Self {
@@ -162,6 +176,14 @@ impl ScanExec {
 
     pub fn scan(&self) -> &Scan {
         &self.planned.scan
+    }
+
+    pub fn constraint(&self) -> &LiveConstraint {
+        &self.planned.constraint
+    }
+
+    pub fn filters(&self) -> &[FilterUse] {
+        &self.planned.filters
     }
 
     pub fn hints(&self) -> &[Arc<dyn PhysicalExpr>] {
@@ -252,10 +274,12 @@ impl ScanExec {
             Vec::new()
         };
         let mut filters = ScanFilters::new(read, awaited)?;
+        let splits = MetricBuilder::new(&self.metrics).global_counter(crate::task::SPLITS);
         Ok(async_stream::try_stream! {
             while wanted > 0 {
                 let Some(work) = supply.next(&task, Some(&mut filters)).await? else { break };
                 task.figures.started_splits.add(1);
+                splits.add(1);
                 let mut batches = match work {
                     Work::Rows(batches) => stream::iter(batches).map(Ok).boxed(),
                     Work::Split(split) => {

@@ -75,7 +75,9 @@ impl ExecutionPlan for TaskRootExec {
         let input = catch_unwind(AssertUnwindSafe(|| self.input.execute(partition, context)))
             .map_err(panicked)??;
         let mut input = AssertUnwindSafe(input).catch_unwind();
+        let running = task.figures.run_partition();
         let batches = async_stream::try_stream! {
+            let _running = running;
             while let Some(batch) = task.query.closed.run_until_cancelled(input.next()).await.ok_or_else(stopped)? {
                 let batch = batch.map_err(panicked)?.map_err(Error::from)?;
                 task.figures.output_rows.add(batch.num_rows() as u64);

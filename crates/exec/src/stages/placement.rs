@@ -45,14 +45,27 @@ pub(crate) async fn place(
     state: SessionState,
     query: &QueryContext,
     workers: &WorkerSet,
+    tuned_tasks: Option<usize>,
     finish: impl FnOnce(Plan) -> Result<Plan>,
 ) -> Result<Staged> {
     let forced = query.settings.force_distributed;
-    let wanted_tasks = ScanExec::all_in(&plan)
-        .into_iter()
-        .map(|scan| task_count(scan, forced))
-        .max()
-        .unwrap_or(1);
+    let scans = ScanExec::all_in(&plan);
+    let largest = scans
+        .iter()
+        .max_by_key(|scan| scan.estimate().bytes)
+        .map(|scan| scan.id());
+    let tasks_of = move |scan: &ScanExec| match (tuned_tasks, task_count(scan, forced)) {
+        (_, usual)
+            if forced
+                || scan.scan().is_steady
+                || scan.scan().table.placement != Placement::AnyWorker =>
+        {
+            usual
+        }
+        (Some(tuned), _) if Some(scan.id()) == largest => tuned,
+        (tuned, usual) => usual.min(tuned.unwrap_or(usual)),
+    };
+    let wanted_tasks = scans.into_iter().map(tasks_of).max().unwrap_or(1);
     let spreads = wanted_tasks > 1 && (workers.workers.len() > 1 || forced);
     let needs_workers = plan.exists(|node| Ok(reads_or_writes_data(node)))?
         && (spreads || !workers.coordinator_works);
@@ -88,9 +101,7 @@ pub(crate) async fn place(
         )?
         .with_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent<'_>| {
             let scan = event.plan.downcast_ref::<ScanExec>()?;
-            Some(Ok(DesiredTaskCountEventResponse::desired(task_count(
-                scan, forced,
-            ))))
+            Some(Ok(DesiredTaskCountEventResponse::desired(tasks_of(scan))))
         })
         .build();
     let cut = state

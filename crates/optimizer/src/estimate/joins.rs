@@ -114,6 +114,7 @@ pub(super) fn join(plan: &LogicalPlan, join: &Join, left: &Rows, right: &Rows) -
         schema: Arc::new(schema),
         columns: [&left.columns[..], &right.columns].concat(),
         count: (left.count * right.count).min(MOST_ROWS),
+        shape: None,
         ..*right
     };
     let share = join

@@ -4,6 +4,9 @@ mod joins;
 mod selectivity;
 mod values;
 
+use crate::signature::{Shape, keeps_right, link_of, name_of};
+use datafusion::common::JoinType;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::common::DFSchemaRef;
@@ -39,6 +42,8 @@ pub(crate) struct Rows {
     is_founded: bool,
     /// Set if all the tables below lie at one source that runs SQL.
     pub link: Option<Link>,
+    /// Only where measures may be looked up by it.
+    pub shape: Option<Rc<Shape>>,
 }
 
 impl Rows {
@@ -98,6 +103,7 @@ impl Rows {
         Self {
             schema,
             columns,
+            shape: None,
             ..*self
         }
         .with_count(count)
@@ -145,7 +151,51 @@ impl Optimizer<'_> {
         self.guess_from(plan, inputs.collect())
     }
 
-    pub(crate) fn guess_from(&self, plan: &LogicalPlan, mut inputs: Vec<Rows>) -> Rows {
+    pub(crate) fn guess_from(&self, plan: &LogicalPlan, inputs: Vec<Rows>) -> Rows {
+        match self.measures.is_empty() {
+            true => self.guess_unmeasured(plan, inputs),
+            false => self.guess_with_shape(plan, inputs),
+        }
+    }
+
+    /// What has been measured takes the place of the guessed count.
+    pub(crate) fn guess_with_shape(&self, plan: &LogicalPlan, inputs: Vec<Rows>) -> Rows {
+        let shapes = Vec::from_iter(inputs.iter().filter_map(|it| it.shape.as_deref().cloned()));
+        let joined = match (plan, &shapes[..], &inputs[..]) {
+            _ if self.measures.is_empty() => None,
+            (LogicalPlan::Join(join), [one, other], [left, right]) => {
+                let share = link_of(join, one, other).and_then(|it| self.measures.share_of(it));
+                share.map(|share| match join.join_type {
+                    JoinType::Inner => share * left.count * right.count,
+                    kind if keeps_right(kind) => share * right.count,
+                    _ => share * left.count,
+                })
+            }
+            _ => None,
+        };
+        let shape = match plan {
+            LogicalPlan::TableScan(scan) => {
+                Shape::of_scan(scan, name_of(self.tables.remote(scan).as_ref()))
+            }
+            _ => Shape::of(plan, shapes),
+        };
+        let rows = match (
+            joined.or_else(|| self.measures.rows_of(&shape)),
+            plan,
+            &inputs[..],
+        ) {
+            // A guess that was too low would have left its columns too few values.
+            (Some(count), LogicalPlan::Filter(_), [input]) => input.clone().with_count(count),
+            (Some(count), ..) => self.guess_unmeasured(plan, inputs).with_count(count),
+            (None, ..) => self.guess_unmeasured(plan, inputs),
+        };
+        Rows {
+            shape: Some(Rc::new(shape)),
+            ..rows
+        }
+    }
+
+    fn guess_unmeasured(&self, plan: &LogicalPlan, mut inputs: Vec<Rows>) -> Rows {
         let Some(mut input) = inputs.pop() else {
             return self.guess_leaf(plan);
         };
@@ -205,6 +255,7 @@ impl Optimizer<'_> {
             columns: Vec::new(),
             is_founded: true,
             link: None,
+            shape: None,
         };
         match plan {
             LogicalPlan::TableScan(scan) => self.guess_scan(scan, none),

@@ -1,5 +1,7 @@
 //! What connects the relations of a region, and what a join of two sets of them gives and costs.
 
+use super::measured::Measured;
+use crate::Measures;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,6 +22,7 @@ pub(super) struct Graph {
     links: Vec<Link>,
     /// For each attached relation, its keys and the share that the rest of its condition passes.
     attached: Vec<Link>,
+    measured: Option<Measured>,
 }
 
 /// Values that must all be equal, each of one relation. Any two of them can be a key.
@@ -63,8 +66,9 @@ impl Size {
 }
 
 impl Graph {
-    pub fn new(mut region: Region, relations: Vec<Rows>) -> Self {
+    pub fn new(mut region: Region, relations: Vec<Rows>, measures: &Measures) -> Self {
         let classes = take_classes(&mut region);
+        let measured = Measured::new(&region, &classes, &relations, measures);
         let mut all = relations[0].clone();
         for rows in &relations[1..] {
             let schema = all.schema.join(&rows.schema);
@@ -103,6 +107,7 @@ impl Graph {
         Self {
             links: links.collect(),
             attached: attached.collect(),
+            measured,
             region,
             classes,
             relations,
@@ -186,10 +191,26 @@ impl Graph {
             Some(attachment) => {
                 let link = &self.attached[right.set.trailing_zeros() as usize];
                 let kind = attachment.join.join_type;
-                let rows = joined_rows(kind, one.rows, other.rows, &link.keys, link.share);
+                let measured = self
+                    .measured
+                    .as_ref()
+                    .and_then(|it| it.of_attached(right.set));
+                let rows = measured.map_or_else(
+                    || joined_rows(kind, one.rows, other.rows, &link.keys, link.share),
+                    |it| it * one.rows,
+                );
                 joined_rows(JoinType::Inner, rows, 1.0, &keys, share.max(0.1))
             }
-            None => joined_rows(JoinType::Inner, one.rows, other.rows, &keys, share),
+            None => match self
+                .measured
+                .as_ref()
+                .and_then(|it| it.between(left.set, right.set))
+            {
+                Some(share) => {
+                    (share * one.rows * other.rows).clamp(1.0, crate::estimate::MOST_ROWS)
+                }
+                None => joined_rows(JoinType::Inner, one.rows, other.rows, &keys, share),
+            },
         };
         let merged = |spreads: (&Option<Spread>, &Option<Spread>)| match (*spreads.0, *spreads.1) {
             // The larger table's column is the one that refers to other keys.

@@ -5,6 +5,7 @@
 
 mod assembly;
 mod graph;
+mod measured;
 mod region;
 mod search;
 
@@ -51,7 +52,7 @@ impl Optimizer<'_> {
                 .iter()
                 .map(|relation| self.guess(&relation.plan));
             let rows = rows.collect();
-            let graph = Graph::new(region, rows);
+            let graph = Graph::new(region, rows, self.measures);
             (search::cheapest(&graph), graph)
         };
         let relations = region.relations.len();

@@ -171,9 +171,15 @@ impl Planner<'_> {
                 "read a version of {path} that lacks the restricted column '{column}'"
             )));
         }
-        let relation = match table.view()? {
-            Some(view) => self.view(path.clone(), &view)?,
-            None => self.scan(table)?,
+        let stand_in = self
+            .context
+            .usage
+            .stand_in(&path)
+            .filter(|_| written.is_bare());
+        let relation = match (table.view()?, stand_in) {
+            (Some(view), _) => self.view(path.clone(), &view)?,
+            (None, Some(stand_in)) => self.stand_in(&path, table, &stand_in)?,
+            (None, None) => self.scan(table)?,
         };
         self.guard(relation, &rights, &path)
     }

@@ -3,6 +3,7 @@
 //! This happens in analysis, so all that follows, from pushdown to caches and cubes, sees a plan
 //! that simply asks for those rows and values.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
@@ -24,6 +25,27 @@ use crate::typed::Typed;
 /// Fails unless this is the text of one expression.
 pub fn check_rule_expression(sql: &str) -> Result<()> {
     expression_of(&parse_rule(sql)?).map(drop)
+}
+
+/// A mask of one column, as a mask of a copy of it. `None` if it reads anything else.
+pub fn mask_of_copy(mask: &str, original: &str, copy: &str) -> Option<String> {
+    let statement = parse_rule(mask).ok()?;
+    let reads_more = ast::visit_expressions(expression_of(&statement).ok()?, |part| match part {
+        ast::Expr::Identifier(name) if crate::syntax::fold(name) == original => {
+            ControlFlow::Continue(())
+        }
+        ast::Expr::Identifier(_)
+        | ast::Expr::CompoundIdentifier(_)
+        | ast::Expr::Subquery(_)
+        | ast::Expr::InSubquery { .. }
+        | ast::Expr::Exists { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    let [original, copy] = [original, copy].map(crate::spell_identifier);
+    reads_more.is_continue().then(|| match original == copy {
+        true => mask.to_owned(),
+        false => format!("transform(ARRAY[{copy}], {original} -> ({mask}\n))[1]"),
+    })
 }
 
 fn parse_rule(sql: &str) -> Result<Statement> {

@@ -18,6 +18,7 @@ mod guard;
 mod join;
 mod lateral;
 mod literal;
+mod materialized;
 mod nodes;
 mod pairing;
 mod parameters;
@@ -48,7 +49,8 @@ use tributary_spi::{Column, Result, Session, SqlType};
 
 use constant::simplified_on;
 pub(crate) use constant::{arrange, simplified, value_of};
-pub use guard::check_rule_expression;
+pub use guard::{check_rule_expression, mask_of_copy};
+pub use materialized::{Storing, materialized_rows, restored_column};
 pub(crate) use parameters::Binding;
 pub(crate) use plumbing::plumbing_functions;
 pub(crate) use scope::{Field, Relation};

@@ -1,5 +1,6 @@
 //! From the names of tables to the tables. This is the only part of planning that waits for I/O.
 
+use crate::analysis::StandIn;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::ControlFlow;
@@ -278,7 +279,11 @@ impl RelationPlanner<'_> {
                 let definition = Definition::of_rule(rule, &path, self.0)?;
                 below.push((path.clone(), definition, guard::blame as Blame));
             }
-            if let Some(view) = view.transpose()?.flatten() {
+            if let Some(StandIn::Query(view)) = self.0.usage.stand_in(&path) {
+                let definition = Definition::of_materialized(&view, self.0);
+                let definition = definition.map_err(|error| views::blame(&path, error))?;
+                below.push((path, definition, views::blame));
+            } else if let Some(view) = view.transpose()?.flatten() {
                 let definition = Definition::of_view(&view, self.0);
                 let definition = definition.map_err(|error| views::blame(&path, error))?;
                 below.push((path, definition, views::blame));
@@ -291,7 +296,18 @@ impl RelationPlanner<'_> {
         let (catalog, session) = (self.catalog(&path.catalog)?, self.0.session);
         let connector = &catalog.connector;
         match wanted {
-            Wanted::Current => self.table(path).await,
+            Wanted::Current => {
+                let found = self.table(path).await?;
+                if let Some(stand_in) = self
+                    .0
+                    .records
+                    .stand_in(self.0, &found.catalog, &found.table)
+                    .await?
+                {
+                    self.0.usage.note_stand_in(path, stand_in);
+                }
+                Ok(found)
+            }
             Wanted::AsOf(as_of) => {
                 self.require_visible(path)?;
                 let table = connector

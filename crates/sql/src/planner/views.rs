@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::Query;
-use tributary_spi::{Column, Error, ErrorCode, Identity, Result, Session, View};
+use tributary_spi::{Column, Error, ErrorCode, Identity, MaterializedView, Result, Session, View};
 
 use super::query::Order;
 use super::scope::{Environment, Field, Relation};
@@ -35,6 +35,16 @@ impl Definition {
             definition.reader = outer.catalogs.rights().identity_of(definer);
             definition.lends = true;
         }
+        Ok(definition)
+    }
+
+    pub fn of_materialized(view: &MaterializedView, outer: Context<'_>) -> Result<Self> {
+        let mut definition = Self::of_view(&view.view, outer)?;
+        definition
+            .session
+            .properties
+            .remove(Session::TIME_ZONE_PROPERTY);
+        definition.session.time_zone = Some(view.zone.clone());
         Ok(definition)
     }
 
@@ -103,6 +113,22 @@ pub(crate) fn recursive(path: &TablePath) -> Error {
     Error::new(ErrorCode::ViewIsRecursive, message)
 }
 
+impl Relation {
+    /// With its columns known as those of that table.
+    pub(super) fn named_after(self, path: TablePath) -> Self {
+        let qualifier = [&path.catalog, &path.name.schema, &path.name.table].map(String::clone);
+        let (qualifier, origin) = (qualifier.into(), Arc::new(path));
+        let as_column = |mut field: Field| {
+            field.origin = Some(Arc::clone(&origin));
+            field.with_qualifier(&qualifier)
+        };
+        Self {
+            plan: self.plan,
+            fields: self.fields.into_iter().map(as_column).collect(),
+        }
+    }
+}
+
 impl Planner<'_> {
     pub(super) fn view(&mut self, path: TablePath, view: &View) -> Result<Relation> {
         if self.open_views.contains(&path) {
@@ -126,16 +152,7 @@ impl Planner<'_> {
         let columns = view.columns.iter().zip(&fields);
         let values = columns.map(|(column, field)| self.as_stored(column, field).map_err(stale));
         let values = values.collect::<Result<_>>()?;
-        let Relation { plan, fields } = self.compute(plan, values)?;
-
-        let qualifier = [&path.catalog, &path.name.schema, &path.name.table].map(String::clone);
-        let (qualifier, origin) = (qualifier.into(), Arc::new(path));
-        let as_column = |mut field: Field| {
-            field.origin = Some(Arc::clone(&origin));
-            field.with_qualifier(&qualifier)
-        };
-        let fields = fields.into_iter().map(as_column).collect();
-        Ok(Relation { plan, fields })
+        Ok(self.compute(plan, values)?.named_after(path))
     }
 
     fn as_stored(&self, column: &Column, field: &Field) -> Result<(String, Typed), String> {

@@ -161,10 +161,15 @@ impl ScalarUDFImpl for Kernel {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
         let mut args = call.args;
         args.pop();
-        Ok(self.evaluate(
+        let started = std::time::Instant::now();
+        let result = self.evaluate(
             args,
             call.number_rows,
             call.return_field.data_type().clone(),
-        )?)
+        );
+        if let Some(clock) = call.config_options.extensions.get::<crate::FunctionClock>() {
+            clock.add(self.name, started.elapsed());
+        }
+        Ok(result?)
     }
 }

@@ -41,6 +41,8 @@ impl Analyzer<'_> {
             }
             // The first was checked as it was resolved, and the caller knows whose a job is.
             Analysis::CreateJob { .. } | Analysis::ChangeJob { .. } => Ok(()),
+            // They were checked as they were resolved.
+            Analysis::ChangeView(_) | Analysis::Decide(_) => Ok(()),
             Analysis::DropTable { catalog, table } => self.own("drop table", catalog, table),
             Analysis::DropView { catalog, table } => self.own("drop view", catalog, table),
             Analysis::AlterTable {
@@ -277,7 +279,7 @@ impl Analyzer<'_> {
         self.require_whole("make a cube of", &source.catalog.name, &source.table.name)
     }
 
-    fn authorize_locations(self, properties: &PropertyList) -> Result<()> {
+    pub(super) fn authorize_locations(self, properties: &PropertyList) -> Result<()> {
         (properties.locations()).try_for_each(|path| self.require(Action::NameLocation(path)))
     }
 }

@@ -1,5 +1,7 @@
-//! `CALL`, of `system.runtime.kill_query` or a connector's procedure.
+//! `CALL`, of a procedure of `system` or of a connector.
 
+use crate::analysis::Decision;
+use crate::planner::TablePath;
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
@@ -22,6 +24,10 @@ impl Analyzer<'_> {
                 catalog,
                 name: path.name,
             });
+        }
+        if let Some(decision) = self.decision(&path, arguments)? {
+            self.require(Action::CallProcedure(&path.catalog, &path.name))?;
+            return Ok(Analysis::Decide(decision));
         }
         if path.catalog != "system" || path.name != TableName::new("runtime", "kill_query") {
             let message = format!("Procedure not registered: {}", path.name);
@@ -49,6 +55,32 @@ impl Analyzer<'_> {
             .transpose()?
             .flatten();
         Ok(Analysis::KillQuery { query_id, message })
+    }
+
+    fn decision(self, path: &TablePath, arguments: &[Argument]) -> Result<Option<Decision>> {
+        let parameters: &[&str] = match (&*path.catalog, &*path.name.schema, &*path.name.table) {
+            ("system", "history", "advise") => &[],
+            ("system", "history", "approve") => &["id", "immediately"],
+            ("system", "history", "reject" | "roll_back") => &["id"],
+            _ => return Ok(None),
+        };
+        // The id may stand unnamed before a named argument.
+        let mut arguments = arguments.to_vec();
+        if let [first, Argument { name: Some(_), .. }] = &mut arguments[..] {
+            first.name.get_or_insert_with(|| Ident::new("id"));
+        }
+        let mut given = self
+            .planner(HashMap::new())
+            .argument_list(&arguments, parameters)?;
+        Ok(Some(match &*path.name.table {
+            "approve" => Decision::Approve {
+                id: given.required_integer("id")?,
+                immediately: given.flag("immediately")?.unwrap_or(false),
+            },
+            "reject" => Decision::Reject(given.required_integer("id")?),
+            "roll_back" => Decision::RollBack(given.required_integer("id")?),
+            _ => Decision::Advise,
+        }))
     }
 
     pub(super) fn text_argument(self, expr: &Expr) -> Result<Option<String>> {

@@ -216,6 +216,10 @@ impl<'a> Analyzer<'a> {
                         ..Shape::default()
                     }
                 }
+                Kind::Materialized(it) => Shape {
+                    writes_rows: matches!(**it, crate::syntax::MaterializedStatement::Refresh(_)),
+                    ..Shape::default()
+                },
                 Kind::Analyze { .. } => Shape {
                     writes_rows: true,
                     ..Shape::default()

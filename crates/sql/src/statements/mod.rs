@@ -10,6 +10,7 @@ mod cubes;
 mod describe;
 mod indexes;
 mod jobs;
+mod materialized;
 mod prepared;
 mod row_change;
 mod session;
@@ -30,6 +31,7 @@ use tributary_spi::{Error, ErrorCode, PropertyOwner, Result, SqlType};
 
 pub use describe::describe;
 pub use jobs::replica_type;
+pub use materialized::spell_materialized_view;
 pub use prepared::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
 pub use show_create::spell_type;
 
@@ -200,6 +202,7 @@ impl<'a> Analyzer<'a> {
             Kind::Cube(statement) => self.cube_statement(statement).await,
             Kind::Job(statement) => self.job_statement(statement).await,
             Kind::ShowJobs => self.show_jobs().await,
+            Kind::Materialized(statement) => self.materialized_view_statement(statement).await,
             Kind::Index(statement) => self.index_statement(statement).await,
             Kind::DropTable { name, if_exists } => self.drop(name, *if_exists, false).await,
             Kind::CreateView(definition) => self.create_view(definition).await,

@@ -14,7 +14,11 @@ impl Analyzer<'_> {
         let (label, definition) = match object {
             Object::Schema => ("Create Schema", self.schema_definition(name).await?),
             Object::View => ("Create View", self.table_definition(object, name).await?),
-            _ => ("Create Table", self.table_definition(object, name).await?),
+            Object::MaterializedView => (
+                "Create Materialized View",
+                self.table_definition(object, name).await?,
+            ),
+            Object::Table => ("Create Table", self.table_definition(object, name).await?),
         };
         self.listing(
             &[(label, SqlType::VARCHAR)],
@@ -43,7 +47,6 @@ impl Analyzer<'_> {
         Ok(format!("CREATE SCHEMA {}", dotted(&[&catalog, &schema])))
     }
 
-    /// No catalog has materialized views, so asking for one always fails.
     async fn table_definition(self, object: Object, name: &[Ident]) -> Result<String> {
         let path = self.names.table_path(name)?;
         let found = match self.context.catalogs.get(&path.catalog) {
@@ -68,6 +71,23 @@ impl Analyzer<'_> {
             &path.name,
         )?;
         let name = dotted(&[&path.catalog, &path.name.schema, &path.name.table]);
+        match (
+            object,
+            self.context
+                .records
+                .materialized_view(&path.catalog, &path.name),
+        ) {
+            (_, None) => {}
+            (Object::MaterializedView, Some(view)) => {
+                return Ok(super::spell_materialized_view(&name, &view));
+            }
+            (_, Some(_)) => {
+                let noun = noun.to_lowercase();
+                return Err(Error::not_supported(format!(
+                    "Relation '{path}' is a materialized view, not a {noun}"
+                )));
+            }
+        }
         match (object, found.view()?) {
             (Object::Table, None) => {}
             (Object::View, Some(view)) => {
@@ -128,7 +148,7 @@ fn column_definition(column: &Column) -> String {
     text
 }
 
-fn comment_clause(comment: &str) -> String {
+pub(super) fn comment_clause(comment: &str) -> String {
     format!(" COMMENT '{}'", comment.replace('\'', "''"))
 }
 

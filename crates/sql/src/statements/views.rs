@@ -1,24 +1,37 @@
 //! `CREATE VIEW`.
 
-use tributary_spi::{Error, ErrorCode, Result, View};
+use tributary_spi::{Catalog, Error, ErrorCode, Result, View};
 
 use super::write::{query_columns, require_distinct_names};
 use super::{Analyzer, plain_not_found};
 use crate::analysis::Analysis;
-use crate::planner::recursive;
+use crate::planner::{TablePath, recursive};
 use crate::syntax::ViewDefinition;
 
 impl Analyzer<'_> {
     pub(super) async fn create_view(self, written: &ViewDefinition) -> Result<Analysis> {
-        if self.statement.parameter_count() > 0 {
-            return Err(Error::not_supported("A view cannot have parameters"));
-        }
         let path = self.names.table_path(&written.name)?;
         if let Some(existing) = self.names.find_table(&path).await?
             && !(written.replace && existing.view()?.is_some())
         {
-            let message = format!("Table or view '{path}' already exists");
-            return Err(Error::new(ErrorCode::TableAlreadyExists, message));
+            return Err(name_is_taken(&path));
+        }
+        let (catalog, view) = self.define_view(&path, written).await?;
+        Ok(Analysis::CreateView {
+            catalog,
+            name: path.name,
+            view,
+            replace: written.replace,
+        })
+    }
+
+    pub(super) async fn define_view(
+        self,
+        path: &TablePath,
+        written: &ViewDefinition,
+    ) -> Result<(Catalog, View)> {
+        if self.statement.parameter_count() > 0 {
+            return Err(Error::not_supported("A view cannot have parameters"));
         }
         let catalog = self.names.catalog(&path.catalog)?;
         let schema = self.names.require_schema(&catalog, &path.name.schema);
@@ -26,7 +39,7 @@ impl Analyzer<'_> {
 
         let tables = self.tables_of(&*written.query).await?;
         if tables.contains_key(&path.clone().into()) {
-            return Err(recursive(&path));
+            return Err(recursive(path));
         }
         let relation = self.planner(tables).plan(&written.query)?;
         let mut columns = query_columns(&relation.fields, None)?;
@@ -44,11 +57,13 @@ impl Analyzer<'_> {
             comment: written.comment.clone(),
             definer: (!written.runs_as_invoker).then(|| self.context.session.identity.user.clone()),
         };
-        Ok(Analysis::CreateView {
-            catalog,
-            name: path.name,
-            view,
-            replace: written.replace,
-        })
+        Ok((catalog, view))
     }
+}
+
+pub(super) fn name_is_taken(path: &TablePath) -> Error {
+    Error::new(
+        ErrorCode::TableAlreadyExists,
+        format!("Table or view '{path}' already exists"),
+    )
 }

@@ -27,7 +27,8 @@ pub(crate) use positions::{Positions, location, query_start};
 pub use purpose::{QueryType, without_secrets};
 pub(crate) use statements::{
     Action, Alteration, CacheStatement, CubeDefinition, CubeStatement, IndexDefinition,
-    IndexStatement, JobBody, JobStatement, RowChange, When,
+    IndexStatement, JobBody, JobStatement, MaterializedDefinition, MaterializedStatement,
+    RowChange, When,
 };
 pub(crate) use types::resolve_type;
 
@@ -162,6 +163,7 @@ pub(crate) enum Kind {
     Cache(Box<CacheStatement>),
     Cube(Box<CubeStatement>),
     Job(Box<JobStatement>),
+    Materialized(Box<MaterializedStatement>),
     ShowJobs,
     DropTable {
         name: Name,

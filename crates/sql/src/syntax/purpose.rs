@@ -112,6 +112,9 @@ fn type_of(kind: &Kind, prepared: Option<&BTreeMap<String, String>>) -> QueryTyp
             QueryType::AlterTableExecute
         }
         Kind::Analyze { .. } => QueryType::Analyze,
+        Kind::Materialized(it) if matches!(**it, super::MaterializedStatement::Refresh(_)) => {
+            QueryType::Insert
+        }
         Kind::Execute { statement, .. } => {
             let text = prepared.and_then(|prepared| statement.text(prepared));
             let inner = text.and_then(|text| parse_numbered(text).ok());

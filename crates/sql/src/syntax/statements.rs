@@ -7,6 +7,7 @@ mod catalogs;
 mod cubes;
 mod indexes;
 mod jobs;
+mod materialized;
 mod row_changes;
 mod session;
 mod statistics;
@@ -33,18 +34,18 @@ pub(crate) use caches::CacheStatement;
 pub(crate) use cubes::{CubeDefinition, CubeStatement};
 pub(crate) use indexes::{IndexDefinition, IndexStatement};
 pub(crate) use jobs::{JobBody, JobStatement};
+pub(crate) use materialized::{MaterializedDefinition, MaterializedStatement};
 pub(crate) use row_changes::{Action, RowChange, When};
 
 /// The first words of Trino's other statements, each with the second words that tell them apart.
 #[rustfmt::skip]
 const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("alter", &["schema", "view", "materialized view"]),
-    ("create", &["or replace", "materialized view", "role", "function"]),
-    ("drop", &["materialized view", "role", "function"]),
+    ("create", &["or replace", "role", "function"]),
+    ("drop", &["role", "function"]),
     ("set", &["role", "path", "session authorization"]),
     ("reset", &["session authorization"]),
     ("show", &["create function", "grants", "roles", "role grants", "current roles"]),
-    ("refresh", &["materialized view"]),
     ("deny", &[]), ("grant", &[]), ("revoke", &[]), ("truncate", &[]),
 ];
 
@@ -168,6 +169,9 @@ impl Reader<'_, '_> {
         }
         if self.words("create or replace view") {
             return self.create_view(true);
+        }
+        if let Some(statement) = self.materialized_view_statement()? {
+            return Ok(Kind::Materialized(Box::new(statement)));
         }
         self.refuse_other_statements()?;
         Ok(if let Some(kind) = self.session_statement()? {

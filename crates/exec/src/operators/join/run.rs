@@ -1,5 +1,6 @@
 //! One partition's run of a join: what all its steps need, and the join of a table to a stream.
 
+use datafusion::physical_plan::metrics::{Gauge, MetricBuilder};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -30,6 +31,8 @@ pub(super) struct Run {
     pub batch_size: usize,
     pub metrics: BaselineMetrics,
     pub spill_metrics: SpillMetrics,
+    /// The largest table that it has built.
+    pub memory: Gauge,
 }
 
 /// Where each column of a join's result comes from.
@@ -60,6 +63,7 @@ impl Run {
             batch_size: context.session_config().batch_size(),
             metrics: BaselineMetrics::new(metrics, partition),
             spill_metrics: SpillMetrics::new(metrics, partition),
+            memory: MetricBuilder::new(metrics).gauge(crate::task::MEMORY_BYTES, partition),
             plan,
             context,
         }

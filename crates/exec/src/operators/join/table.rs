@@ -87,6 +87,7 @@ impl Gathered {
         // From here on it cannot spill.
         let reservation = MemoryConsumer::new(CONSUMER).register(run.context.memory_pool());
         reservation.grow(self.reservation.free());
+        run.memory.set_max(reservation.size());
         let table = Table {
             index: Index::new(Keys::new(&keys, run.null_matches())?),
             rows,

@@ -1,0 +1,347 @@
+//! Makes a proposal's change, checks that results are as before, and takes it back.
+
+use datafusion::common::ScalarValue;
+use itertools::Itertools;
+use tributary_spi::{Error, ErrorCode, Result, Session};
+use tributary_sql::{spell_identifier, spell_materialized_view};
+
+use super::record::{Change, Proposal};
+use super::{Advisor, Answer, SOURCE};
+use crate::Name;
+use crate::spelling::quoted;
+
+const VIEW_SWITCH: &str = "materialized_view_rewrite_enabled";
+const INDEX_SWITCH: &str = "heuristicindex_filter_enabled";
+const CUBE_SWITCH: &str = "enable_star_tree_index";
+/// Of a sum of floats, beside the sum of their sizes.
+const FLOAT_TOLERANCE: f64 = 1e-9;
+
+/// Runs statements with one user's rights.
+pub(super) struct Actor<'a> {
+    advisor: &'a Advisor,
+    session: Session,
+}
+
+/// The count and the checksum of a result's rows, and then for each sum of floats its total and its total size.
+#[derive(Debug)]
+struct Fingerprint(Vec<ScalarValue>);
+
+fn unmet(why: impl Into<String>) -> Error {
+    Error::new(ErrorCode::GenericUserError, why)
+}
+
+impl Fingerprint {
+    fn query(rows: &str, are_floats: &[bool]) -> String {
+        let names = || (0..are_floats.len()).map(|position| format!("c{position}"));
+        let (floats, exact): (Vec<_>, Vec<_>) = names()
+            .zip(are_floats)
+            .partition(|(_, is_float)| **is_float);
+        let exact = exact
+            .into_iter()
+            .map(|(name, _)| name)
+            .chain(["0".to_owned()])
+            .join(", ");
+        let floats = floats
+            .iter()
+            .map(|(name, _)| format!(", sum({name}), sum(abs({name}))"))
+            .join("");
+        format!(
+            "SELECT count(*), checksum(ROW({exact})){floats} FROM ({rows}) AS checked ({})",
+            names().join(", ")
+        )
+    }
+
+    fn agrees_with(&self, other: &Self) -> bool {
+        let floats_agree = |(own, others): (&[ScalarValue], &[ScalarValue])| match (own, others) {
+            (
+                [
+                    ScalarValue::Float64(Some(one)),
+                    ScalarValue::Float64(Some(size)),
+                ],
+                [ScalarValue::Float64(Some(other)), _],
+            ) if size.is_finite() => (one - other).abs() <= FLOAT_TOLERANCE * size,
+            _ => own == others,
+        };
+        self.0.get(..2) == other.0.get(..2)
+            && self
+                .0
+                .chunks(2)
+                .zip(other.0.chunks(2))
+                .skip(1)
+                .all(floats_agree)
+    }
+
+    /// Says what was checked.
+    fn require_same(&self, after: &Self) -> Result<String> {
+        let rows = |it: &Self| it.0.first().map(ToString::to_string).unwrap_or_default();
+        match self.agrees_with(after) {
+            true => Ok(format!(
+                "The check gave the same {} rows before and after",
+                rows(self)
+            )),
+            false => Err(unmet(format!(
+                "The check gave other results: {} rows before, and {} after",
+                rows(self),
+                rows(after)
+            ))),
+        }
+    }
+}
+
+impl Advisor {
+    pub(super) fn acting_as(&self, user: &str) -> Actor<'_> {
+        let session = Session {
+            identity: self.host.identity_of(user),
+            source: Some(SOURCE.to_owned()),
+            ..Session::default()
+        };
+        Actor {
+            advisor: self,
+            session,
+        }
+    }
+}
+
+impl Actor<'_> {
+    pub async fn run(&self, sql: String) -> Result<Answer> {
+        self.advisor.host.run(sql, self.session.clone()).await
+    }
+
+    async fn run_without(&self, sql: String, switches: &[&str]) -> Result<Answer> {
+        let properties = switches
+            .iter()
+            .map(|it| ((*it).to_owned(), "false".to_owned()))
+            .collect();
+        self.advisor
+            .host
+            .run(
+                sql,
+                Session {
+                    properties,
+                    ..self.session.clone()
+                },
+            )
+            .await
+    }
+
+    async fn fingerprint(&self, query: &str, switches_off: &[&str]) -> Result<Fingerprint> {
+        Ok(Fingerprint(
+            self.run_without(query.to_owned(), switches_off)
+                .await?
+                .rows
+                .pop()
+                .unwrap_or_default(),
+        ))
+    }
+
+    /// The query for the fingerprint of a table's rows. `rest` follows its name.
+    async fn table_query(&self, table: &Name, rest: &str) -> Result<String> {
+        let columns = self
+            .run(format!("DESCRIBE {}", table.sql()))
+            .await?
+            .rows
+            .len();
+        Ok(Fingerprint::query(
+            &format!("SELECT * FROM {} {rest}", table.sql()),
+            &vec![false; columns],
+        ))
+    }
+
+    async fn of_table(&self, table: &Name, rest: &str) -> Result<Fingerprint> {
+        self.fingerprint(
+            &self.table_query(table, rest).await?,
+            &[VIEW_SWITCH, CUBE_SWITCH],
+        )
+        .await
+    }
+
+    /// Runs the query with something off, and then on.
+    async fn compare(&self, query: &str, off: &[&str], kept_off: &[&str]) -> Result<String> {
+        let all_off = [off, kept_off].concat();
+        let (before, after) = (
+            self.fingerprint(query, &all_off).await?,
+            self.fingerprint(query, kept_off).await?,
+        );
+        if !before.agrees_with(&after)
+            && !before.agrees_with(&self.fingerprint(query, &all_off).await?)
+        {
+            return Err(unmet(
+                "The tables changed during the check. Approve it again when they are quiet",
+            ));
+        }
+        before.require_same(&after)
+    }
+
+    /// Returns the result of the check. On a failure nothing is left changed, or the error says so.
+    pub async fn apply(&self, proposal: &mut Proposal) -> Result<String> {
+        if matches!(proposal.change, Change::DropTable | Change::DropView(_)) {
+            let history = self.advisor.host.history().await?;
+            if !history
+                .unused(self.advisor.config.unused_after)
+                .any(|(name, _)| *name == proposal.target)
+            {
+                return Err(unmet("It is no longer known to be unused"));
+            }
+        }
+        let before = match &proposal.change {
+            Change::DropTable => Some(self.of_table(&proposal.target, "").await?),
+            Change::DropView(view)
+                if self
+                    .advisor
+                    .host
+                    .materialized_view(&proposal.target)
+                    .as_ref()
+                    != Some(view) =>
+            {
+                return Err(unmet("The view has been replaced or dropped since"));
+            }
+            _ => None,
+        };
+        let made = self.run(proposal.statement()).await?;
+        let error = match self.check(proposal, &made, before).await {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => error,
+        };
+        Err(match self.undo(proposal).await {
+            Ok(()) => error,
+            Err(stuck) => unmet(format!(
+                "{}. It could not be taken back: {}",
+                error.message, stuck.message
+            )),
+        })
+    }
+
+    async fn check(
+        &self,
+        proposal: &mut Proposal,
+        made: &Answer,
+        before: Option<Fingerprint>,
+    ) -> Result<String> {
+        let (target, retired) = (proposal.target.clone(), proposal.retired_name());
+        match &mut proposal.change {
+            Change::View {
+                sample: (sample, are_floats),
+                most_rows,
+                ..
+            } => {
+                let rows = self
+                    .run(format!("REFRESH MATERIALIZED VIEW {}", target.sql()))
+                    .await?
+                    .written_rows;
+                if rows > *most_rows {
+                    return Err(unmet(format!(
+                        "The view would have {rows} rows, and over {most_rows} it would save too little"
+                    )));
+                }
+                let query = Fingerprint::query(sample, are_floats);
+                let plan = self
+                    .run_without(format!("EXPLAIN {query}"), &[CUBE_SWITCH])
+                    .await?
+                    .rows;
+                if !plan.iter().flatten().any(|text| {
+                    text.to_string()
+                        .contains(&format!("ScanExec: {},", target.0))
+                }) {
+                    return Err(unmet(
+                        "The view does not answer the query that it was made for, or another does so better",
+                    ));
+                }
+                self.compare(&query, &[VIEW_SWITCH], &[CUBE_SWITCH]).await
+            }
+            Change::Index { column, value } => {
+                let query = self
+                    .table_query(
+                        &target,
+                        &format!("WHERE {} = {value}", spell_identifier(column)),
+                    )
+                    .await?;
+                self.compare(&query, &[INDEX_SWITCH], &[VIEW_SWITCH]).await
+            }
+            Change::Rewrite { snapshots, .. } => {
+                let (log, id) = (
+                    target.with_suffix("$snapshots").sql(),
+                    quoted(&made.query_id),
+                );
+                let sql = format!(
+                    "SELECT parent_id, snapshot_id FROM {log} WHERE starts_with(element_at(summary, 'tributary.query-id'), {id})"
+                );
+                let row = self.run(sql).await?.rows.pop().unwrap_or_default();
+                let [ScalarValue::Int64(Some(old)), ScalarValue::Int64(Some(new))] = row[..] else {
+                    return Err(unmet("There was nothing left to write anew"));
+                };
+                *snapshots = Some((old, new));
+                let at = async |snapshot: i64| {
+                    self.of_table(&target, &format!("FOR VERSION AS OF {snapshot}"))
+                        .await
+                };
+                at(old).await?.require_same(&at(new).await?)
+            }
+            Change::DropTable => before
+                .ok_or_else(|| Error::internal("The table was not read"))?
+                .require_same(&self.of_table(&retired, "").await?),
+            Change::DropView(_) => {
+                Ok("No query had read it, and its tables still hold all that it had".to_owned())
+            }
+        }
+    }
+
+    pub async fn undo(&self, proposal: &Proposal) -> Result<()> {
+        let target = proposal.target.sql();
+        let sql = match &proposal.change {
+            Change::View { .. } => format!("DROP MATERIALIZED VIEW IF EXISTS {target}"),
+            Change::Index { .. } => format!("DROP INDEX IF EXISTS {}", proposal.index_name()),
+            Change::Rewrite {
+                snapshots: None, ..
+            } => return Ok(()),
+            Change::Rewrite {
+                snapshots: Some((old, new)),
+                ..
+            } => {
+                format!(
+                    "ALTER TABLE {target} EXECUTE rollback_to_snapshot(snapshot_id => {old}, from_snapshot_id => {new})"
+                )
+            }
+            Change::DropTable => format!(
+                "ALTER TABLE {} RENAME TO {target}",
+                proposal.retired_name().sql()
+            ),
+            Change::DropView(view) => {
+                let (catalog, schema) = (view.view.catalog.clone(), view.view.schema.clone());
+                let session = Session {
+                    catalog,
+                    schema,
+                    time_zone: Some(view.zone.clone()),
+                    ..self.session.clone()
+                };
+                self.advisor
+                    .host
+                    .run(spell_materialized_view(&target, view), session)
+                    .await?;
+                format!("REFRESH MATERIALIZED VIEW {target}")
+            }
+        };
+        self.run(sql).await.map(drop)
+    }
+}
+
+#[test]
+fn only_sums_of_floats_may_differ_and_only_slightly() {
+    let of = |rows: i64, checksum: u8, sum: f64| {
+        Fingerprint(vec![
+            rows.into(),
+            ScalarValue::Binary(Some(vec![checksum])),
+            sum.into(),
+            1000.0.into(),
+        ])
+    };
+    let before = of(5, 7, 10.0);
+    assert!(before.require_same(&of(5, 7, 10.000_000_000_1)).is_ok());
+    for after in [
+        of(6, 7, 10.0),
+        of(5, 8, 10.0),
+        of(5, 7, 10.001),
+        of(5, 7, f64::NAN),
+    ] {
+        assert!(before.require_same(&after).is_err(), "{after:?}");
+    }
+}

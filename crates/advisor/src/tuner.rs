@@ -1,0 +1,497 @@
+//! Turns what a run has measured into the settings of the next, and takes back those that were slower.
+
+use std::collections::{HashMap, VecDeque};
+
+use datafusion::common::human_readable_size;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tributary_exec::{Digest, Measure, Measures, Observation, Signature, SplitSize, Tuning};
+
+const MOST_QUERIES: usize = 10_000;
+const SLOWER: f64 = 1.1;
+/// Less than this is the noise of a scheduler.
+const NOISE_MICROS: f64 = 1000.0;
+const RUNS_OF_REST: u32 = 20;
+const PEAKS_KEPT: usize = 5;
+const CPU_MICROS_PER_TASK: u64 = 200_000;
+const LONG_SPLIT_NANOS: u64 = 500_000_000;
+const SHORT_SPLIT_NANOS: u64 = 1_000_000;
+const MANY_SPLITS: u64 = 32;
+const ONE_FILE_BYTES: u64 = 128 << 20;
+/// Two runs with other literals agree on a count within this factor.
+const AGREEMENT: f64 = 2.0;
+
+/// One run, as far as the next can learn from it. The history stores it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    /// Of the query with its session's properties.
+    key: Signature,
+    used: Tuning,
+    /// What its figures speak for, if that is something else.
+    wanted: Option<Tuning>,
+    micros: u64,
+    peak_memory_bytes: u64,
+    rows: Vec<Measure>,
+    shares: Vec<Measure>,
+}
+
+/// What earlier runs say to the next.
+#[derive(Debug, Clone, Default)]
+pub struct Lesson {
+    pub tuning: Tuning,
+    pub memory_bytes: Option<u64>,
+    runs: u64,
+    is_of_template: bool,
+    has_gone_back: bool,
+}
+
+#[derive(Default)]
+pub struct Tuner(Mutex<Learned>);
+
+#[derive(Default)]
+struct Learned {
+    queries: HashMap<Digest, Course>,
+    templates: HashMap<Digest, Template>,
+    runs: u64,
+}
+
+/// The runs of one query.
+#[derive(Default)]
+struct Course {
+    next: Tuning,
+    /// The last settings that were not slower, with the time of their last run.
+    proven: Option<(Tuning, u64)>,
+    rest: u32,
+    peaks: VecDeque<u64>,
+    runs: u64,
+    last_run: u64,
+}
+
+#[derive(Default)]
+struct Template {
+    last: Run,
+    agreed: Measures,
+    /// Of the slowest run without tuning that had misjudged its rows.
+    misjudged_micros: Option<u64>,
+    has_misled: bool,
+    runs: u64,
+}
+
+impl Run {
+    pub fn new(
+        key: Signature,
+        used: Tuning,
+        seen: &Observation,
+        figures: &crate::Record,
+        micros: u64,
+        workers: usize,
+    ) -> Self {
+        let mut wanted = used.clone();
+        if seen.is_misjudged {
+            wanted.measures.rows.extend(
+                seen.rows
+                    .iter()
+                    .map(|Measure(name, rows)| (name.exact, *rows)),
+            );
+            wanted.measures.shares.extend(
+                seen.shares
+                    .iter()
+                    .map(|Measure(name, share)| (name.exact, *share)),
+            );
+        }
+        // The other figures are worth little while they are those of a bad plan.
+        if wanted == used {
+            let tasks = (figures.cpu_micros.div_ceil(CPU_MICROS_PER_TASK) as usize)
+                .clamp(1, workers.max(1));
+            if tasks >= 2 * seen.tasks || 2 * tasks <= seen.tasks {
+                wanted.tasks = Some(tasks);
+            }
+            wanted.split_size = match (
+                used.split_size,
+                seen.file_cpu_nanos.checked_div(seen.file_splits),
+            ) {
+                (SplitSize::Usual, Some(LONG_SPLIT_NANOS..)) => SplitSize::Smaller,
+                (SplitSize::Usual, Some(..SHORT_SPLIT_NANOS))
+                    if seen.file_splits >= MANY_SPLITS =>
+                {
+                    SplitSize::Larger
+                }
+                (size, _) => size,
+            };
+        }
+        wanted.has_one_writer =
+            (seen.writers > 1 || used.has_one_writer) && seen.written_bytes < ONE_FILE_BYTES;
+        Self {
+            key,
+            wanted: Some(wanted).filter(|it| *it != used),
+            used,
+            micros,
+            peak_memory_bytes: figures.peak_memory_bytes,
+            rows: seen.rows.clone(),
+            shares: seen.shares.clone(),
+        }
+    }
+}
+
+impl Tuner {
+    pub fn lesson(&self, key: Signature) -> Lesson {
+        let learned = self.0.lock();
+        if let Some(course) = learned.queries.get(&key.exact) {
+            let margin = if course.runs < 2 { 1.5 } else { 1.1 };
+            return Lesson {
+                tuning: course.next.clone(),
+                memory_bytes: course
+                    .peaks
+                    .iter()
+                    .max()
+                    .map(|peak| (*peak as f64 * margin) as u64)
+                    .filter(|it| *it > 0),
+                runs: course.runs,
+                is_of_template: false,
+                has_gone_back: course.rest > 0,
+            };
+        }
+        let of_template = |it: &Template| Lesson {
+            tuning: Tuning {
+                measures: Some(&it.agreed)
+                    .filter(|_| it.is_trusted())
+                    .cloned()
+                    .unwrap_or_default(),
+                ..Tuning::default()
+            },
+            memory_bytes: Some(it.last.peak_memory_bytes / 2 * 3).filter(|it| *it > 0),
+            runs: it.runs,
+            is_of_template: true,
+            has_gone_back: false,
+        };
+        learned
+            .templates
+            .get(&key.template)
+            .map(of_template)
+            .unwrap_or_default()
+    }
+
+    pub fn learn(&self, run: &Run) {
+        let learned = &mut *self.0.lock();
+        learned.runs += 1;
+        if learned.queries.len() >= MOST_QUERIES {
+            learned.forget_older_half();
+        }
+        let (template, course) = (
+            learned.templates.entry(run.key.template).or_default(),
+            learned.queries.entry(run.key.exact).or_default(),
+        );
+        let is_seeded = course.runs == 0 && run.used != Tuning::default();
+        if is_seeded {
+            course.proven = template
+                .misjudged_micros
+                .map(|micros| (Tuning::default(), micros));
+        }
+        course.last_run = learned.runs;
+        course.learn(run);
+        template.has_misled |= is_seeded && course.rest > 0;
+        template.learn(run);
+    }
+}
+
+impl Learned {
+    fn forget_older_half(&mut self) {
+        let mut ages = Vec::from_iter(self.queries.values().map(|it| it.last_run));
+        let median = *ages.select_nth_unstable(self.queries.len() / 2).1;
+        self.queries.retain(|_, it| it.last_run > median);
+        self.templates
+            .retain(|_, it| self.queries.contains_key(&it.last.key.exact));
+    }
+}
+
+impl Course {
+    fn learn(&mut self, run: &Run) {
+        self.runs += 1;
+        if let Some((proven, micros)) = self
+            .proven
+            .as_ref()
+            .filter(|(proven, _)| *proven != run.used)
+        {
+            if run.micros as f64 > SLOWER * *micros as f64 + NOISE_MICROS {
+                (self.next, self.rest) = (proven.clone(), RUNS_OF_REST);
+                return;
+            }
+            // They were those of another plan.
+            self.peaks.clear();
+        }
+        self.peaks.truncate(PEAKS_KEPT - 1);
+        self.peaks.push_front(run.peak_memory_bytes);
+        self.proven = Some((run.used.clone(), run.micros));
+        self.rest = self.rest.saturating_sub(1);
+        self.next = run
+            .wanted
+            .as_ref()
+            .filter(|_| self.rest == 0)
+            .unwrap_or(&run.used)
+            .clone();
+    }
+}
+
+impl Template {
+    fn is_trusted(&self) -> bool {
+        self.misjudged_micros.is_some() && !self.has_misled
+    }
+
+    fn learn(&mut self, run: &Run) {
+        self.runs += 1;
+        if run.used == Tuning::default()
+            && run
+                .wanted
+                .as_ref()
+                .is_some_and(|it| !it.measures.is_empty())
+        {
+            self.misjudged_micros = self.misjudged_micros.max(Some(run.micros));
+        }
+        if self.last.key.exact != run.key.exact {
+            let agreed = |earlier: &[Measure], now: &[Measure]| {
+                let earlier: HashMap<_, _> = earlier
+                    .iter()
+                    .map(|Measure(name, value)| (name.template, *value))
+                    .collect();
+                let agrees = |Measure(name, value): &&Measure| {
+                    earlier
+                        .get(&name.template)
+                        .is_some_and(|it| it.max(*value) <= AGREEMENT * it.min(*value))
+                };
+                now.iter()
+                    .filter(agrees)
+                    .map(|Measure(name, value)| (name.template, *value))
+                    .collect()
+            };
+            self.agreed = Measures {
+                rows: agreed(&self.last.rows, &run.rows),
+                shares: agreed(&self.last.shares, &run.shares),
+            };
+        }
+        self.last = run.clone();
+    }
+}
+
+impl Lesson {
+    pub fn is_known(&self) -> bool {
+        self.runs > 0 && !self.is_of_template
+    }
+
+    /// For `EXPLAIN`.
+    pub fn lines(&self) -> Vec<String> {
+        let Tuning {
+            measures,
+            tasks,
+            split_size,
+            has_one_writer,
+        } = &self.tuning;
+        let runs = format!(
+            "{} earlier {}{}",
+            self.runs,
+            if self.runs == 1 { "run" } else { "runs" },
+            if self.is_of_template {
+                " with other literals"
+            } else {
+                ""
+            }
+        );
+        let lines = [
+            (!measures.is_empty()).then(|| {
+                format!(
+                    "the rows of {} inputs and {} joins, measured in {runs}",
+                    measures.rows.len(),
+                    measures.shares.len()
+                )
+            }),
+            self.memory_bytes.map(|bytes| {
+                format!(
+                    "{} of memory is set aside",
+                    human_readable_size(bytes as usize)
+                )
+            }),
+            tasks.map(|tasks| {
+                format!(
+                    "the largest scan has {tasks} {}",
+                    if tasks == 1 { "task" } else { "tasks" }
+                )
+            }),
+            (*split_size == SplitSize::Smaller)
+                .then(|| "splits are a quarter of the usual size".to_owned()),
+            (*split_size == SplitSize::Larger)
+                .then(|| "splits are four times the usual size".to_owned()),
+            has_one_writer.then(|| "one writer, for fewer and larger files".to_owned()),
+            self.has_gone_back
+                .then(|| "the last change was slower, and has been taken back".to_owned()),
+        ];
+        lines
+            .into_iter()
+            .flatten()
+            .map(|line| format!("From history: {line}"))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Record;
+
+    fn name(literal: u64, template: u64) -> Signature {
+        Signature {
+            exact: Digest(literal),
+            template: Digest(template),
+        }
+    }
+
+    /// Runs a query as it is now taught, and returns how it will run next.
+    fn run(tuner: &Tuner, key: Signature, millis: u64, seen: &Observation) -> Tuning {
+        let figures = Record {
+            cpu_micros: millis * 1000,
+            peak_memory_bytes: 1000,
+            ..Record::default()
+        };
+        tuner.learn(&Run::new(
+            key,
+            tuner.lesson(key).tuning,
+            seen,
+            &figures,
+            millis * 1000,
+            4,
+        ));
+        tuner.lesson(key).tuning
+    }
+
+    fn misjudged(literal: u64, rows: f64) -> Observation {
+        Observation {
+            rows: vec![Measure(name(literal, 50), rows)],
+            is_misjudged: true,
+            tasks: 1,
+            ..Observation::default()
+        }
+    }
+
+    #[test]
+    fn a_slower_trial_is_taken_back_and_tried_again_only_after_a_rest() {
+        let (tuner, key, seen) = (Tuner::default(), name(1, 9), misjudged(100, 5e5));
+        assert_eq!(
+            run(&tuner, key, 100, &seen).measures.rows[&Digest(100)],
+            5e5
+        );
+        assert_eq!(run(&tuner, key, 120, &seen), Tuning::default());
+        assert!(
+            tuner
+                .lesson(key)
+                .lines()
+                .iter()
+                .any(|it| it.contains("taken back"))
+        );
+        let untuned = (0..)
+            .take_while(|_| run(&tuner, key, 100, &seen) == Tuning::default())
+            .count();
+        assert_eq!(untuned, RUNS_OF_REST as usize - 1);
+    }
+
+    #[test]
+    fn going_back_keeps_the_changes_that_were_faster() {
+        let (tuner, key) = (Tuner::default(), name(1, 9));
+        let first = run(&tuner, key, 5000, &misjudged(100, 5e5));
+        let right = Observation {
+            tasks: 1,
+            ..Observation::default()
+        };
+        assert_eq!(
+            run(&tuner, key, 900, &right),
+            Tuning {
+                tasks: Some(4),
+                ..first.clone()
+            }
+        );
+        assert_eq!(run(&tuner, key, 1500, &right), first);
+    }
+
+    #[test]
+    fn splits_follow_their_time_and_writers_the_size() {
+        let next = |seen: Observation| {
+            run(
+                &Tuner::default(),
+                name(1, 9),
+                100,
+                &Observation { tasks: 1, ..seen },
+            )
+        };
+        let splits = |file_splits, millis: u64| {
+            next(Observation {
+                file_splits,
+                file_cpu_nanos: millis * 1_000_000,
+                ..Observation::default()
+            })
+            .split_size
+        };
+        assert_eq!(
+            [
+                splits(4, 4000),
+                splits(40, 400),
+                splits(40, 10),
+                splits(4, 1)
+            ],
+            [
+                SplitSize::Smaller,
+                SplitSize::Usual,
+                SplitSize::Larger,
+                SplitSize::Usual
+            ]
+        );
+        let writes = |written_bytes| {
+            next(Observation {
+                writers: 4,
+                written_bytes,
+                ..Observation::default()
+            })
+            .has_one_writer
+        };
+        assert_eq!([writes(1 << 20), writes(1 << 30)], [true, false]);
+    }
+
+    #[test]
+    fn new_literals_start_from_what_two_runs_agreed_on_until_that_misleads() {
+        let tuner = Tuner::default();
+        let seed = |literal| {
+            tuner
+                .lesson(name(literal, 9))
+                .tuning
+                .measures
+                .rows
+                .get(&Digest(50))
+                .copied()
+        };
+        run(&tuner, name(1, 9), 100, &misjudged(101, 1e4));
+        run(&tuner, name(2, 9), 100, &misjudged(102, 5e5));
+        assert_eq!(seed(3), None);
+        run(&tuner, name(3, 9), 100, &misjudged(103, 6e5));
+        assert_eq!(seed(4), Some(6e5));
+        assert_eq!(
+            run(&tuner, name(4, 9), 300, &misjudged(104, 6e5)),
+            Tuning::default()
+        );
+        assert_eq!(seed(5), None);
+    }
+
+    #[test]
+    fn the_margin_of_memory_narrows() {
+        let (tuner, key, seen) = (
+            Tuner::default(),
+            name(1, 9),
+            Observation {
+                tasks: 1,
+                ..Observation::default()
+            },
+        );
+        let mut set_aside = vec![tuner.lesson(key).memory_bytes];
+        for _ in 0..2 {
+            run(&tuner, key, 100, &seen);
+            set_aside.push(tuner.lesson(key).memory_bytes);
+        }
+        assert_eq!(set_aside, [None, Some(1500), Some(1100)]);
+    }
+}

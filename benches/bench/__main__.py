@@ -7,7 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from bench import (
+    advisor,
     binary,
+    cluster,
     coordinators,
     cubes,
     data,
@@ -17,6 +19,8 @@ from bench import (
     federated,
     filtering,
     growth,
+    held_back,
+    history,
     ingest,
     json_functions,
     lake,
@@ -31,6 +35,7 @@ from bench import (
     soak,
     tpc,
     trino_server,
+    tuning,
 )
 from bench.engines import ENGINES
 from bench.engines.engine import Settings
@@ -50,6 +55,8 @@ def main() -> bool:
         parser.error("--by-date needs --suite tpcds")
     # As an exception, so that the servers we started are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Benchmarks repeat their queries, and each run is to be planned as the first was.
+    cluster.COORDINATOR_DEFAULTS["history.tuning.enabled"] = False
 
     def tributary() -> Path:
         return Path(args.binary).resolve() if args.binary else binary.build()
@@ -104,6 +111,20 @@ def main() -> bool:
             return precheck.run(tributary(), chosen, args.runs)
         case "jobs":
             return ingest.run(tributary(), args.part or ingest.PARTS, args.seconds)
+        case "tuning":
+            return tuning.run(tributary(), data.prepare("market", args.scale), args.runs)
+        case "advisor":
+            if args.reports < held_back.APPENDS:
+                parser.error(f"--reports must be at least {held_back.APPENDS}")
+            if args.scale < 0.1:
+                parser.error("--scale must be at least 0.1")
+            dataset = data.prepare("tpcds", args.scale)
+            return advisor.run(tributary(), dataset, args.reports, args.earlier, args.seed)
+        case "history":
+            if args.tiny < 1:
+                parser.error("--tiny must be at least 1")
+            chosen, dataset = numbers("tpcds"), data.prepare("tpcds", args.scale)
+            return history.run(tributary(), dataset, chosen, args.runs, args.tiny)
         case "data":
             dataset = data.prepare(args.suite, args.scale, args.by_date)
             print(dataset.path, queries.dump(args.suite), sep="\n")
@@ -281,6 +302,23 @@ def _parser() -> argparse.ArgumentParser:
     jobs = commands.add_parser("jobs", parents=[built], help="ingest from MySQL and Kafka; upkeep")
     jobs.add_argument("--part", action="append", choices=ingest.PARTS, help="default: all")
     jobs.add_argument("--seconds", type=int, default=90, help="of changes in MySQL (default: 90)")
+    tuned = commands.add_parser(
+        "tuning", parents=[built, scale], help="joins on skewed data, as history tunes them"
+    )
+    tuned.add_argument("--runs", type=int, default=3, help="each on a new history (default: 3)")
+    advised = commands.add_parser(
+        "advisor",
+        parents=[built, scale],
+        help="TPC-DS reports with the advisor's views and without",
+    )
+    advised.add_argument("--reports", type=int, default=200, help="default: %(default)s")
+    advised.add_argument("--earlier", type=int, default=5, help="runs a template (default: 5)")
+    advised.add_argument("--seed", type=int, default=1, help="default: %(default)s")
+    recorded = commands.add_parser(
+        "history", parents=[built, scale, chosen], help="a server with history against one without"
+    )
+    recorded.add_argument("--runs", type=int, default=4, help="of TPC-DS (default: 4)")
+    recorded.add_argument("--tiny", type=int, default=3000, help="queries a kind (default: 3000)")
     commands.add_parser("data", parents=[suite, scale], help="only write the data and query texts")
 
     trino = commands.add_parser("trino", help="run Trino with tpch, tpcds and memory catalogs")

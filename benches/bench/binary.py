@@ -12,6 +12,9 @@ _RELEASE = home.REPO / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
 
 @cache
 def build() -> Path:
+    """Gives the binary that `TRIBUTARY_BIN` names, if that is set."""
+    if given := os.environ.get("TRIBUTARY_BIN"):
+        return Path(given).resolve()
     _cargo_build()
     return _RELEASE / "tributary"
 

@@ -13,6 +13,9 @@ Catalogs = Mapping[str, Properties]
 FILES_CATALOG: Properties = {"connector.name": "files", "files.root": home.DATA}
 COORDINATOR = "coordinator"
 
+# Keys for every coordinator that is not given its own. `benches/run` sets some, and tests none.
+COORDINATOR_DEFAULTS: dict[str, object] = {}
+
 
 def write_catalogs(etc: Path, catalogs: Catalogs) -> None:
     for name, properties in catalogs.items():
@@ -118,6 +121,7 @@ class Cluster:
             "node.data-dir": "var",
         }
         if coordinates:
+            config |= COORDINATOR_DEFAULTS
             config["node-scheduler.include-coordinator"] = self._initial_workers == 0
         if coordinates and self._trusting and not (etc / "access-control.properties").exists():
             config["catalog.management"] = "dynamic"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import duck, home, json_events
+from bench import duck, home, json_events, market
 
 SUITES = ("tpch", "tpcds")
 
@@ -130,4 +130,5 @@ _GENERATORS = {
     "tpcds": _generate_tpcds,
     "drain": _generate_drain,
     "json": json_events.generate,
+    "market": market.generate,
 }

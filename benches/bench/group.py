@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bench import client, nginx
-from bench.cluster import Catalogs, write_catalogs
+from bench.cluster import COORDINATOR_DEFAULTS, Catalogs, write_catalogs
 from bench.process import HOST, Properties, Server, free_ports, write_properties
 from bench.rows import Row
 
@@ -86,6 +86,7 @@ class Group:
             self.coordinators.append(name)
         listed = (self._places[each] for each in self.coordinators)
         config = {
+            **(COORDINATOR_DEFAULTS if coordinates else {}),
             "coordinator": coordinates,
             "node.id": name,
             "catalog.management": "dynamic",

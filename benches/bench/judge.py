@@ -48,7 +48,7 @@ class Judge:
         if number not in self._ties:
             width = len(expected[0])
             self._ties[number] = ordering.tie_groups(self._texts[number], width, self._run)
-        return None if _fits(received, self._ties[number], truncated) else complaint
+        return None if fits(received, self._ties[number], truncated) else complaint
 
     def _ties_differ(self, number: int, received: list[Row]) -> bool:
         """Whether these are Trino's rows, with the same sort keys in the same places."""
@@ -57,7 +57,7 @@ class Judge:
         if keys is None or len(received) != len(expected):
             return False
         groups = groupby(expected, lambda row: [row[position] for position in keys])
-        return _fits(received, [list(group) for _, group in groups], truncated=False)
+        return fits(received, [list(group) for _, group in groups], truncated=False)
 
     def _run(self, sql: str) -> list[Row]:
         return rows.normalize(self._connection.execute(sql).fetchall())
@@ -74,7 +74,7 @@ def _difference(
     return None
 
 
-def _fits(received: list[Row], groups: list[list[Row]], truncated: bool) -> bool:
+def fits(received: list[Row], groups: list[list[Row]], truncated: bool) -> bool:
     """Whether the rows use up the groups in turn. A LIMIT may cut the last one short."""
     remaining = iter(groups)
     unused: list[Row] = []

@@ -11,13 +11,15 @@ from bench.engines.engine import Engine, Settings
 # Only Tributary's engines take the settings and call for the binary, which may have to be built.
 Start = Callable[[Dataset, Callable[[], Path], Settings], AbstractContextManager[Engine]]
 
+_UNTUNED = {"history_tuning_enabled": "false"}
+
 OURS: dict[str, Start] = {
     "tributary": lambda data, binary, settings: servers.tributary(data, binary(), 0, settings),
     "tributary-cluster": lambda data, binary, settings: servers.tributary(
         data, binary(), 2, settings
     ),
     "tributary-embedded": lambda data, binary, settings: embedded.tributary(
-        data, binary(), settings
+        data, binary(), Settings(_UNTUNED | dict(settings.session), settings.config)
     ),
 }
 PEERS: dict[str, Start] = {

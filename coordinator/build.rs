@@ -24,5 +24,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let path = format!("concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/console/\", {name:?})");
         write!(list, "({name:?}, {media_type:?}, include_str!({path})),")?;
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("console.rs"), list + "]")?)
+    Ok(fs::write(
+        Path::new(&env::var("OUT_DIR")?).join("console.rs"),
+        list + "]",
+    )?)
 }

@@ -1,9 +1,9 @@
 //! The queries of this coordinator, from submission until they are forgotten.
 
+use crate::admission::ExpectedMemory;
 use crate::derivations::Derivations;
 use crate::history::History;
 use crate::materialized::Views;
-use crate::admission::ExpectedMemory;
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,8 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tributary_config::NodeConfig;
 use tributary_exec::{Engine, Settings};
 use tributary_spi::{
-    Action, CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Rights, Session,
-    SqlType, };
+    Action, CatalogDefinition, ConnectorFactory, Error, ErrorCode, Result, Rights, Session, SqlType,
+};
 use tributary_sql::{Description, Parameter, Reader, Usage};
 use tributary_state::Store;
 
@@ -64,10 +64,10 @@ pub struct Coordinator {
     pub(crate) statistics: Arc<Statistics>,
     pub(crate) caches: Caches,
     pub(crate) cubes: Cubes,
-pub(crate) views: Views,
-pub(crate) derivations: Derivations,
-pub(crate) history: History,
-pub(crate) expected_memory: ExpectedMemory,
+    pub(crate) views: Views,
+    pub(crate) derivations: Derivations,
+    pub(crate) history: History,
+    pub(crate) expected_memory: ExpectedMemory,
     pub(crate) indexes: Arc<Indexes>,
     pub(crate) store: Store,
     pub(crate) peers: Peers,
@@ -111,8 +111,8 @@ impl Coordinator {
         let precheck = Precheck::new(&config.check)?;
         let indexes = Arc::new(Indexes::new(&config, store.clone())?);
         let history = History::open(&config, store.replica().is_some())?;
-let derivations = Derivations::new(&config, store.clone(), Arc::clone(&entrance.access));
-let coordinator = Arc::new_cyclic(|this| Self {
+        let derivations = Derivations::new(&config, store.clone(), Arc::clone(&entrance.access));
+        let coordinator = Arc::new_cyclic(|this| Self {
             this: Weak::clone(this),
             engine,
             members: Members::new(this_node),
@@ -132,10 +132,10 @@ let coordinator = Arc::new_cyclic(|this| Self {
             }),
             caches: Caches::new(store.clone()),
             cubes: Cubes::new(store.clone()),
-views: Views::new(store.clone()),
-derivations,
-history,
-expected_memory: ExpectedMemory::default(),
+            views: Views::new(store.clone()),
+            derivations,
+            history,
+            expected_memory: ExpectedMemory::default(),
             indexes,
             store: store.clone(),
             peers: Peers::default(),
@@ -161,8 +161,11 @@ expected_memory: ExpectedMemory::default(),
                 }
                 tokio::spawn(keep_saving_query_states(Weak::clone(&this)));
                 let for_advisor = Weak::clone(&this);
-                tokio::spawn(Arc::clone(&replica).while_active(move |_| crate::advisor::serve(Weak::clone(&for_advisor))));
-let for_jobs = Weak::clone(&this);
+                tokio::spawn(
+                    Arc::clone(&replica)
+                        .while_active(move |_| crate::advisor::serve(Weak::clone(&for_advisor))),
+                );
+                let for_jobs = Weak::clone(&this);
                 tokio::spawn(
                     Arc::clone(&replica)
                         .while_active(move |_| crate::jobs::run_jobs(Weak::clone(&for_jobs))),
@@ -338,7 +341,7 @@ let for_jobs = Weak::clone(&this);
 
     /// It stays a member of its group, which goes on without it.
     pub async fn close_store(&self) {
-self.flush_history().await;
+        self.flush_history().await;
         if let Some(replica) = self.store.replica() {
             replica.stop().await;
         }
@@ -414,10 +417,18 @@ self.flush_history().await;
             .into_iter()
             .filter(|it| it.state() == QueryState::Running);
         let held: Vec<_> = running.filter_map(|query| of_query(&query)).collect();
-        self.admission.measure(&held, self.workers_memory()); }
+        self.admission.measure(&held, self.workers_memory());
+    }
 
-pub(crate) fn workers_memory(&self) -> u64 {
-let mut workers = self.members.all(); workers.retain(|member| member.works); let limit = |member: &Member| match member.node_id == self.node_id() { true => self.engine.limits.node_memory, false => member.load.memory_limit_bytes, }; workers.iter().map(limit).sum() }
+    pub(crate) fn workers_memory(&self) -> u64 {
+        let mut workers = self.members.all();
+        workers.retain(|member| member.works);
+        let limit = |member: &Member| match member.node_id == self.node_id() {
+            true => self.engine.limits.node_memory,
+            false => member.load.memory_limit_bytes,
+        };
+        workers.iter().map(limit).sum()
+    }
 
     fn forget_old_queries(&self) {
         let timeout = self.config.client_timeout;

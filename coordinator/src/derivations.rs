@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use tributary_config::NodeConfig;
 use tributary_exec::Origin;
 use tributary_security::Access;
-use tributary_spi::{FullName, Identity, Result, Rights, RuleExpression, TableChange, TableName, TableRights};
+use tributary_spi::{
+    FullName, Identity, Result, Rights, RuleExpression, TableChange, TableName, TableRights,
+};
 use tributary_state::{Record, Store, key_of_names};
 
 use crate::history::Flow;
@@ -51,7 +53,11 @@ fn key(catalog: &str, name: &TableName) -> String {
 
 impl Derivations {
     pub fn new(config: &NodeConfig, store: Store, access: Arc<Access>) -> Self {
-        Self { store, access, has_rules: config.security.has_rules() || !config.security.catalog_rules.is_empty() }
+        Self {
+            store,
+            access,
+            has_rules: config.security.has_rules() || !config.security.catalog_rules.is_empty(),
+        }
     }
 
     fn find(&self, table: &FullName) -> Result<Option<Derivation>> {
@@ -59,25 +65,48 @@ impl Derivations {
     }
 
     /// Call it before the rows can be seen. `masked_for` is the user whose rules they were read under, if any were.
-    pub async fn note_write(&self, table: &FullName, flow: &Flow, masked_for: Option<&Identity>) -> Result<()> {
+    pub async fn note_write(
+        &self,
+        table: &FullName,
+        flow: &Flow,
+        masked_for: Option<&Identity>,
+    ) -> Result<()> {
         if !self.has_rules {
             return Ok(());
         }
-        let (mut columns, mut earlier) = (BTreeMap::<String, BTreeSet<Source>>::new(), BTreeMap::new());
+        let (mut columns, mut earlier) =
+            (BTreeMap::<String, BTreeSet<Source>>::new(), BTreeMap::new());
         for (column, origins) in flow.columns.iter().zip(tributary_exec::lineage(&flow.plan)) {
-            for origin in origins.into_iter().filter(|it| !(it.table == *table && it.column == *column && it.is_copy)) {
+            for origin in origins
+                .into_iter()
+                .filter(|it| !(it.table == *table && it.column == *column && it.is_copy))
+            {
                 if !earlier.contains_key(&origin.table) {
                     earlier.insert(origin.table.clone(), self.find(&origin.table)?);
                 }
                 let mask_of = |origin: &Origin| {
-                    let mut rights = self.access.on_table(masked_for?, &origin.table.catalog, &origin.table.name);
+                    let mut rights = self.access.on_table(
+                        masked_for?,
+                        &origin.table.catalog,
+                        &origin.table.name,
+                    );
                     rights.masks.remove(&origin.column).map(|it| it.sql)
                 };
-                let roots = earlier.get(&origin.table).into_iter().flatten().filter_map(|it| it.columns.get(&origin.column)).flatten();
-                let own = Source { origin: origin.clone(), seen_through: None };
+                let roots = earlier
+                    .get(&origin.table)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|it| it.columns.get(&origin.column))
+                    .flatten();
+                let own = Source {
+                    origin: origin.clone(),
+                    seen_through: None,
+                };
                 let sources = roots.cloned().chain([own]).map(|mut source| {
                     source.origin.is_copy &= origin.is_copy;
-                    source.seen_through = source.seen_through.or_else(|| mask_of(&source.origin).filter(|_| !origin.is_copy));
+                    source.seen_through = source
+                        .seen_through
+                        .or_else(|| mask_of(&source.origin).filter(|_| !origin.is_copy));
                     source
                 });
                 columns.entry(column.clone()).or_default().extend(sources);
@@ -86,12 +115,22 @@ impl Derivations {
         self.add(table, columns).await
     }
 
-    async fn add(&self, table: &FullName, columns: BTreeMap<String, BTreeSet<Source>>) -> Result<()> {
+    async fn add(
+        &self,
+        table: &FullName,
+        columns: BTreeMap<String, BTreeSet<Source>>,
+    ) -> Result<()> {
         loop {
             let old = self.find(table)?;
-            let mut new = old.clone().unwrap_or_else(|| Derivation { table: table.clone(), columns: BTreeMap::new() });
+            let mut new = old.clone().unwrap_or_else(|| Derivation {
+                table: table.clone(),
+                columns: BTreeMap::new(),
+            });
             for (column, sources) in &columns {
-                new.columns.entry(column.clone()).or_default().extend(sources.iter().cloned());
+                new.columns
+                    .entry(column.clone())
+                    .or_default()
+                    .extend(sources.iter().cloned());
             }
             let is_stored = match old {
                 _ if new.columns.is_empty() => true,
@@ -108,9 +147,20 @@ impl Derivations {
     /// Call it before the change is made, so that the new name is never without its masks.
     pub async fn prepare(&self, table: &FullName, change: &TableChange) -> Result<()> {
         match (self.find(table)?, change) {
-            (Some(old), TableChange::Rename(name)) => self.add(&FullName::new(&table.catalog, name), old.columns).await,
+            (Some(old), TableChange::Rename(name)) => {
+                self.add(&FullName::new(&table.catalog, name), old.columns)
+                    .await
+            }
             (Some(mut old), TableChange::RenameColumn { from, to }) => {
-                self.add(table, old.columns.remove(from).map(|it| (to.clone(), it)).into_iter().collect()).await
+                self.add(
+                    table,
+                    old.columns
+                        .remove(from)
+                        .map(|it| (to.clone(), it))
+                        .into_iter()
+                        .collect(),
+                )
+                .await
             }
             _ => Ok(()),
         }
@@ -122,11 +172,16 @@ impl Derivations {
             return;
         };
         let outcome = match change {
-            None | Some(TableChange::Rename(_)) => self.store.remove::<Derivation>(&old.key()).await,
+            None | Some(TableChange::Rename(_)) => {
+                self.store.remove::<Derivation>(&old.key()).await
+            }
             Some(TableChange::DropColumn(gone) | TableChange::RenameColumn { from: gone, .. }) => {
                 let mut new = old.clone();
                 new.columns.remove(gone);
-                self.store.replace(&new, |stored| stored == old).await.map(drop)
+                self.store
+                    .replace(&new, |stored| stored == old)
+                    .await
+                    .map(drop)
             }
             Some(_) => Ok(()),
         };
@@ -136,7 +191,12 @@ impl Derivations {
     }
 
     /// `None` if its sources hide nothing from that user.
-    pub fn inherited(&self, who: &Identity, catalog: &str, name: &TableName) -> Option<TableRights> {
+    pub fn inherited(
+        &self,
+        who: &Identity,
+        catalog: &str,
+        name: &TableName,
+    ) -> Option<TableRights> {
         if !self.has_rules {
             return None;
         }
@@ -146,17 +206,37 @@ impl Derivations {
         let (mut rights, mut on_sources) = (TableRights::all(), BTreeMap::new());
         for (column, sources) in &derivation?.columns {
             let mut masks = Vec::new();
-            for Source { origin, seen_through } in sources {
-                let of_source = on_sources.entry(origin.table.clone()).or_insert_with(|| self.access.on_table(who, &origin.table.catalog, &origin.table.name));
+            for Source {
+                origin,
+                seen_through,
+            } in sources
+            {
+                let of_source = on_sources.entry(origin.table.clone()).or_insert_with(|| {
+                    self.access
+                        .on_table(who, &origin.table.catalog, &origin.table.name)
+                });
                 if of_source.denied_columns.contains(&origin.column) {
                     rights.denied_columns.insert(column.clone());
                 }
-                let mask = of_source.masks.get(&origin.column).filter(|it| Some(&it.sql) != seen_through.as_ref());
-                masks.extend(mask.map(|it| tributary_sql::mask_of_copy(&it.sql, &origin.column, column).filter(|_| origin.is_copy)));
+                let mask = of_source
+                    .masks
+                    .get(&origin.column)
+                    .filter(|it| Some(&it.sql) != seen_through.as_ref());
+                masks.extend(mask.map(|it| {
+                    tributary_sql::mask_of_copy(&it.sql, &origin.column, column)
+                        .filter(|_| origin.is_copy)
+                }));
             }
             if !masks.is_empty() {
-                let sql = masks.into_iter().all_equal_value().ok().flatten().unwrap_or_else(|| "NULL".to_owned());
-                rights.masks.insert(column.clone(), RuleExpression { sql, user: None });
+                let sql = masks
+                    .into_iter()
+                    .all_equal_value()
+                    .ok()
+                    .flatten()
+                    .unwrap_or_else(|| "NULL".to_owned());
+                rights
+                    .masks
+                    .insert(column.clone(), RuleExpression { sql, user: None });
             }
         }
         Some(rights).filter(|it| !it.reads_whole())

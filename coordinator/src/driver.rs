@@ -18,9 +18,9 @@ mod show_indexes;
 mod show_stats;
 mod write;
 
-use tributary_spi::{FullName, Table};
-use tributary_advisor::{Name, PhaseName};
 use std::sync::Arc;
+use tributary_advisor::{Name, PhaseName};
+use tributary_spi::{FullName, Table};
 
 use arrow::array::RecordBatch;
 use datafusion::common::human_readable_size;
@@ -49,8 +49,8 @@ struct Driver<'a> {
     usage: Usage,
     /// Whether no row goes to the client before all are made.
     holds_rows: bool,
-/// What the history expects it to need.
-memory: parking_lot::Mutex<Option<crate::admission::SetAside>>,
+    /// What the history expects it to need.
+    memory: parking_lot::Mutex<Option<crate::admission::SetAside>>,
 }
 
 impl Driver<'_> {
@@ -68,7 +68,7 @@ impl Driver<'_> {
                 Box::pin(self.coordinator.decide(&session.identity, decision)).await?;
                 ("CALL", Vec::new())
             }
-Analysis::Analyze(survey) => return self.analyze_table(survey).await,
+            Analysis::Analyze(survey) => return self.analyze_table(survey).await,
             Analysis::Tend(tending) => return Box::pin(self.tend(*tending)).await,
             Analysis::CreateJob {
                 catalog,
@@ -116,8 +116,11 @@ Analysis::Analyze(survey) => return self.analyze_table(survey).await,
                 change,
             } => {
                 let kind = change.update_type();
-let (derivations, name) = (&self.coordinator.derivations, FullName::new(&catalog.name, &table.name));
-derivations.prepare(&name, &change).await?;
+                let (derivations, name) = (
+                    &self.coordinator.derivations,
+                    FullName::new(&catalog.name, &table.name),
+                );
+                derivations.prepare(&name, &change).await?;
                 self.commit(
                     &catalog,
                     catalog
@@ -128,7 +131,7 @@ derivations.prepare(&name, &change).await?;
                 indexes
                     .follow(&catalog.name, &table.name, Some(&change))
                     .await;
-derivations.follow(&name, Some(&change)).await;
+                derivations.follow(&name, Some(&change)).await;
                 (kind, Vec::new())
             }
             Analysis::Call {
@@ -140,7 +143,9 @@ derivations.follow(&name, Some(&change)).await;
                     .await?;
                 ("CALL", Vec::new())
             }
-            Analysis::DropTable { catalog, table } => { self.drop_table(&catalog, &table).await?;("DROP TABLE", Vec::new())
+            Analysis::DropTable { catalog, table } => {
+                self.drop_table(&catalog, &table).await?;
+                ("DROP TABLE", Vec::new())
             }
             Analysis::CreateView {
                 catalog,
@@ -218,21 +223,24 @@ derivations.follow(&name, Some(&change)).await;
     /// With all that is kept about it.
     async fn drop_table(&self, catalog: &Catalog, table: &Table) -> Result<()> {
         let (session, indexes) = (&*self.context.session, &self.coordinator.indexes);
-                self.commit(catalog, catalog.connector.drop_table(session, table))
-                    .await?;
-                let statistics = &self.coordinator.statistics;
-                statistics.forget(&catalog.name, &table.name).await;
-                indexes.follow(&catalog.name, &table.name, None).await;
-                if let Err(error) = self
-                    .coordinator
-                    .caches
-                    .remove(&catalog.name, &table.name)
-                    .await
-                {
-                    tracing::warn!(table = %table.name, %error, "A dropped table is still listed as cached");
-                }
-                
-        self.coordinator.derivations.follow(&FullName::new(&catalog.name, &table.name), None).await;
+        self.commit(catalog, catalog.connector.drop_table(session, table))
+            .await?;
+        let statistics = &self.coordinator.statistics;
+        statistics.forget(&catalog.name, &table.name).await;
+        indexes.follow(&catalog.name, &table.name, None).await;
+        if let Err(error) = self
+            .coordinator
+            .caches
+            .remove(&catalog.name, &table.name)
+            .await
+        {
+            tracing::warn!(table = %table.name, %error, "A dropped table is still listed as cached");
+        }
+
+        self.coordinator
+            .derivations
+            .follow(&FullName::new(&catalog.name, &table.name), None)
+            .await;
         Ok(())
     }
 
@@ -255,9 +263,9 @@ derivations.follow(&name, Some(&change)).await;
         };
         let analysis = analysis?;
         self.refuse_plain_change_of_cube(&analysis)?;
-self.refuse_plain_change_of_view(&analysis)?;
-self.take_notes(&analysis);
-self.query.enter(PhaseName::Check);
+        self.refuse_plain_change_of_view(&analysis)?;
+        self.take_notes(&analysis);
+        self.query.enter(PhaseName::Check);
         let gate = Gate {
             coordinator: self.coordinator,
             query: self.query,
@@ -272,11 +280,18 @@ self.query.enter(PhaseName::Check);
 
     fn take_notes(&self, analysis: &Analysis) {
         let is_view = |(catalog, table): &(Catalog, Arc<Table>)| {
-            matches!(catalog.connector.view_of(table), Ok(Some(_))) || self.coordinator.views.find(&catalog.name, &table.name).is_some()
+            matches!(catalog.connector.view_of(table), Ok(Some(_)))
+                || self
+                    .coordinator
+                    .views
+                    .find(&catalog.name, &table.name)
+                    .is_some()
         };
         let views = self.usage.tables().into_values().filter(is_view);
         let mut notes = self.query.notes.lock();
-        notes.views = views.map(|(catalog, table)| Name::new(&catalog.name, &table.name)).collect();
+        notes.views = views
+            .map(|(catalog, table)| Name::new(&catalog.name, &table.name))
+            .collect();
         notes.catalogs = Some(Arc::clone(&self.catalogs));
         notes.note(analysis);
     }
@@ -384,8 +399,17 @@ self.query.enter(PhaseName::Check);
             execution.end(true).await;
             reports = execution.reports();
         }
-        let taught = self.query.notes.lock().lesson.as_ref().map(|(_, it)| it.lines().join("\n"));
-        let mut text = taught.filter(|it| !it.is_empty()).map(|it| it + "\n\n").unwrap_or_default();
+        let taught = self
+            .query
+            .notes
+            .lock()
+            .lesson
+            .as_ref()
+            .map(|(_, it)| it.lines().join("\n"));
+        let mut text = taught
+            .filter(|it| !it.is_empty())
+            .map(|it| it + "\n\n")
+            .unwrap_or_default();
         text += &tributary_exec::explain(&plan, &self.catalogs, &reports);
         if analyze {
             let status = self.query.status();

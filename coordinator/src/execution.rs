@@ -27,9 +27,9 @@ pub(crate) struct Execution {
     running: Mutex<Option<Running>>,
     /// Set once the workers have given their last reports.
     ended: AtomicBool,
-is_observed: bool,
-/// From its end until the history has taken it.
-last_plan: Mutex<Option<Arc<Plan>>>,
+    is_observed: bool,
+    /// From its end until the history has taken it.
+    last_plan: Mutex<Option<Arc<Plan>>>,
     scheduled_splits: Counter,
     /// The latest from each worker, and this node's last under `None`.
     reports: Mutex<BTreeMap<Option<String>, QueryReport>>,
@@ -64,8 +64,8 @@ impl Execution {
                 splits,
             })),
             ended: AtomicBool::new(false),
-is_observed: coordinator.config.history.is_on,
-last_plan: Mutex::default(),
+            is_observed: coordinator.config.history.is_on,
+            last_plan: Mutex::default(),
             scheduled_splits,
             reports: Mutex::default(),
         })
@@ -127,8 +127,8 @@ last_plan: Mutex::default(),
             return;
         };
         let with_operators = with_operators || self.is_observed;
-*self.last_plan.lock() = Some(Arc::clone(&plan));
-self.reports
+        *self.last_plan.lock() = Some(Arc::clone(&plan));
+        self.reports
             .lock()
             .insert(None, context.report(&self.node_id, with_operators));
         context.close();
@@ -159,7 +159,11 @@ self.reports
     }
 
     pub fn plan(&self) -> Option<Arc<Plan>> {
-        let running = self.running.lock().as_ref().map(|running| Arc::clone(&running.plan));
+        let running = self
+            .running
+            .lock()
+            .as_ref()
+            .map(|running| Arc::clone(&running.plan));
         running.or_else(|| self.last_plan.lock().clone())
     }
 

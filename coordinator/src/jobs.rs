@@ -33,7 +33,9 @@ struct JobHost(Weak<Coordinator>);
 
 impl JobHost {
     fn coordinator(&self) -> Result<Arc<Coordinator>> {
-        self.0.upgrade().ok_or_else(crate::coordinator::shutting_down)
+        self.0
+            .upgrade()
+            .ok_or_else(crate::coordinator::shutting_down)
     }
 }
 
@@ -54,8 +56,10 @@ struct CancelOnDrop(Arc<Query>);
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if !self.0.state().is_done() {
-            self.0
-                .dismiss(Error::new(ErrorCode::UserCanceled, "What had started it was stopped"));
+            self.0.dismiss(Error::new(
+                ErrorCode::UserCanceled,
+                "What had started it was stopped",
+            ));
         }
     }
 }
@@ -66,7 +70,10 @@ pub(crate) async fn run_to_end(query: Arc<Query>) -> Result<Outcome> {
     loop {
         let progress = query.0.poll(POLL_WAIT, usize::MAX).await;
         outcome.batches.extend(progress.batches);
-        outcome.written_rows = progress.update.and_then(|it| it.count).unwrap_or(outcome.written_rows);
+        outcome.written_rows = progress
+            .update
+            .and_then(|it| it.count)
+            .unwrap_or(outcome.written_rows);
         if let Some(end) = progress.end {
             return end.map(|()| outcome);
         }
@@ -85,7 +92,6 @@ impl Coordinator {
 
     /// Of `system.runtime.jobs`.
     pub(crate) async fn job_rows(&self, who: &Identity) -> Vec<Vec<Cell>> {
-        
         let row = |job: Job| {
             let status: Status = self.store.get(&job.id).ok().flatten().unwrap_or_default();
             let state = match job.state {

@@ -1,12 +1,12 @@
 //! One query as its client sees it: a state, statistics and a bounded buffer of rows.
 
 use crate::history::Notes;
-use tributary_advisor::{Phase, PhaseName};
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
+use tributary_advisor::{Phase, PhaseName};
 
 use arrow::array::RecordBatch;
 use chrono::{DateTime, Utc};
@@ -148,7 +148,7 @@ pub struct Query {
     pub(crate) cover: Cover,
     pub(crate) warnings: Arc<Warnings>,
     pub(crate) touched: Mutex<Touched>,
-pub(crate) notes: Mutex<Notes>,
+    pub(crate) notes: Mutex<Notes>,
     group: OnceLock<Group>,
     coordinator: Weak<Coordinator>,
     inner: Mutex<Inner>,
@@ -171,10 +171,10 @@ struct Inner {
     started: Option<Instant>,
     planned: Option<Instant>,
     ended: Option<Instant>,
-/// Each with when it began.
-phases: Vec<(PhaseName, Instant)>,
-output_rows: u64,
-last_poll: Instant,
+    /// Each with when it began.
+    phases: Vec<(PhaseName, Instant)>,
+    output_rows: u64,
+    last_poll: Instant,
     columns: Option<Arc<[Column]>>,
     update: Option<Update>,
     buffer: VecDeque<(RecordBatch, usize)>,
@@ -205,7 +205,7 @@ impl Query {
             cover: Cover::default(),
             warnings: Arc::default(),
             touched: Mutex::default(),
-notes: Mutex::new(Notes::new(inputs.is_advisors)),
+            notes: Mutex::new(Notes::new(inputs.is_advisors)),
             group: OnceLock::new(),
             coordinator,
             inner: Mutex::new(Inner {
@@ -218,7 +218,10 @@ notes: Mutex::new(Notes::new(inputs.is_advisors)),
                 committing: false,
                 started: None,
                 planned: None,
-                ended: None, phases: vec![(PhaseName::Queued, created)], output_rows: 0, last_poll: now,
+                ended: None,
+                phases: vec![(PhaseName::Queued, created)],
+                output_rows: 0,
+                last_poll: now,
                 columns: None,
                 update: None,
                 buffer: VecDeque::new(),
@@ -439,7 +442,7 @@ impl Query {
         if inner.state == QueryState::Queued {
             inner.state = QueryState::Planning;
             inner.started = Some(Instant::now());
-inner.enter(PhaseName::Analysis);
+            inner.enter(PhaseName::Analysis);
         }
     }
 
@@ -449,16 +452,29 @@ inner.enter(PhaseName::Analysis);
 
     pub(crate) fn phases(&self) -> Vec<Phase> {
         let inner = self.inner.lock();
-        let ends = inner.phases.iter().skip(1).map(|(_, start)| *start).chain([inner.ended.unwrap_or_else(Instant::now)]);
+        let ends = inner
+            .phases
+            .iter()
+            .skip(1)
+            .map(|(_, start)| *start)
+            .chain([inner.ended.unwrap_or_else(Instant::now)]);
         let micros = |time: Instant| (time - self.created).as_micros() as u64;
-        let phase = |(&(name, start), end): (&(PhaseName, Instant), Instant)| Phase { name, start_micros: micros(start), duration_micros: micros(end).saturating_sub(micros(start)) };
+        let phase = |(&(name, start), end): (&(PhaseName, Instant), Instant)| Phase {
+            name,
+            start_micros: micros(start),
+            duration_micros: micros(end).saturating_sub(micros(start)),
+        };
         inner.phases.iter().zip(ends).map(phase).collect()
     }
 
     /// Those that it has written, if it writes.
     pub(crate) fn output_rows(&self) -> u64 {
         let inner = self.inner.lock();
-        inner.update.as_ref().and_then(|it| it.count).unwrap_or(inner.output_rows)
+        inner
+            .update
+            .as_ref()
+            .and_then(|it| it.count)
+            .unwrap_or(inner.output_rows)
     }
 
     pub(crate) fn can_rewind(&self) -> bool {
@@ -472,8 +488,8 @@ inner.enter(PhaseName::Analysis);
         if can_rewind {
             inner.buffer.clear();
             inner.buffered_bytes = 0;
-inner.output_rows = 0;
-inner.enter(PhaseName::Analysis);
+            inner.output_rows = 0;
+            inner.enter(PhaseName::Analysis);
             inner.state = QueryState::Planning;
         }
         can_rewind
@@ -486,7 +502,7 @@ inner.enter(PhaseName::Analysis);
     pub(crate) fn set_running(&self, execution: Arc<Execution>) {
         let mut inner = self.inner.lock();
         inner.execution = Some(execution);
-inner.enter(PhaseName::Execution);
+        inner.enter(PhaseName::Execution);
         inner.planned = Some(Instant::now());
         if inner.state == QueryState::Planning {
             inner.state = QueryState::Running;
@@ -537,7 +553,7 @@ inner.enter(PhaseName::Execution);
                 }
                 if inner.buffered_bytes < BUFFER_BYTES {
                     inner.output_rows += batch.num_rows() as u64;
-inner.buffer.push_back((batch, bytes));
+                    inner.buffer.push_back((batch, bytes));
                     inner.buffered_bytes += bytes;
                     return self.changed.notify_waiters();
                 }
@@ -550,7 +566,7 @@ inner.buffer.push_back((batch, bytes));
     pub(crate) fn begin_commit(&self) -> Result<()> {
         let mut inner = self.inner.lock();
         inner.committing = inner.error.is_none();
-inner.enter(PhaseName::Execution);
+        inner.enter(PhaseName::Execution);
         inner.error.clone().map_or(Ok(()), Err)
     }
 
@@ -565,7 +581,7 @@ inner.enter(PhaseName::Execution);
             self.end(&mut inner, outcome);
         } else {
             inner.state = QueryState::Finishing;
-inner.enter(PhaseName::Delivery);
+            inner.enter(PhaseName::Delivery);
             self.changed.notify_waiters();
         }
     }

@@ -22,9 +22,18 @@ impl Records for Coordinator {
         Some(self.views.find(catalog, name)?.record.definition.clone())
     }
 
-    fn stand_in<'a>(&'a self, context: Context<'a>, catalog: &'a Catalog, table: &'a Table) -> BoxFuture<'a, Result<Option<StandIn>>> {
+    fn stand_in<'a>(
+        &'a self,
+        context: Context<'a>,
+        catalog: &'a Catalog,
+        table: &'a Table,
+    ) -> BoxFuture<'a, Result<Option<StandIn>>> {
         Box::pin(async move {
-            let versions = Versions { registry: &self.catalogs, catalogs: context.catalogs, session: context.session };
+            let versions = Versions {
+                registry: &self.catalogs,
+                catalogs: context.catalogs,
+                session: context.session,
+            };
             match self.views.find(&catalog.name, &table.name) {
                 Some(view) => view.record.stand_in(versions, catalog, table).await,
                 None => Ok(None),
@@ -32,7 +41,12 @@ impl Records for Coordinator {
         })
     }
 
-    fn inherited_rights(&self, who: &Identity, catalog: &str, name: &TableName) -> Option<TableRights> {
+    fn inherited_rights(
+        &self,
+        who: &Identity,
+        catalog: &str,
+        name: &TableName,
+    ) -> Option<TableRights> {
         self.derivations.inherited(who, catalog, name)
     }
 }

@@ -8,15 +8,20 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, stream};
 use tributary_spi::{
     BatchStream, Column, Handle, Placement, Result, Scan, Split, SplitStream, SqlType, Table,
-    TableName};
+    TableName,
+};
 
 #[derive(Clone)]
 pub(crate) struct Cell(Option<Value>);
 
-impl Cell { pub const NULL: Self = Self(None);
+impl Cell {
+    pub const NULL: Self = Self(None);
 
     pub fn time(millis: impl Into<Option<i64>>) -> Self {
-        millis.into().and_then(DateTime::from_timestamp_millis).into()
+        millis
+            .into()
+            .and_then(DateTime::from_timestamp_millis)
+            .into()
     }
 
     /// For a `double` column.
@@ -27,7 +32,9 @@ impl Cell { pub const NULL: Self = Self(None);
     /// A time is given in milliseconds since the epoch.
     pub fn into_json(self, ty: &SqlType) -> serde_json::Value {
         match (self.0, ty) {
-            (Some(Value::Integer(micros)), SqlType::TimestampWithZone(..)) => (micros / 1000).into(),
+            (Some(Value::Integer(micros)), SqlType::TimestampWithZone(..)) => {
+                (micros / 1000).into()
+            }
             (Some(Value::Integer(number)), _) => number.into(),
             (Some(Value::Boolean(flag)), _) => flag.into(),
             (Some(Value::Double(number)), _) => number.into(),
@@ -109,11 +116,13 @@ pub(crate) fn batch(columns: &[Column], rows: &[Vec<Cell>]) -> Result<RecordBatc
                     },
                 )))
             }
-            SqlType::Double => Arc::new(arrow::array::Float64Array::from_iter(values.map(|value| match value {
-                Some(Value::Double(number)) => Some(*number),
-                _ => None,
-            }))),
-SqlType::Boolean => Arc::new(BooleanArray::from_iter(
+            SqlType::Double => Arc::new(arrow::array::Float64Array::from_iter(values.map(
+                |value| match value {
+                    Some(Value::Double(number)) => Some(*number),
+                    _ => None,
+                },
+            ))),
+            SqlType::Boolean => Arc::new(BooleanArray::from_iter(
                 values.map(|value| Some(*value? == Value::Boolean(true))),
             )),
             _ => {

@@ -24,8 +24,8 @@ use crate::caches::Caches;
 pub(crate) struct SplitQueues {
     session: Arc<Session>,
     batch_size: usize,
-split_size: tributary_exec::SplitSize,
-scans: HashMap<u32, ScanQueue>,
+    split_size: tributary_exec::SplitSize,
+    scans: HashMap<u32, ScanQueue>,
     /// Empty if it does not matter which reads a split.
     workers: Vec<Url>,
     scheduled: Counter,
@@ -76,7 +76,7 @@ impl SplitQueues {
         Ok(Self {
             session: Arc::clone(&query.session),
             batch_size: query.settings.batch_size,
-split_size: plan.split_size,
+            split_size: plan.split_size,
             scans: plan.scans.iter().map(queue).collect::<Result<_>>()?,
             workers: Vec::from_iter(
                 plan.workers

@@ -246,7 +246,7 @@ impl Coordinator {
         let inputs = Inputs {
             parameters: None,
             prepared_statements: copy.prepared_statements,
-            result_filters: Vec::new(),
+            ..Inputs::default()
         };
         let mut query = Query::new(copy.sql, inputs, copy.session, Arc::downgrade(self));
         query.slug = copy.slug;

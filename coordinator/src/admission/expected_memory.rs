@@ -19,9 +19,16 @@ impl ExpectedMemory {
     pub async fn set_aside(&self, bytes: u64, capacity: u64) -> SetAside {
         let _next = self.line.lock().await;
         // It fails only without a sender, and this has one.
-        let _ = self.taken.subscribe().wait_for(|taken| *taken == 0 || taken + bytes <= capacity).await;
+        let _ = self
+            .taken
+            .subscribe()
+            .wait_for(|taken| *taken == 0 || taken + bytes <= capacity)
+            .await;
         self.taken.send_modify(|taken| *taken += bytes);
-        SetAside { taken: self.taken.clone(), bytes }
+        SetAside {
+            taken: self.taken.clone(),
+            bytes,
+        }
     }
 }
 
@@ -36,8 +43,14 @@ async fn queries_wait_in_order_for_room_and_one_that_is_too_large_runs_alone() {
     use futures::poll;
 
     let memory = ExpectedMemory::default();
-    let (first, second) = (memory.set_aside(60, 100).await, memory.set_aside(30, 100).await);
-    let (mut large, mut small) = (Box::pin(memory.set_aside(500, 100)), Box::pin(memory.set_aside(1, 100)));
+    let (first, second) = (
+        memory.set_aside(60, 100).await,
+        memory.set_aside(30, 100).await,
+    );
+    let (mut large, mut small) = (
+        Box::pin(memory.set_aside(500, 100)),
+        Box::pin(memory.set_aside(1, 100)),
+    );
     assert!(poll!(&mut large).is_pending() && poll!(&mut small).is_pending());
     drop(first);
     assert!(poll!(&mut large).is_pending());

@@ -33,7 +33,11 @@ impl Versions<'_> {
     }
 
     /// The table as it now is and will be read. The version is of all that decides its values.
-    pub async fn try_pin(self, catalog: &Catalog, table: &Table) -> Result<Option<(Table, Version)>> {
+    pub async fn try_pin(
+        self,
+        catalog: &Catalog,
+        table: &Table,
+    ) -> Result<Option<(Table, Version)>> {
         let pinned = catalog.connector.pinned(self.session, table).await;
         let Some(pinned) = pinned.map_err(|error| catalog.blame(error))? else {
             return Ok(None);

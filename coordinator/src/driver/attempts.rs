@@ -35,10 +35,15 @@ pub(crate) async fn run(coordinator: &Coordinator, query: &Query) -> Result<()> 
     );
     query.cover.only_reads.store(only_reads, Ordering::Relaxed);
     let work = async {
-        let enqueue = || (coordinator.admission).enqueue(query.session(), settings.priority, query_type);
-let mut place = (!query.inputs().is_nested).then(enqueue).transpose()?;
-if let Some(place) = &mut place {
-query.set_group(place.group.clone()); let queued_too_long = exceed_time("queued time", [config.max_queued_time], Duration::ZERO); within(query, queued_too_long, place.turn()).await; }
+        let enqueue =
+            || (coordinator.admission).enqueue(query.session(), settings.priority, query_type);
+        let mut place = (!query.inputs().is_nested).then(enqueue).transpose()?;
+        if let Some(place) = &mut place {
+            query.set_group(place.group.clone());
+            let queued_too_long =
+                exceed_time("queued time", [config.max_queued_time], Duration::ZERO);
+            within(query, queued_too_long, place.turn()).await;
+        }
         query.set_planning();
         let time_limits = [config.max_execution_time, settings.max_execution_time];
         let exceeded = async {
@@ -95,7 +100,7 @@ async fn attempt_until_done(
             catalogs: Arc::clone(&catalogs),
             usage: Default::default(),
             holds_rows: policy == RetryPolicy::Query,
-memory: Default::default(),
+            memory: Default::default(),
         };
         let statement = parsed.take().map_or_else(|| parse(query), Ok)?;
         let may_retry = retries < most_retries;

@@ -19,8 +19,16 @@ pub(super) struct Offer {
 
 enum Offered {
     /// Its own table is as it was loaded. Its source, which had this version, may not be.
-    Cube { name: String, catalog: Catalog, table: Arc<Table>, version: Version },
-    View { view: Arc<KnownView>, is_renewed: bool },
+    Cube {
+        name: String,
+        catalog: Catalog,
+        table: Arc<Table>,
+        version: Version,
+    },
+    View {
+        view: Arc<KnownView>,
+        is_renewed: bool,
+    },
 }
 
 impl Driver<'_> {
@@ -40,10 +48,24 @@ impl Driver<'_> {
     }
 
     /// A view that fails must not fail a query that does not name it.
-    async fn view_offer(&self, view: &Arc<KnownView>, scanned: &[(Catalog, Arc<Table>)], is_renewed: bool) -> Option<Offer> {
-        let summary = Box::pin(view.offer(self.coordinator, self.versions(), scanned, &self.context)).await;
-        let summary = summary.inspect_err(|error| tracing::debug!(view = %view.record.name, %error, "a view is not offered"));
-        Some(Offer { summary: summary.ok()??, of: Offered::View { view: Arc::clone(view), is_renewed } })
+    async fn view_offer(
+        &self,
+        view: &Arc<KnownView>,
+        scanned: &[(Catalog, Arc<Table>)],
+        is_renewed: bool,
+    ) -> Option<Offer> {
+        let summary =
+            Box::pin(view.offer(self.coordinator, self.versions(), scanned, &self.context)).await;
+        let summary = summary.inspect_err(
+            |error| tracing::debug!(view = %view.record.name, %error, "a view is not offered"),
+        );
+        Some(Offer {
+            summary: summary.ok()??,
+            of: Offered::View {
+                view: Arc::clone(view),
+                is_renewed,
+            },
+        })
     }
 
     async fn cube_offers(&self, logical: &LogicalPlan) -> Result<Vec<Offer>> {
@@ -93,31 +115,68 @@ impl Driver<'_> {
         };
         Ok(Some(Offer {
             summary: cube.summary(table, storage, *rows, &self.context.session)?,
-            of: Offered::Cube { name: cube.to_string(), catalog: catalog.clone(), table: Arc::clone(table), version: source.clone() },
+            of: Offered::Cube {
+                name: cube.to_string(),
+                catalog: catalog.clone(),
+                table: Arc::clone(table),
+                version: source.clone(),
+            },
         }))
     }
 
     /// Takes out an offer that the plan reads and that is not known to be fresh. Returns whether there was one.
-    pub(super) async fn withdraw_stale(&self, plan: &Plan, logical: &LogicalPlan, offers: &mut Vec<Offer>) -> Result<bool> {
+    pub(super) async fn withdraw_stale(
+        &self,
+        plan: &Plan,
+        logical: &LogicalPlan,
+        offers: &mut Vec<Offer>,
+    ) -> Result<bool> {
         let versions = self.versions();
         for (position, Offer { summary, of }) in offers.iter().enumerate() {
-            if !plan.scans.iter().any(|it| it.catalog == summary.catalog.name && it.scan.table == summary.table) {
+            if !plan
+                .scans
+                .iter()
+                .any(|it| it.catalog == summary.catalog.name && it.scan.table == summary.table)
+            {
                 continue;
             }
             let renewed = match of {
-                Offered::Cube { name, catalog, table, version } => {
-                    if versions.pin(catalog, table).await.is_ok_and(|(_, now)| now == *version) {
+                Offered::Cube {
+                    name,
+                    catalog,
+                    table,
+                    version,
+                } => {
+                    if versions
+                        .pin(catalog, table)
+                        .await
+                        .is_ok_and(|(_, now)| now == *version)
+                    {
                         continue;
                     }
                     self.warn_of(name, "its table has changed");
                     None
                 }
                 // Upkeep gives its table a new state with the same rows.
-                Offered::View { view, is_renewed } if !view.is_stored_as(versions, summary).await.unwrap_or(false) => match is_renewed {
-                    true => None,
-                    false => self.view_offer(view, &Reuse::tables_of(logical)?, true).await,
-                },
-                Offered::View { view, .. } if view.is_fresh_for(versions, summary, self.usage.tables()).await.unwrap_or(false) => continue,
+                Offered::View { view, is_renewed }
+                    if !view.is_stored_as(versions, summary).await.unwrap_or(false) =>
+                {
+                    match is_renewed {
+                        true => None,
+                        false => {
+                            self.view_offer(view, &Reuse::tables_of(logical)?, true)
+                                .await
+                        }
+                    }
+                }
+                Offered::View { view, .. }
+                    if view
+                        .is_fresh_for(versions, summary, self.usage.tables())
+                        .await
+                        .unwrap_or(false) =>
+                {
+                    continue;
+                }
                 Offered::View { .. } => None,
             };
             offers.splice(position..=position, renewed);

@@ -15,12 +15,19 @@ const TUNING_SWITCH: &str = "history_tuning_enabled";
 const NEGLIGIBLE_SHARE: u64 = 100;
 
 impl Driver<'_> {
-    pub(super) async fn plan(&self, logical: LogicalPlan, write: Option<PlannedWrite>) -> Result<Arc<Plan>> {
+    pub(super) async fn plan(
+        &self,
+        logical: LogicalPlan,
+        write: Option<PlannedWrite>,
+    ) -> Result<Arc<Plan>> {
         let tuning = self.tuning(&logical, write.is_some()).await;
         // A write's commit is checked against what it has read, so it reads the tables themselves.
         let plan = match write.is_none() && Reuse::is_deterministic(&logical)? {
             true => self.plan_with_reuse(logical, &tuning).await?,
-            false => self.plan_once(logical, write, Reuse::default(), &tuning).await?,
+            false => {
+                self.plan_once(logical, write, Reuse::default(), &tuning)
+                    .await?
+            }
         };
         if self.context.settings.indexes && self.coordinator.config.indexes.enabled {
             for scan in &plan.scans {
@@ -33,7 +40,11 @@ impl Driver<'_> {
     }
 
     pub(super) fn versions(&self) -> Versions<'_> {
-        Versions { registry: &self.coordinator.catalogs, catalogs: &self.catalogs, session: &self.context.session }
+        Versions {
+            registry: &self.coordinator.catalogs,
+            catalogs: &self.catalogs,
+            session: &self.context.session,
+        }
     }
 
     /// Also waits for the memory that it is expected to need, if it is to run.
@@ -42,7 +53,13 @@ impl Driver<'_> {
         if !config.is_on || !self.context.settings.history_tuning.unwrap_or(config.tunes) {
             return Tuning::default();
         }
-        let properties = Vec::from_iter(self.context.session.properties.iter().filter(|(name, _)| *name != TUNING_SWITCH));
+        let properties = Vec::from_iter(
+            self.context
+                .session
+                .properties
+                .iter()
+                .filter(|(name, _)| *name != TUNING_SWITCH),
+        );
         let key = tributary_exec::signature(logical).then(Signature::of(&(writes, properties)));
         let lesson = coordinator.history.tuner.lesson(key);
         let (tuning, expected) = (lesson.tuning.clone(), lesson.memory_bytes);
@@ -84,7 +101,13 @@ impl Driver<'_> {
         }
     }
 
-    async fn plan_once(&self, logical: LogicalPlan, write: Option<PlannedWrite>, mut reuse: Reuse<'_>, tuning: &Tuning) -> Result<Plan> {
+    async fn plan_once(
+        &self,
+        logical: LogicalPlan,
+        write: Option<PlannedWrite>,
+        mut reuse: Reuse<'_>,
+        tuning: &Tuning,
+    ) -> Result<Plan> {
         let mut result_filters = self.query.inputs().result_filters.clone();
         let columns = logical.schema().fields().len();
         result_filters.retain(|filter| filter.column < columns && write.is_none());

@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use tributary_advisor::Name;
 use tributary_exec::{Outlined, Reuse};
-use tributary_spi::{Catalog, Checkpoint, Error, ErrorCode, FullName, Growth, JobStep, Landing, Merge, Reading, Result, Rights, Session, Table, WriteTarget};
+use tributary_spi::{
+    Catalog, Checkpoint, Error, ErrorCode, FullName, Growth, JobStep, Landing, Merge, Reading,
+    Result, Session, Table, WriteTarget,
+};
 use tributary_sql::{QueryPlan, Storing};
 
 use super::Driver;
@@ -52,8 +55,15 @@ impl Driver<'_> {
         if let Some((earlier, sources)) = earlier.zip(sources.as_mut()) {
             match &self.changes(earlier, sources).await?[..] {
                 [] => return Ok(0),
-                [(position, Growth::Appended(added))] if self.context.settings.incremental_refresh => {
-                    way = way_to_add(view, earlier, outlined.as_ref(), &sources[*position].stamp.table);
+                [(position, Growth::Appended(added))]
+                    if self.context.settings.incremental_refresh =>
+                {
+                    way = way_to_add(
+                        view,
+                        earlier,
+                        outlined.as_ref(),
+                        &sources[*position].stamp.table,
+                    );
                     if !matches!(way, Way::Replace) {
                         sources[*position].table = Arc::new(added.clone());
                     }
@@ -62,34 +72,70 @@ impl Driver<'_> {
             }
         }
 
-        let rows = self.rows_to_store(view, &query, sources.as_deref(), (&catalog, &table), &way).await?;
+        let rows = self
+            .rows_to_store(view, &query, sources.as_deref(), (&catalog, &table), &way)
+            .await?;
         let mark = format!("{:016x}", rand::random::<u64>());
-        let count = self.store_rows(view, rows, (&catalog, &table), &way, &mark).await?;
+        let count = self
+            .store_rows(view, rows, (&catalog, &table), &way, &mark)
+            .await?;
         let (catalog, table) = self.table_of(view).await?;
         let is_own = catalog.connector.checkpoint(&table, MARK).await? == Some(mark);
-        let (stored, _) = Stamp::of(versions, &catalog, &table).await?.filter(|_| is_own).ok_or_else(|| overtaken(view))?;
-        let (held, unmerged) = earlier.map_or((0, 0), |it| (it.rows, it.unmerged.as_ref().map_or(0, |(rows, _)| *rows)));
+        let (stored, _) = Stamp::of(versions, &catalog, &table)
+            .await?
+            .filter(|_| is_own)
+            .ok_or_else(|| overtaken(view))?;
+        let (held, unmerged) = earlier.map_or((0, 0), |it| {
+            (it.rows, it.unmerged.as_ref().map_or(0, |(rows, _)| *rows))
+        });
         let refreshed = Refreshed {
             at: versions.session.start_time / 1000,
             stored,
-            rows: if matches!(way, Way::Append | Way::AppendGroups(_)) { held + count } else { count },
+            rows: if matches!(way, Way::Append | Way::AppendGroups(_)) {
+                held + count
+            } else {
+                count
+            },
             unmerged: match way {
-                Way::AppendGroups(merges) if unmerged + count > 0 => Some((unmerged + count, merges)),
+                Way::AppendGroups(merges) if unmerged + count > 0 => {
+                    Some((unmerged + count, merges))
+                }
                 _ => None,
             },
             sources: sources.map(|all| all.into_iter().map(|it| it.stamp).collect()),
             has_outline: outlined.is_some(),
         };
-        let new = ViewRecord { refreshed: Some(refreshed), ..view.clone() };
-        let is_recorded = self.coordinator.store.replace(&new, |stored| stored.id == view.id).await?;
+        let new = ViewRecord {
+            refreshed: Some(refreshed),
+            ..view.clone()
+        };
+        let is_recorded = self
+            .coordinator
+            .store
+            .replace(&new, |stored| stored.id == view.id)
+            .await?;
         is_recorded.then_some(count).ok_or_else(|| overtaken(view))
     }
 
     async fn table_of(&self, view: &ViewRecord) -> Result<(Catalog, Arc<Table>)> {
-        let found = self.versions().find(&view.name.catalog, &view.name.name).await?;
+        let found = self
+            .versions()
+            .find(&view.name.catalog, &view.name.name)
+            .await?;
         let is_its_own = |(catalog, table): &(Catalog, Table)| {
-            let wanted = view.definition.view.columns.iter().map(|it| (&it.name, catalog.connector.stored_type(&it.ty).without_zones().to_string()));
-            wanted.eq(table.visible_columns().map(|it| (&it.name, it.ty.without_zones().to_string())))
+            let wanted = view.definition.view.columns.iter().map(|it| {
+                (
+                    &it.name,
+                    catalog
+                        .connector
+                        .stored_type(&it.ty)
+                        .without_zones()
+                        .to_string(),
+                )
+            });
+            wanted.eq(table
+                .visible_columns()
+                .map(|it| (&it.name, it.ty.without_zones().to_string())))
         };
         found.filter(is_its_own).map(|(catalog, table)| (catalog, Arc::new(table))).ok_or_else(|| {
             let message = format!("The table of materialized view '{}' is gone, or has other columns. Create the view anew", view.name);
@@ -98,7 +144,11 @@ impl Driver<'_> {
     }
 
     /// `None` if more decides the view's rows than the states of some tables.
-    async fn pinned_sources(&self, view: &ViewRecord, query: &ViewQuery) -> Result<Option<Vec<Source>>> {
+    async fn pinned_sources(
+        &self,
+        view: &ViewRecord,
+        query: &ViewQuery,
+    ) -> Result<Option<Vec<Source>>> {
         if !query.is_of_its_tables(self.coordinator)? {
             return Ok(None);
         }
@@ -107,24 +157,51 @@ impl Driver<'_> {
             let Some((stamp, pinned)) = Stamp::of(self.versions(), catalog, table).await? else {
                 return Ok(None);
             };
-            sources.push(Source { stamp, catalog: catalog.clone(), table: Arc::new(pinned) });
+            sources.push(Source {
+                stamp,
+                catalog: catalog.clone(),
+                table: Arc::new(pinned),
+            });
         }
         // The time and the user are constants in a plan, so they show only beside another plan.
         let mut session = Session::clone(&self.context.session);
         session.start_time += ANOTHER_TIME_MICROS;
         session.identity.user.push('\'');
-        let other = ViewQuery::of(self.coordinator, Versions { session: &session, ..self.versions() }, view, None, &self.context).await;
-        Ok(other.is_ok_and(|it| it.rows.plan == query.rows.plan).then_some(sources))
+        let other = ViewQuery::of(
+            self.coordinator,
+            Versions {
+                session: &session,
+                ..self.versions()
+            },
+            view,
+            None,
+            &self.context,
+        )
+        .await;
+        Ok(other
+            .is_ok_and(|it| it.rows.plan == query.rows.plan)
+            .then_some(sources))
     }
 
     /// For each source that is not as it was, its position and its change.
-    async fn changes(&self, earlier: &Refreshed, sources: &[Source]) -> Result<Vec<(usize, Growth)>> {
-        let Some(stamps) = earlier.sources.as_ref().filter(|it| it.iter().map(|it| &it.table).eq(sources.iter().map(|it| &it.stamp.table))) else {
+    async fn changes(
+        &self,
+        earlier: &Refreshed,
+        sources: &[Source],
+    ) -> Result<Vec<(usize, Growth)>> {
+        let Some(stamps) = earlier.sources.as_ref().filter(|it| {
+            it.iter()
+                .map(|it| &it.table)
+                .eq(sources.iter().map(|it| &it.stamp.table))
+        }) else {
             return Ok(vec![(0, Growth::Unknown)]);
         };
         let mut changes = Vec::new();
         for (position, (stamp, now)) in stamps.iter().zip(sources).enumerate() {
-            match stamp.growth(self.versions(), &now.catalog, &now.table).await? {
+            match stamp
+                .growth(self.versions(), &now.catalog, &now.table)
+                .await?
+            {
                 Growth::Same => {}
                 growth => changes.push((position, growth)),
             }
@@ -132,68 +209,162 @@ impl Driver<'_> {
         Ok(changes)
     }
 
-    async fn rows_to_store(&self, view: &ViewRecord, query: &ViewQuery, sources: Option<&[Source]>, (catalog, table): (&Catalog, &Arc<Table>), way: &Way) -> Result<QueryPlan> {
+    async fn rows_to_store(
+        &self,
+        view: &ViewRecord,
+        query: &ViewQuery,
+        sources: Option<&[Source]>,
+        (catalog, table): (&Catalog, &Arc<Table>),
+        way: &Way,
+    ) -> Result<QueryPlan> {
         let merged_with = match way {
             Way::Merge(merges) => Some((Arc::clone(table), &merges[..])),
             _ => None,
         };
-        let storing = ViewQuery::of(self.coordinator, self.versions(), view, Some(Storing { catalog, merged_with }), &self.context).await?;
-        let owner = view.definition.view.definer.as_ref().filter(|_| storing.is_restricted);
+        let storing = ViewQuery::of(
+            self.coordinator,
+            self.versions(),
+            view,
+            Some(Storing {
+                catalog,
+                merged_with,
+            }),
+            &self.context,
+        )
+        .await?;
+        let owner = view
+            .definition
+            .view
+            .definer
+            .as_ref()
+            .filter(|_| storing.is_restricted);
         let owner = owner.map(|user| self.catalogs.rights().identity_of(user));
-        self.coordinator.derivations.note_write(&view.name, &Flow::of(&query.rows), owner.as_ref()).await?;
+        self.coordinator
+            .derivations
+            .note_write(&view.name, &Flow::of(&query.rows), owner.as_ref())
+            .await?;
         let mut notes = self.query.notes.lock();
         (notes.writes, notes.flow) = (Some(Name(view.name.clone())), Some(Flow::of(&query.rows)));
         let Some(sources) = sources else {
             return Ok(storing.rows);
         };
         // Its tables may have grown since they were pinned, but must not have become others.
-        let is_alike = |((name, (catalog, one)), (other_name, (_, other))): ((_, &(Catalog, Arc<Table>)), (_, &(Catalog, Arc<Table>)))| {
-            let is_view = self.coordinator.views.find(&catalog.name, &one.name).is_some() || !matches!(catalog.connector.view_of(one), Ok(None));
-            name == other_name && if is_view { one == other } else { one.columns == other.columns }
+        let is_alike = |((name, (catalog, one)), (other_name, (_, other))): (
+            (_, &(Catalog, Arc<Table>)),
+            (_, &(Catalog, Arc<Table>)),
+        )| {
+            let is_view = self
+                .coordinator
+                .views
+                .find(&catalog.name, &one.name)
+                .is_some()
+                || !matches!(catalog.connector.view_of(one), Ok(None));
+            name == other_name
+                && if is_view {
+                    one == other
+                } else {
+                    one.columns == other.columns
+                }
         };
-        if storing.is_restricted || storing.tables.len() != query.tables.len() || !storing.tables.iter().zip(&query.tables).all(is_alike) {
+        if storing.is_restricted
+            || storing.tables.len() != query.tables.len()
+            || !storing.tables.iter().zip(&query.tables).all(is_alike)
+        {
             return Err(overtaken(view));
         }
         let pinned = |catalog: &Catalog, table: &Table| {
-            let source = sources.iter().find(|it| it.catalog.name == catalog.name && it.table.name == table.name);
+            let source = sources
+                .iter()
+                .find(|it| it.catalog.name == catalog.name && it.table.name == table.name);
             source.map(|it| Arc::clone(&it.table))
         };
-        Ok(QueryPlan { plan: Reuse::with_tables(storing.rows.plan, &self.context.settings, pinned)?, columns: storing.rows.columns })
+        Ok(QueryPlan {
+            plan: Reuse::with_tables(storing.rows.plan, &self.context.settings, pinned)?,
+            columns: storing.rows.columns,
+        })
     }
 
-    async fn store_rows(&self, view: &ViewRecord, rows: QueryPlan, (catalog, table): (&Catalog, &Arc<Table>), way: &Way, mark: &str) -> Result<u64> {
+    async fn store_rows(
+        &self,
+        view: &ViewRecord,
+        rows: QueryPlan,
+        (catalog, table): (&Catalog, &Arc<Table>),
+        way: &Way,
+        mark: &str,
+    ) -> Result<u64> {
         let step = JobStep {
             source: view.name.clone(),
             reading: Reading::Whole,
-            landing: if matches!(way, Way::Append | Way::AppendGroups(_)) { Landing::Append } else { Landing::Replace },
-            checkpoint: Checkpoint { key: MARK.to_owned(), previous: catalog.connector.checkpoint(table, MARK).await?, next: mark.to_owned() },
+            landing: if matches!(way, Way::Append | Way::AppendGroups(_)) {
+                Landing::Append
+            } else {
+                Landing::Replace
+            },
+            checkpoint: Checkpoint {
+                key: MARK.to_owned(),
+                previous: catalog.connector.checkpoint(table, MARK).await?,
+                next: mark.to_owned(),
+            },
         };
-        let session = Arc::new(Session { step: Some(Arc::new(step)), ..Session::clone(&self.context.session) });
-        let mut write = self.begin_write_as(session, catalog.clone(), WriteTarget::Existing(Arc::clone(table))).await?;
+        let session = Arc::new(Session {
+            step: Some(Arc::new(step)),
+            ..Session::clone(&self.context.session)
+        });
+        let mut write = self
+            .begin_write_as(
+                session,
+                catalog.clone(),
+                WriteTarget::Existing(Arc::clone(table)),
+            )
+            .await?;
         let (_, reports) = self.execute(self.plan(rows.plan, Some(write.planned()?)).await?)?;
         let count = write.collect(reports).await?;
         let committed = self.commit_write(write, Vec::new()).await;
-        committed.map_err(|error| if error.code == ErrorCode::TransactionConflict { overtaken(view) } else { error })?;
+        committed.map_err(|error| {
+            if error.code == ErrorCode::TransactionConflict {
+                overtaken(view)
+            } else {
+                error
+            }
+        })?;
         Ok(count)
     }
 }
 
 /// For rows that were appended to that one of its tables.
-fn way_to_add(view: &ViewRecord, earlier: &Refreshed, outlined: Option<&Outlined>, grown: &FullName) -> Way {
-    let is_grown = |(catalog, table): &&(String, Arc<Table>)| *catalog == grown.catalog && table.name == grown.name;
-    let Some(Outlined { outline, merges }) = outlined.filter(|it| it.outline.sources.iter().filter(is_grown).count() == 1) else {
+fn way_to_add(
+    view: &ViewRecord,
+    earlier: &Refreshed,
+    outlined: Option<&Outlined>,
+    grown: &FullName,
+) -> Way {
+    let is_grown = |(catalog, table): &&(String, Arc<Table>)| {
+        *catalog == grown.catalog && table.name == grown.name
+    };
+    let Some(Outlined { outline, merges }) =
+        outlined.filter(|it| it.outline.sources.iter().filter(is_grown).count() == 1)
+    else {
         return Way::Replace;
     };
     let unmerged = earlier.unmerged.as_ref().map_or(0, |(rows, _)| *rows);
     match (&outline.groups, merges.clone()) {
         (None, _) => Way::Append,
         (Some(_), None) => Way::Replace,
-        (Some(groups), Some(merges)) if view.definition.merges_on_read && !groups.is_grand_total && 2 * unmerged < earlier.rows => Way::AppendGroups(merges),
+        (Some(groups), Some(merges))
+            if view.definition.merges_on_read
+                && !groups.is_grand_total
+                && 2 * unmerged < earlier.rows =>
+        {
+            Way::AppendGroups(merges)
+        }
         (Some(_), Some(merges)) => Way::Merge(merges),
     }
 }
 
 fn overtaken(view: &ViewRecord) -> Error {
-    let message = format!("Materialized view '{}' or a table that it reads was changed by another statement meanwhile", view.name);
+    let message = format!(
+        "Materialized view '{}' or a table that it reads was changed by another statement meanwhile",
+        view.name
+    );
     Error::new(ErrorCode::TransactionConflict, message)
 }

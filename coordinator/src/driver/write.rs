@@ -13,7 +13,8 @@ use crate::Update;
 /// Dropped before its commit was tried, as by a failure or a cancel, it has its files cleared away.
 pub(super) struct OpenWrite {
     session: Arc<Session>,
-catalog: Catalog, handle: Handle,
+    catalog: Catalog,
+    handle: Handle,
     written: WrittenRows,
     commit_tried: bool,
 }
@@ -80,11 +81,18 @@ impl Driver<'_> {
     pub(super) async fn begin_write(
         &self,
         catalog: Catalog,
-        target: WriteTarget) -> Result<OpenWrite> {
-        self.begin_write_as(Arc::clone(&self.context.session), catalog, target).await
+        target: WriteTarget,
+    ) -> Result<OpenWrite> {
+        self.begin_write_as(Arc::clone(&self.context.session), catalog, target)
+            .await
     }
 
-    pub(super) async fn begin_write_as(&self, session: Arc<Session>, catalog: Catalog, target: WriteTarget) -> Result<OpenWrite> {
+    pub(super) async fn begin_write_as(
+        &self,
+        session: Arc<Session>,
+        catalog: Catalog,
+        target: WriteTarget,
+    ) -> Result<OpenWrite> {
         // An earlier table of that name may have ended without a DROP TABLE.
         if let WriteTarget::NewTable { name, .. } = &target {
             self.coordinator
@@ -92,11 +100,9 @@ impl Driver<'_> {
                 .forget(&catalog.name, name)
                 .await;
         }
-        let handle = catalog
-            .connector
-            .begin_write(&session, target)
-            .await;
-        Ok(OpenWrite { session,
+        let handle = catalog.connector.begin_write(&session, target).await;
+        Ok(OpenWrite {
+            session,
             handle: handle.map_err(|error| catalog.blame(error))?,
             catalog,
             written: WrittenRows::default(),
@@ -113,8 +119,14 @@ impl Driver<'_> {
         let count = write.collect(reports).await?;
         let notes = self.query.notes.lock().clone();
         if let Some((table, flow)) = notes.writes.zip(notes.flow) {
-            let masked_for = self.usage.is_restricted().then_some(&self.context.session.identity);
-            self.coordinator.derivations.note_write(&table.0, &flow, masked_for).await?;
+            let masked_for = self
+                .usage
+                .is_restricted()
+                .then_some(&self.context.session.identity);
+            self.coordinator
+                .derivations
+                .note_write(&table.0, &flow, masked_for)
+                .await?;
         }
         let scans = plan
             .scans

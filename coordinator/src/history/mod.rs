@@ -28,9 +28,24 @@ pub(crate) struct History {
 impl History {
     /// Only a server runs for long enough to be worth teaching.
     pub fn open(config: &NodeConfig, is_server: bool) -> Result<Self> {
-        let (tuner, folder) = (Arc::<Tuner>::default(), config.data_dir.as_ref().map(|it| it.join("history")));
-        let open = || Log::open(folder, config.history.max_bytes, is_server.then(|| Arc::clone(&tuner))).map(Arc::new);
-        let log = config.history.is_on.then(open).transpose().map_err(Error::internal)?;
+        let (tuner, folder) = (
+            Arc::<Tuner>::default(),
+            config.data_dir.as_ref().map(|it| it.join("history")),
+        );
+        let open = || {
+            Log::open(
+                folder,
+                config.history.max_bytes,
+                is_server.then(|| Arc::clone(&tuner)),
+            )
+            .map(Arc::new)
+        };
+        let log = config
+            .history
+            .is_on
+            .then(open)
+            .transpose()
+            .map_err(Error::internal)?;
         Ok(Self { log, tuner })
     }
 }
@@ -43,14 +58,19 @@ impl Coordinator {
         };
         let (mut ended, began) = (self.all_queries(), Instant::now());
         ended.retain(|query| query.state().is_done());
-        while ended.iter().any(|query| !query.notes.lock().is_recorded) && began.elapsed() < LONGEST_RECORDING {
+        while ended.iter().any(|query| !query.notes.lock().is_recorded)
+            && began.elapsed() < LONGEST_RECORDING
+        {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         log.flush().await;
     }
 
     /// `None` if the history is off.
-    pub(crate) async fn read_log<T: Send + 'static>(&self, read: impl FnOnce(&Log) -> T + Send + 'static) -> Option<T> {
+    pub(crate) async fn read_log<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Log) -> T + Send + 'static,
+    ) -> Option<T> {
         let log = self.history.log.clone()?;
         self.flush_history().await;
         tokio::task::spawn_blocking(move || read(&log)).await.ok()
@@ -58,42 +78,62 @@ impl Coordinator {
 
     pub(crate) async fn own_history(&self) -> Option<Stored> {
         let stored = self.read_log(Log::stored).await?;
-        stored.inspect_err(|error| tracing::warn!(%error, "The history cannot be read")).ok()
+        stored
+            .inspect_err(|error| tracing::warn!(%error, "The history cannot be read"))
+            .ok()
     }
 
     /// That of all coordinators.
     pub(crate) async fn whole_history(&self) -> tributary_advisor::History {
         let ask = async |peer: crate::Member| match self.peers.is_lost(&peer.node_id) {
             true => None,
-            false => self.ask::<Option<Stored>>(&peer, Method::ReadHistory, &(), LONGEST_TRANSFER).await.ok()?,
+            false => self
+                .ask::<Option<Stored>>(&peer, Method::ReadHistory, &(), LONGEST_TRANSFER)
+                .await
+                .ok()?,
         };
         let mut parts = join_all(self.peers.all().into_iter().map(ask)).await;
         parts.push(self.own_history().await);
         let read = tokio::task::spawn_blocking(|| tributary_advisor::History::of(parts));
-        read.await.unwrap_or_else(|_| tributary_advisor::History::of(vec![None]))
+        read.await
+            .unwrap_or_else(|_| tributary_advisor::History::of(vec![None]))
     }
 
     pub(crate) async fn history_for(&self, who: &Identity) -> tributary_advisor::History {
         let mut history = self.whole_history().await;
-        history.restrict(&|user| self.may_view_queries(who, user), &|name| self.is_visible(who, name));
+        history.restrict(&|user| self.may_view_queries(who, user), &|name| {
+            self.is_visible(who, name)
+        });
         history
     }
 
     pub(crate) async fn warehouse_for(&self, who: &Identity) -> Warehouse {
-        Warehouse::of(&self.history_for(who).await, &self.precheck.policy(), self.config.advisor.unused_after)
+        Warehouse::of(
+            &self.history_for(who).await,
+            &self.precheck.policy(),
+            self.config.advisor.unused_after,
+        )
     }
 
     /// As that user is shown it.
     pub(crate) fn shown_record(&self, mut record: Record, who: &Identity) -> Record {
         record.hide_tables(&|name| self.is_visible(who, name));
-        Record { evidence: None, ..record }
+        Record {
+            evidence: None,
+            ..record
+        }
     }
 
     pub(crate) fn may_view_queries(&self, who: &Identity, owner: &str) -> bool {
-        self.entrance.access.allows(who, Action::ViewQueriesOf(owner))
+        self.entrance
+            .access
+            .allows(who, Action::ViewQueriesOf(owner))
     }
 
     fn is_visible(&self, who: &Identity, Name(table): &Name) -> bool {
-        self.entrance.access.on_table(who, &table.catalog, &table.name).is_visible
+        self.entrance
+            .access
+            .on_table(who, &table.catalog, &table.name)
+            .is_visible
     }
 }

@@ -32,22 +32,38 @@ pub(crate) struct Flow {
 
 impl Flow {
     pub fn of(rows: &QueryPlan) -> Self {
-        Self { plan: Arc::new(rows.plan.clone()), columns: rows.columns.iter().map(|it| it.name.clone()).collect() }
+        Self {
+            plan: Arc::new(rows.plan.clone()),
+            columns: rows.columns.iter().map(|it| it.name.clone()).collect(),
+        }
     }
 }
 
 impl Notes {
     pub fn new(is_advisors: bool) -> Self {
-        Self { is_advisors, ..Self::default() }
+        Self {
+            is_advisors,
+            ..Self::default()
+        }
     }
 
     pub fn note(&mut self, analysis: &Analysis) {
         match analysis {
-            Analysis::Explain { analyze: true, statement } => self.note(statement),
+            Analysis::Explain {
+                analyze: true,
+                statement,
+            } => self.note(statement),
             Analysis::Query(rows) => self.flow = Some(Flow::of(rows)),
             // Upkeep is no use of a table.
-            Analysis::Write { target: WriteTarget::Rewrite(_) | WriteTarget::Statistics(..), .. } => {}
-            Analysis::Write { catalog, target, rows } => {
+            Analysis::Write {
+                target: WriteTarget::Rewrite(_) | WriteTarget::Statistics(..),
+                ..
+            } => {}
+            Analysis::Write {
+                catalog,
+                target,
+                rows,
+            } => {
                 self.writes = Some(Name::new(&catalog.name, target.name()));
                 self.flow = rows.as_ref().map(Flow::of);
                 // More columns follow, which say what to do with each row.
@@ -55,9 +71,18 @@ impl Notes {
                     flow.columns = table.visible_columns().map(|it| it.name.clone()).collect();
                 }
             }
-            Analysis::DropTable { catalog, table } | Analysis::DropView { catalog, table } => self.drops = Some(Name::new(&catalog.name, &table.name)),
-            Analysis::AlterTable { catalog, table, change: TableChange::Rename(new) } => {
-                (self.drops, self.writes) = (Some(Name::new(&catalog.name, &table.name)), Some(Name::new(&catalog.name, new)));
+            Analysis::DropTable { catalog, table } | Analysis::DropView { catalog, table } => {
+                self.drops = Some(Name::new(&catalog.name, &table.name))
+            }
+            Analysis::AlterTable {
+                catalog,
+                table,
+                change: TableChange::Rename(new),
+            } => {
+                (self.drops, self.writes) = (
+                    Some(Name::new(&catalog.name, &table.name)),
+                    Some(Name::new(&catalog.name, new)),
+                );
             }
             Analysis::ChangeView(change) => {
                 let name = Some(Name(FullName::clone(&change.view)));

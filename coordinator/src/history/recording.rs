@@ -2,7 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tributary_advisor::{ColumnLineage, ColumnSource, Evidence, FORMAT, Name, PhaseName, Record, Run};
+use tributary_advisor::{
+    ColumnLineage, ColumnSource, Evidence, FORMAT, Name, PhaseName, Record, Run,
+};
 use tributary_exec::{Observation, Reuse, Subplan, SubplanKind, Tuning};
 use tributary_spi::{ErrorCode, Placement};
 
@@ -18,7 +20,11 @@ impl Coordinator {
     pub(crate) async fn record(&self, query: &Query) {
         let notes = query.notes.lock().clone();
         // A fault here must not reach the query, nor keep its plan alive.
-        let made = self.history.log.as_ref().and_then(|_| catch_unwind(AssertUnwindSafe(|| self.studied(query, &notes))).ok());
+        let made = self
+            .history
+            .log
+            .as_ref()
+            .and_then(|_| catch_unwind(AssertUnwindSafe(|| self.studied(query, &notes))).ok());
         if let Some(execution) = query.execution() {
             execution.release_plan();
         }
@@ -36,7 +42,10 @@ impl Coordinator {
     pub(crate) fn record_unstarted(&self, query_id: String) {
         let this = self.this.clone();
         self.spawn_cpu(async move {
-            if let Some((this, query)) = this.upgrade().and_then(|it| it.query(&query_id).map(|query| (it, query))) {
+            if let Some((this, query)) = this
+                .upgrade()
+                .and_then(|it| it.query(&query_id).map(|query| (it, query)))
+            {
                 this.record(&query).await;
             }
         });
@@ -44,7 +53,7 @@ impl Coordinator {
 
     /// With what the tuner and the advisor learn from it.
     fn studied(&self, query: &Query, notes: &Notes) -> Record {
-        let mut record = self.record_so_far(query, notes);
+        let record = self.record_so_far(query, notes);
         let mut evidence = Evidence::default();
         (evidence.is_advisors, evidence.drops) = (notes.is_advisors, notes.drops.clone());
         let has_succeeded = record.error_code.is_none() && notes.flow.is_some();
@@ -52,22 +61,55 @@ impl Coordinator {
             && let Some((plan, catalogs)) = execution.plan().zip(notes.catalogs.as_ref())
         {
             let mut seen = Observation::of(&plan, catalogs, &execution.reports());
-            let micros = record.phases.iter().rfind(|it| it.name == PhaseName::Execution).map_or(0, |it| it.duration_micros);
+            let micros = record
+                .phases
+                .iter()
+                .rfind(|it| it.name == PhaseName::Execution)
+                .map_or(0, |it| it.duration_micros);
             let is_long = u128::from(micros) >= self.config.history.min_tuned_time.as_micros();
-            if let Some((key, lesson)) = notes.lesson.as_ref().filter(|(_, it)| is_long || it.is_known() || it.tuning != Tuning::default()) {
-                let run = Run::new(*key, lesson.tuning.clone(), &seen, &record, micros, plan.workers.len());
+            if let Some((key, lesson)) = notes
+                .lesson
+                .as_ref()
+                .filter(|(_, it)| is_long || it.is_known() || it.tuning != Tuning::default())
+            {
+                let run = Run::new(
+                    *key,
+                    lesson.tuning.clone(),
+                    &seen,
+                    &record,
+                    micros,
+                    plan.workers.len(),
+                );
                 self.history.tuner.learn(&run);
                 evidence.run = Some(run);
             }
-            if let Some(signature) = record.signature.filter(|_| record.writes.is_some() && !record.reads.is_empty()) {
+            if let Some(signature) = record
+                .signature
+                .filter(|_| record.writes.is_some() && !record.reads.is_empty())
+            {
                 let tables = record.reads.iter().map(|it| it.0.to_string()).collect();
-                seen.subplans.insert(0, Subplan { kind: SubplanKind::Insert, signature, tables, cpu_micros: record.cpu_micros });
+                seen.subplans.insert(
+                    0,
+                    Subplan {
+                        kind: SubplanKind::Insert,
+                        signature,
+                        tables,
+                        cpu_micros: record.cpu_micros,
+                    },
+                );
             }
             // Tables of the cluster itself are not worth sharing.
-            seen.subplans.retain(|it| it.tables.iter().all(|table| record.reads.iter().any(|read| read.0.to_string() == *table)));
+            seen.subplans.retain(|it| {
+                it.tables
+                    .iter()
+                    .all(|table| record.reads.iter().any(|read| read.0.to_string() == *table))
+            });
             evidence.take_from(seen, record.cpu_micros);
         }
-        Record { evidence: Some(evidence), ..record }
+        Record {
+            evidence: Some(evidence),
+            ..record
+        }
     }
 
     pub(crate) fn record_so_far(&self, query: &Query, notes: &Notes) -> Record {
@@ -102,41 +144,81 @@ impl Coordinator {
             // It may read a cube or a view that it does not name.
             let stands_in = |it: &&tributary_exec::PlannedScan| {
                 let name = &it.scan.table.name;
-                self.views.find(&it.catalog, name).is_some() || matches!(self.cubes.find(&it.catalog, name), Ok(Some(_)))
+                self.views.find(&it.catalog, name).is_some()
+                    || matches!(self.cubes.find(&it.catalog, name), Ok(Some(_)))
             };
-            let scans = plan.scans.iter().filter(|_| notes.flow.is_some() && notes.writes.is_none()).filter(stands_in);
-            record.reads.extend(scans.map(|it| Name::new(&it.catalog, &it.scan.table.name)));
+            let scans = plan
+                .scans
+                .iter()
+                .filter(|_| notes.flow.is_some() && notes.writes.is_none())
+                .filter(stands_in);
+            record
+                .reads
+                .extend(scans.map(|it| Name::new(&it.catalog, &it.scan.table.name)));
         }
         record
     }
 }
 
 fn beginning(text: &str, characters: usize) -> String {
-    text[..text.char_indices().nth(characters).map_or(text.len(), |(end, _)| end)].to_owned()
+    text[..text
+        .char_indices()
+        .nth(characters)
+        .map_or(text.len(), |(end, _)| end)]
+        .to_owned()
 }
 
-fn take_state(record: &mut Record, query: &Query, QueryStatus { state, error, elapsed_time, stats, .. }: &QueryStatus) {
+fn take_state(
+    record: &mut Record,
+    query: &Query,
+    QueryStatus {
+        state,
+        error,
+        elapsed_time,
+        stats,
+        ..
+    }: &QueryStatus,
+) {
     record.state = state.name().to_owned();
     record.error_code = error.as_ref().map(|it| it.code.name().to_owned());
     // A message may quote a secret of the statement.
-    let tells_nothing = |it: &&tributary_spi::Error| query.shown_sql() == query.sql() || it.code == ErrorCode::PermissionDenied;
-    record.error_message = error.as_ref().filter(tells_nothing).map(|it| beginning(&it.message, MOST_MESSAGE_CHARACTERS));
+    let tells_nothing = |it: &&tributary_spi::Error| {
+        query.shown_sql() == query.sql() || it.code == ErrorCode::PermissionDenied
+    };
+    record.error_message = error
+        .as_ref()
+        .filter(tells_nothing)
+        .map(|it| beginning(&it.message, MOST_MESSAGE_CHARACTERS));
     (record.phases, record.output_rows) = (query.phases(), query.output_rows());
-    (record.elapsed_micros, record.cpu_micros) = (elapsed_time.as_micros() as u64, stats.cpu_time.as_micros() as u64);
-    (record.peak_memory_bytes, record.spilled_bytes) = (stats.peak_memory_bytes, stats.spilled_bytes);
-    (record.input_rows, record.physical_input_bytes) = (stats.processed_rows, stats.physical_input_bytes);
+    (record.elapsed_micros, record.cpu_micros) = (
+        elapsed_time.as_micros() as u64,
+        stats.cpu_time.as_micros() as u64,
+    );
+    (record.peak_memory_bytes, record.spilled_bytes) =
+        (stats.peak_memory_bytes, stats.spilled_bytes);
+    (record.input_rows, record.physical_input_bytes) =
+        (stats.processed_rows, stats.physical_input_bytes);
 }
 
 fn take_flow(record: &mut Record, flow: &Flow) {
     let tables = Reuse::tables_of(&flow.plan).unwrap_or_default().into_iter();
     let stored = tables.filter(|(_, table)| table.placement != Placement::System);
-    record.reads.extend(stored.map(|(catalog, table)| Name::new(&catalog.name, &table.name)));
+    record
+        .reads
+        .extend(stored.map(|(catalog, table)| Name::new(&catalog.name, &table.name)));
     record.signature = Some(tributary_exec::signature(&flow.plan));
     let mut room = MOST_COLUMN_SOURCES;
     for (column, origins) in flow.columns.iter().zip(tributary_exec::lineage(&flow.plan)) {
-        let sources = origins.into_iter().map(|it| ColumnSource { table: Name(it.table), column: it.column, is_copy: it.is_copy });
+        let sources = origins.into_iter().map(|it| ColumnSource {
+            table: Name(it.table),
+            column: it.column,
+            is_copy: it.is_copy,
+        });
         let sources = Vec::from_iter(sources.take(room));
         room -= sources.len();
-        record.lineage.push(ColumnLineage { column: column.clone(), sources });
+        record.lineage.push(ColumnLineage {
+            column: column.clone(),
+            sources,
+        });
     }
 }

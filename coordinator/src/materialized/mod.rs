@@ -34,7 +34,10 @@ pub(crate) struct KnownView {
 
 impl Views {
     pub fn new(store: Store) -> Self {
-        Self { store, decoded: Mutex::default() }
+        Self {
+            store,
+            decoded: Mutex::default(),
+        }
     }
 
     pub fn all(&self) -> Arc<ByName> {
@@ -44,8 +47,19 @@ impl Views {
             other => other.map(|(_, all)| all).unwrap_or_default(),
         };
         let known = |record: ViewRecord| {
-            let unchanged = earlier.get(&record.name).filter(|it| it.record == record).cloned();
-            (record.name.clone(), unchanged.unwrap_or_else(|| Arc::new(KnownView { record, summary: Mutex::default() })))
+            let unchanged = earlier
+                .get(&record.name)
+                .filter(|it| it.record == record)
+                .cloned();
+            (
+                record.name.clone(),
+                unchanged.unwrap_or_else(|| {
+                    Arc::new(KnownView {
+                        record,
+                        summary: Mutex::default(),
+                    })
+                }),
+            )
         };
         let all = Arc::new(self.store.all().into_iter().map(known).collect::<ByName>());
         *decoded = Some((revision, Arc::clone(&all)));
@@ -53,6 +67,9 @@ impl Views {
     }
 
     pub fn find(&self, catalog: &str, name: &TableName) -> Option<Arc<KnownView>> {
-        Some(self.all()).filter(|all| !all.is_empty())?.get(&FullName::new(catalog, name)).cloned()
+        Some(self.all())
+            .filter(|all| !all.is_empty())?
+            .get(&FullName::new(catalog, name))
+            .cloned()
     }
 }

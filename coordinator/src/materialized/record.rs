@@ -44,7 +44,11 @@ impl Record for ViewRecord {
     const KIND: &'static str = "materialized-view";
 
     fn key(&self) -> String {
-        key_of_names(&[&self.name.catalog, &self.name.name.schema, &self.name.name.table])
+        key_of_names(&[
+            &self.name.catalog,
+            &self.name.name.schema,
+            &self.name.name.table,
+        ])
     }
 }
 
@@ -76,30 +80,51 @@ impl Refreshed {
 impl ViewRecord {
     pub async fn freshness(&self, versions: Versions<'_>) -> Result<Freshness> {
         match &self.refreshed {
-            Some(refreshed) if refreshed.stored.holds(versions, &Tables::new()).await? => refreshed.freshness(versions, &Tables::new()).await,
+            Some(refreshed) if refreshed.stored.holds(versions, &Tables::new()).await? => {
+                refreshed.freshness(versions, &Tables::new()).await
+            }
             _ => Ok(Freshness::Stale),
         }
     }
 
     /// The last refresh, if the view's table is still as that left it.
-    pub async fn refresh_in(&self, versions: Versions<'_>, catalog: &Catalog, table: &Table) -> Result<Option<&Refreshed>> {
+    pub async fn refresh_in(
+        &self,
+        versions: Versions<'_>,
+        catalog: &Catalog,
+        table: &Table,
+    ) -> Result<Option<&Refreshed>> {
         match &self.refreshed {
-            Some(refreshed) if refreshed.stored.fits(versions, catalog, table).await? => Ok(Some(refreshed)),
+            Some(refreshed) if refreshed.stored.fits(versions, catalog, table).await? => {
+                Ok(Some(refreshed))
+            }
             _ => Ok(None),
         }
     }
 
     /// For a query that names it.
-    pub async fn stand_in(&self, versions: Versions<'_>, catalog: &Catalog, table: &Table) -> Result<Option<StandIn>> {
+    pub async fn stand_in(
+        &self,
+        versions: Versions<'_>,
+        catalog: &Catalog,
+        table: &Table,
+    ) -> Result<Option<StandIn>> {
         let query = || Some(StandIn::Query(self.definition.clone()));
         let Some(refreshed) = self.refresh_in(versions, catalog, table).await? else {
             return Ok(query());
         };
         let age = versions.session.start_time / 1000 - refreshed.at;
-        let is_past_grace = self.definition.grace_millis.is_some_and(|grace| grace == 0 || age > grace);
-        if is_past_grace && refreshed.freshness(versions, &Tables::new()).await? != Freshness::Fresh {
+        let is_past_grace = self
+            .definition
+            .grace_millis
+            .is_some_and(|grace| grace == 0 || age > grace);
+        if is_past_grace && refreshed.freshness(versions, &Tables::new()).await? != Freshness::Fresh
+        {
             return Ok(query());
         }
-        Ok(refreshed.unmerged.clone().map(|(_, merges)| StandIn::Merged(merges)))
+        Ok(refreshed
+            .unmerged
+            .clone()
+            .map(|(_, merges)| StandIn::Merged(merges)))
     }
 }

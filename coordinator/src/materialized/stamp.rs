@@ -22,27 +22,62 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     /// With the table such that each read gives the rows that it has now. `None` if its changes cannot be told.
-    pub async fn of(versions: Versions<'_>, catalog: &Catalog, table: &Table) -> Result<Option<(Self, Table)>> {
+    pub async fn of(
+        versions: Versions<'_>,
+        catalog: &Catalog,
+        table: &Table,
+    ) -> Result<Option<(Self, Table)>> {
         let pinned = match catalog.connector.view_of(table)? {
             Some(view) => Some((table.clone(), Version::of(&view)?)),
             None => versions.try_pin(catalog, table).await?,
         };
         Ok(pinned.map(|(pinned, version)| {
-            let handle = catalog.connector.takes_jobs().then(|| pinned.handle.clone());
-            (Self { table: FullName::new(&catalog.name, &table.name), version, handle }, pinned)
+            let handle = catalog
+                .connector
+                .takes_jobs()
+                .then(|| pinned.handle.clone());
+            (
+                Self {
+                    table: FullName::new(&catalog.name, &table.name),
+                    version,
+                    handle,
+                },
+                pinned,
+            )
         }))
     }
 
-    pub async fn growth(&self, versions: Versions<'_>, catalog: &Catalog, table: &Table) -> Result<Growth> {
+    pub async fn growth(
+        &self,
+        versions: Versions<'_>,
+        catalog: &Catalog,
+        table: &Table,
+    ) -> Result<Growth> {
         if let Some(handle) = &self.handle {
-            return catalog.connector.growth(table, handle).await.map_err(|error| catalog.blame(error));
+            return catalog
+                .connector
+                .growth(table, handle)
+                .await
+                .map_err(|error| catalog.blame(error));
         }
         let now = Self::of(versions, catalog, table).await?;
-        Ok(if now.is_some_and(|(now, _)| now.version == self.version) { Growth::Same } else { Growth::Unknown })
+        Ok(if now.is_some_and(|(now, _)| now.version == self.version) {
+            Growth::Same
+        } else {
+            Growth::Unknown
+        })
     }
 
-    pub async fn fits(&self, versions: Versions<'_>, catalog: &Catalog, table: &Table) -> Result<bool> {
-        Ok(matches!(self.growth(versions, catalog, table).await?, Growth::Same))
+    pub async fn fits(
+        &self,
+        versions: Versions<'_>,
+        catalog: &Catalog,
+        table: &Table,
+    ) -> Result<bool> {
+        Ok(matches!(
+            self.growth(versions, catalog, table).await?,
+            Growth::Same
+        ))
     }
 
     /// Whether the table is still so, as it is among those that are `known` or else as it is now.

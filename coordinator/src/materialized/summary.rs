@@ -18,7 +18,13 @@ pub(crate) struct ViewQuery {
 }
 
 impl ViewQuery {
-    pub async fn of(coordinator: &Coordinator, versions: Versions<'_>, view: &ViewRecord, storing: Option<Storing<'_>>, query: &QueryContext) -> Result<Self> {
+    pub async fn of(
+        coordinator: &Coordinator,
+        versions: Versions<'_>,
+        view: &ViewRecord,
+        storing: Option<Storing<'_>>,
+        query: &QueryContext,
+    ) -> Result<Self> {
         let usage = Usage::default();
         let context = Context {
             session: versions.session,
@@ -28,42 +34,81 @@ impl ViewQuery {
             reader: Reader::of(versions.session),
             usage: &usage,
         };
-        let rows = tributary_sql::materialized_rows(&view.name, &view.definition, storing, context).await?;
-        Ok(Self { rows, tables: usage.tables(), is_restricted: usage.is_restricted() })
+        let rows = tributary_sql::materialized_rows(&view.name, &view.definition, storing, context)
+            .await?;
+        Ok(Self {
+            rows,
+            tables: usage.tables(),
+            is_restricted: usage.is_restricted(),
+        })
     }
 
     /// Whether each scan is of one of its `tables`, and nothing else that can be seen here decides its rows.
     pub fn is_of_its_tables(&self, coordinator: &Coordinator) -> Result<bool> {
         let is_listed = |(catalog, table): &(Catalog, Arc<Table>)| {
-            self.tables.values().any(|(own, found)| own.name == catalog.name && Arc::ptr_eq(found, table))
+            self.tables
+                .values()
+                .any(|(own, found)| own.name == catalog.name && Arc::ptr_eq(found, table))
         };
         // What such a view gives changes with the time.
-        let has_grace = |(catalog, name): &(String, _)| coordinator.views.find(catalog, name).is_some_and(|it| it.record.definition.grace_millis.is_some());
+        let has_grace = |(catalog, name): &(String, _)| {
+            coordinator
+                .views
+                .find(catalog, name)
+                .is_some_and(|it| it.record.definition.grace_millis.is_some())
+        };
         Ok(!self.is_restricted
             && Reuse::is_deterministic(&self.rows.plan)?
             && Reuse::tables_of(&self.rows.plan)?.iter().all(is_listed)
             && !self.tables.keys().any(has_grace))
     }
 
-    pub fn outline(&self, coordinator: &Coordinator, stored: &Table, session: &Session, query: &QueryContext) -> Result<Option<Outlined>> {
+    pub fn outline(
+        &self,
+        coordinator: &Coordinator,
+        stored: &Table,
+        session: &Session,
+        query: &QueryContext,
+    ) -> Result<Option<Outlined>> {
         let columns = self.rows.columns.iter().enumerate();
-        let restored = Vec::from_iter(columns.map(|(position, it)| tributary_sql::restored_column(stored, position, &it.ty, session)));
-        coordinator.engine.outline(&self.rows.plan, &restored, query)
+        let restored = Vec::from_iter(columns.map(|(position, it)| {
+            tributary_sql::restored_column(stored, position, &it.ty, session)
+        }));
+        coordinator
+            .engine
+            .outline(&self.rows.plan, &restored, query)
     }
 }
 
 impl KnownView {
     /// `None` unless it may serve a query that scans these tables. Whether it is fresh is not yet known.
-    pub async fn offer(&self, coordinator: &Coordinator, versions: Versions<'_>, scanned: &[(Catalog, Arc<Table>)], query: &QueryContext) -> Result<Option<Summary>> {
-        let Some((refreshed, stamps)) = self.record.refreshed.as_ref().filter(|it| it.has_outline).and_then(|it| Some((it, it.sources.as_ref()?))) else {
+    pub async fn offer(
+        &self,
+        coordinator: &Coordinator,
+        versions: Versions<'_>,
+        scanned: &[(Catalog, Arc<Table>)],
+        query: &QueryContext,
+    ) -> Result<Option<Summary>> {
+        let Some((refreshed, stamps)) = self
+            .record
+            .refreshed
+            .as_ref()
+            .filter(|it| it.has_outline)
+            .and_then(|it| Some((it, it.sources.as_ref()?)))
+        else {
             return Ok(None);
         };
         let reads_of = |catalog: &str, name: &tributary_spi::TableName| {
-            Vec::from_iter(scanned.iter().filter(|(own, table)| own.name == catalog && table.name == *name))
+            Vec::from_iter(
+                scanned
+                    .iter()
+                    .filter(|(own, table)| own.name == catalog && table.name == *name),
+            )
         };
         let mut is_concerned = false;
         for stamp in stamps {
-            let Some((catalog, table)) = reads_of(&stamp.table.catalog, &stamp.table.name).pop() else {
+            let Some((catalog, table)) = reads_of(&stamp.table.catalog, &stamp.table.name).pop()
+            else {
                 continue;
             };
             // To learn the version of any other takes a listing, which waits until the view is chosen.
@@ -83,7 +128,11 @@ impl KnownView {
         };
         for (catalog, table) in &mut summary.outline.sources {
             match &reads_of(catalog, &table.name)[..] {
-                [(_, read), others @ ..] if read.columns == table.columns && others.iter().all(|(_, it)| it == read) => *table = Arc::clone(read),
+                [(_, read), others @ ..]
+                    if read.columns == table.columns && others.iter().all(|(_, it)| it == read) =>
+                {
+                    *table = Arc::clone(read)
+                }
                 _ => return Ok(None),
             }
         }
@@ -91,36 +140,71 @@ impl KnownView {
             groups.results = None;
         }
         // The catalog may have been made anew since.
-        Ok(versions.catalogs.get(&summary.catalog.name).map(|catalog| Summary { catalog, ..summary }))
+        Ok(versions
+            .catalogs
+            .get(&summary.catalog.name)
+            .map(|catalog| Summary { catalog, ..summary }))
     }
 
-    async fn work_out(&self, coordinator: &Coordinator, versions: Versions<'_>, query: &QueryContext) -> Result<Option<Summary>> {
-        let Some((catalog, table)) = versions.find(&self.record.name.catalog, &self.record.name.name).await? else {
+    async fn work_out(
+        &self,
+        coordinator: &Coordinator,
+        versions: Versions<'_>,
+        query: &QueryContext,
+    ) -> Result<Option<Summary>> {
+        let Some((catalog, table)) = versions
+            .find(&self.record.name.catalog, &self.record.name.name)
+            .await?
+        else {
             return Ok(None);
         };
         let Some(refreshed) = self.record.refresh_in(versions, &catalog, &table).await? else {
             return Ok(None);
         };
         let now = ViewQuery::of(coordinator, versions, &self.record, None, query).await?;
-        let is_as_refreshed = refreshed.sources.as_ref().is_some_and(|it| it.len() == now.tables.len())
+        let is_as_refreshed = refreshed
+            .sources
+            .as_ref()
+            .is_some_and(|it| it.len() == now.tables.len())
             && now.is_of_its_tables(coordinator)?
             && refreshed.freshness(versions, &now.tables).await? == Freshness::Fresh;
-        let outlined = if is_as_refreshed { now.outline(coordinator, &table, versions.session, query)? } else { None };
-        Ok(outlined.map(|it| Summary { catalog, table: Arc::new(table), rows: refreshed.rows, outline: it.outline }))
+        let outlined = if is_as_refreshed {
+            now.outline(coordinator, &table, versions.session, query)?
+        } else {
+            None
+        };
+        Ok(outlined.map(|it| Summary {
+            catalog,
+            table: Arc::new(table),
+            rows: refreshed.rows,
+            outline: it.outline,
+        }))
     }
 
     /// Whether its table is still that of this summary. If not, the next offer is worked out anew.
     pub async fn is_stored_as(&self, versions: Versions<'_>, summary: &Summary) -> Result<bool> {
-        let now = versions.find(&self.record.name.catalog, &self.record.name.name).await?;
+        let now = versions
+            .find(&self.record.name.catalog, &self.record.name.name)
+            .await?;
         let is_same = now.is_some_and(|(_, table)| table == *summary.table);
         self.summary.lock().take_if(|_| !is_same);
         Ok(is_same)
     }
 
     /// `named` are the tables that the query has found.
-    pub async fn is_fresh_for(&self, versions: Versions<'_>, summary: &Summary, mut named: Tables) -> Result<bool> {
+    pub async fn is_fresh_for(
+        &self,
+        versions: Versions<'_>,
+        summary: &Summary,
+        mut named: Tables,
+    ) -> Result<bool> {
         for (catalog, table) in &summary.outline.sources {
-            named.extend(versions.catalogs.get(catalog).map(|it| ((catalog.clone(), table.name.clone()), (it, Arc::clone(table)))));
+            named.extend(versions.catalogs.get(catalog).map(|it| {
+                (
+                    (catalog.clone(), table.name.clone()),
+                    (it, Arc::clone(table)),
+                )
+            }));
         }
         match &self.record.refreshed {
             Some(refreshed) => Ok(refreshed.freshness(versions, &named).await? == Freshness::Fresh),

@@ -42,7 +42,7 @@ pub(crate) enum Method {
     ListTasks,
     KillQuery,
     ListCheckHits,
-ReadHistory,
+    ReadHistory,
 }
 
 /// What a coordinator says of itself.
@@ -51,9 +51,9 @@ struct Word {
     node_id: String,
     incarnation: String,
     leaving: bool,
-#[serde(default)]
-is_active: bool,
-load: NodeLoad,
+    #[serde(default)]
+    is_active: bool,
+    load: NodeLoad,
     usage: GroupUsage,
     /// Its queries of which the receiver must keep its copy.
     copies: Vec<String>,
@@ -70,8 +70,8 @@ struct Peer {
     heard: Instant,
     /// Whether the last call to it was answered.
     answers: bool,
-/// As it said in its last answer.
-is_active: bool,
+    /// As it said in its last answer.
+    is_active: bool,
     /// Its queries that were taken over or given up for lost here, until it has been told.
     deserted: Vec<(String, String)>,
     _exchanges: AbortOnDropHandle<()>,
@@ -104,9 +104,14 @@ impl Peers {
         (self.0.lock().get(node_id)).is_none_or(|peer| peer.heard.elapsed() > SILENCE)
     }
 
-    pub fn is_active(&self, node_id: &str) -> bool { self.0.lock().get(node_id).is_some_and(|peer| peer.answers && peer.is_active) }
+    pub fn is_active(&self, node_id: &str) -> bool {
+        self.0
+            .lock()
+            .get(node_id)
+            .is_some_and(|peer| peer.answers && peer.is_active)
+    }
 
-pub fn answers(&self, node_id: &str) -> bool {
+    pub fn answers(&self, node_id: &str) -> bool {
         self.0.lock().get(node_id).is_some_and(|peer| peer.answers)
     }
 
@@ -161,7 +166,7 @@ impl Coordinator {
                 member,
                 heard: Instant::now(),
                 answers: false,
-is_active: false,
+                is_active: false,
                 deserted: Vec::new(),
                 _exchanges: AbortOnDropHandle::new(self.engine.peers.io.spawn(exchanges)),
             };
@@ -218,7 +223,7 @@ is_active: false,
             Method::ListTasks => client.list_tasks(request).await,
             Method::ListCheckHits => client.list_check_hits(request).await,
             Method::ReadHistory => client.read_history(request).await,
-Method::KillQuery => client.kill_query(request).await,
+            Method::KillQuery => client.kill_query(request).await,
         };
         (reply.map(tonic::Response::into_inner)).map_err(|status| from_status(&status, address))
     }
@@ -237,7 +242,7 @@ Method::KillQuery => client.kill_query(request).await,
             node_id: self.node_id().to_owned(),
             incarnation: self.members.this_node().incarnation.clone(),
             leaving: self.is_draining(),
-is_active: self.is_active(),
+            is_active: self.is_active(),
             load: self.engine.load(),
             usage: self.admission.usage(),
             copies,
@@ -266,7 +271,7 @@ is_active: self.is_active(),
                 (peer.heard, peer.answers) = (Instant::now(), true);
                 peer.deserted.retain(|it| !word.deserted.contains(it));
                 peer.member.incarnation = reply.incarnation;
-peer.is_active = reply.is_active;
+                peer.is_active = reply.is_active;
                 (peer.member.leaving, peer.member.load) = (reply.leaving, reply.load);
             });
         }

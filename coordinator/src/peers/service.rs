@@ -73,7 +73,10 @@ impl peer_server::Peer for PeerService {
 
     async fn read_history(&self, _: Request<Json>) -> Reply {
         let stored = self.0.own_history().await;
-        self.0.spawn_cpu(async move { reply(&stored) }).await.map_err(|error| to_status(Error::internal(error)))?
+        self.0
+            .spawn_cpu(async move { reply(&stored) })
+            .await
+            .map_err(|error| to_status(Error::internal(error)))?
     }
 
     async fn list_check_hits(&self, _: Request<Json>) -> Reply {

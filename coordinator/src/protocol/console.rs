@@ -18,7 +18,10 @@ pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
         .route("/", to_console.clone())
         .route("/ui", to_console)
         .route("/ui/", get(async || file("index.html")))
-        .route("/ui/{name}", get(async |Path(name): Path<String>| file(&name)))
+        .route(
+            "/ui/{name}",
+            get(async |Path(name): Path<String>| file(&name)),
+        )
         .route("/v1/openapi.json", get(async || file("openapi.json")))
 }
 

@@ -25,7 +25,12 @@ pub struct Options {
     limit: Option<usize>,
 }
 
-pub async fn profile(State(coordinator): State<Arc<Coordinator>>, Path(id): Path<String>, Extension(caller): Extension<Caller>, request: Parts) -> Result<Response, Rejection> {
+pub async fn profile(
+    State(coordinator): State<Arc<Coordinator>>,
+    Path(id): Path<String>,
+    Extension(caller): Extension<Caller>,
+    request: Parts,
+) -> Result<Response, Rejection> {
     let so_far = |query: &crate::Query| {
         let notes = query.notes.lock().clone();
         coordinator.record_so_far(query, &notes)
@@ -33,47 +38,96 @@ pub async fn profile(State(coordinator): State<Arc<Coordinator>>, Path(id): Path
     let (query, wanted) = (coordinator.query(&id), id.clone());
     let record = match &query {
         Some(query) if !query.state().is_done() => Some(so_far(query)),
-        _ => coordinator.read_log(move |log| log.find(&wanted)).await.flatten().or_else(|| query.as_deref().map(so_far)),
+        _ => coordinator
+            .read_log(move |log| log.find(&wanted))
+            .await
+            .flatten()
+            .or_else(|| query.as_deref().map(so_far)),
     };
     let Some(record) = record else {
         let reply = relay::ask_all(&coordinator, &request).await.pop();
         return Ok(reply.ok_or_else(|| unknown(&id))?.into_response());
     };
-    let who = caller.require(&request.headers, Action::ViewQueriesOf(&record.user)).map_err(forbidden)?;
+    let who = caller
+        .require(&request.headers, Action::ViewQueriesOf(&record.user))
+        .map_err(forbidden)?;
     Ok(Json(coordinator.shown_record(record, &who)).into_response())
 }
 
-pub async fn list(State(coordinator): State<Arc<Coordinator>>, Extension(caller): Extension<Caller>, Query(options): Query<Options>, request: Parts) -> Result<Json<Vec<Value>>, Rejection> {
-    let (who, most) = (caller.identity(&request.headers).map_err(forbidden)?, options.limit.unwrap_or(200));
+pub async fn list(
+    State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
+    Query(options): Query<Options>,
+    request: Parts,
+) -> Result<Json<Vec<Value>>, Rejection> {
+    let (who, most) = (
+        caller.identity(&request.headers).map_err(forbidden)?,
+        options.limit.unwrap_or(200),
+    );
     if !(1..=MOST_LISTED).contains(&most) {
-        return Err(bad_request(format!("The limit must be from 1 to {MOST_LISTED}")));
+        return Err(bad_request(format!(
+            "The limit must be from 1 to {MOST_LISTED}"
+        )));
     }
     let (access, reader) = (Arc::clone(&coordinator.entrance.access), who.clone());
-    let own = coordinator.read_log(move |log| log.newest(most, |it| access.allows(&reader, Action::ViewQueriesOf(&it.user))));
-    let mut all = Vec::from_iter(own.await.into_iter().flatten().map(|it| heading(coordinator.shown_record(it, &who))));
+    let own = coordinator.read_log(move |log| {
+        log.newest(most, |it| {
+            access.allows(&reader, Action::ViewQueriesOf(&it.user))
+        })
+    });
+    let mut all = Vec::from_iter(
+        own.await
+            .into_iter()
+            .flatten()
+            .map(|it| heading(coordinator.shown_record(it, &who))),
+    );
     for reply in relay::ask_all(&coordinator, &request).await {
         all.extend(serde_json::from_slice::<Vec<_>>(&reply.body).unwrap_or_default());
     }
-    all.sort_by_cached_key(|it| Reverse((it["created"].as_i64(), it["queryId"].as_str().map(str::to_owned))));
+    all.sort_by_cached_key(|it| {
+        Reverse((
+            it["created"].as_i64(),
+            it["queryId"].as_str().map(str::to_owned),
+        ))
+    });
     all.truncate(most);
     Ok(Json(all))
 }
 
 fn heading(record: Record) -> Value {
     let query = record.query.chars().take(LISTED_CHARACTERS).collect();
-    let mut fields = json!(Record { query, stages: Vec::new(), lineage: Vec::new(), ..record });
+    let mut fields = json!(Record {
+        query,
+        stages: Vec::new(),
+        lineage: Vec::new(),
+        ..record
+    });
     if let Some(fields) = fields.as_object_mut() {
-        fields.retain(|name, _| !matches!(name.as_str(), "stages" | "phases" | "functions" | "lineage"));
+        fields.retain(|name, _| {
+            !matches!(name.as_str(), "stages" | "phases" | "functions" | "lineage")
+        });
     }
     fields
 }
 
-pub async fn lineage(State(coordinator): State<Arc<Coordinator>>, Extension(caller): Extension<Caller>, headers: HeaderMap) -> Result<Json<Warehouse>, Rejection> {
-    let who = caller.require(&headers, Action::RunQueries).map_err(forbidden)?;
+pub async fn lineage(
+    State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+) -> Result<Json<Warehouse>, Rejection> {
+    let who = caller
+        .require(&headers, Action::RunQueries)
+        .map_err(forbidden)?;
     Ok(Json(coordinator.warehouse_for(&who).await))
 }
 
-pub async fn proposals(State(coordinator): State<Arc<Coordinator>>, Extension(caller): Extension<Caller>, headers: HeaderMap) -> Result<Json<Vec<Shown>>, Rejection> {
-    let who = caller.require(&headers, Action::RunQueries).map_err(forbidden)?;
+pub async fn proposals(
+    State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+) -> Result<Json<Vec<Shown>>, Rejection> {
+    let who = caller
+        .require(&headers, Action::RunQueries)
+        .map_err(forbidden)?;
     Ok(Json(coordinator.proposals_for(&who).await))
 }

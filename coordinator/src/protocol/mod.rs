@@ -79,7 +79,7 @@ pub fn router(coordinator: Arc<Coordinator>) -> Router {
         .route("/v1/session", get(overview::session))
         .route("/v1/cluster", get(overview::cluster))
         .merge(console::router())
-.layer(compression::layer())
+        .layer(compression::layer())
         .layer(map_response_with_state(
             Arc::clone(&coordinator),
             compression::on_query_runtime,

@@ -17,7 +17,11 @@ const LONGEST_PROBE: Duration = Duration::from_secs(2);
 /// The `connector.name` of another data centre.
 const DATA_CENTER: &str = "dc";
 
-pub async fn session(State(coordinator): State<Arc<Coordinator>>, Extension(caller): Extension<Caller>, headers: HeaderMap) -> Result<Json<Value>, Rejection> {
+pub async fn session(
+    State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+) -> Result<Json<Value>, Rejection> {
     Ok(Json(json!({
         "user": caller.identity(&headers).map_err(forbidden)?.user,
         "signedIn": caller.principal().is_some(),
@@ -27,19 +31,50 @@ pub async fn session(State(coordinator): State<Arc<Coordinator>>, Extension(call
     })))
 }
 
-pub async fn cluster(State(coordinator): State<Arc<Coordinator>>, Extension(caller): Extension<Caller>, headers: HeaderMap) -> Result<Json<Value>, Rejection> {
-    let who = caller.require(&headers, Action::RunQueries).map_err(forbidden)?;
-    let may_read = |table: &TableName| coordinator.entrance.access.on_table(&who, SYSTEM_CATALOG, table).has(Privilege::Select);
+pub async fn cluster(
+    State(coordinator): State<Arc<Coordinator>>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+) -> Result<Json<Value>, Rejection> {
+    let who = caller
+        .require(&headers, Action::RunQueries)
+        .map_err(forbidden)?;
+    let may_read = |table: &TableName| {
+        coordinator
+            .entrance
+            .access
+            .on_table(&who, SYSTEM_CATALOG, table)
+            .has(Privilege::Select)
+    };
     if !may_read(&TableName::new("runtime", "nodes")) {
         return Err(forbidden(denied("select from table system.runtime.nodes")));
     }
     let catalogs = coordinator.catalogs.pin();
-    let links = catalogs.visible_names(&who).filter(|name| coordinator.catalogs.connector_name(name) == DATA_CENTER);
-    let links = Vec::from_iter(links.filter_map(|name| catalogs.get(name)).map(|catalog| link(&coordinator, &who, catalog)));
+    let links = catalogs
+        .visible_names(&who)
+        .filter(|name| coordinator.catalogs.connector_name(name) == DATA_CENTER);
+    let links = Vec::from_iter(
+        links
+            .filter_map(|name| catalogs.get(name))
+            .map(|catalog| link(&coordinator, &who, catalog)),
+    );
     let jobs_table = TableName::new("runtime", "jobs");
-    let columns = crate::system::find(&jobs_table).map(|it| it.columns).unwrap_or_default();
-    let jobs = coordinator.job_rows(&who).await.into_iter().filter(|_| may_read(&jobs_table));
-    let jobs = Vec::from_iter(jobs.map(|row| Value::from_iter(columns.iter().zip(row).map(|((name, ty), cell)| (*name, cell.into_json(ty))))));
+    let columns = crate::system::find(&jobs_table)
+        .map(|it| it.columns)
+        .unwrap_or_default();
+    let jobs = coordinator
+        .job_rows(&who)
+        .await
+        .into_iter()
+        .filter(|_| may_read(&jobs_table));
+    let jobs = Vec::from_iter(jobs.map(|row| {
+        Value::from_iter(
+            columns
+                .iter()
+                .zip(row)
+                .map(|((name, ty), cell)| (*name, cell.into_json(ty))),
+        )
+    }));
     let links = join_all(links).await;
     Ok(Json(json!({
         "nodes": Vec::from_iter(coordinator.nodes().iter().map(|it| node(&coordinator, it))),
@@ -68,7 +103,15 @@ fn node(coordinator: &Coordinator, member: &Member) -> Value {
 
 /// Asks the other cluster for its catalogs, as that user's query would.
 async fn link(coordinator: &Coordinator, who: &Identity, catalog: Catalog) -> Value {
-    let ask = async { catalog.connector.nested_names(&coordinator.begin(Session { identity: who.clone(), ..Session::default() })?).await };
+    let ask = async {
+        catalog
+            .connector
+            .nested_names(&coordinator.begin(Session {
+                identity: who.clone(),
+                ..Session::default()
+            })?)
+            .await
+    };
     let began = Instant::now();
     let error = match tokio::time::timeout(LONGEST_PROBE, ask).await {
         Ok(outcome) => outcome.err().map(|it| it.message),

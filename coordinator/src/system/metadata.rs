@@ -1,8 +1,8 @@
 //! `system.metadata`: catalogs, comments, and the properties that DDL takes.
 
-use tributary_spi::{FullName, Session};
 use crate::cubes::Versions;
 use crate::materialized::Freshness;
+use tributary_spi::{FullName, Session};
 use tributary_spi::{SqlType, Zone};
 
 use super::listing::Depth;
@@ -38,7 +38,11 @@ pub(super) static TABLES: &[SystemTable] = &[
                 SqlType::TimestampWithZone(SqlType::MAX_TIME_PRECISION, Zone::UTC),
             ),
             ("comment", TEXT),
-            ("definition", TEXT), ], source: Source::Coordinators(|coordinator, session| Box::pin(materialized_views(coordinator, session))),
+            ("definition", TEXT),
+        ],
+        source: Source::Coordinators(|coordinator, session| {
+            Box::pin(materialized_views(coordinator, session))
+        }),
     },
     properties("schema_properties"),
     SystemTable {
@@ -83,18 +87,45 @@ fn catalog(coordinator: &Coordinator, name: &str) -> Vec<Cell> {
 }
 
 async fn materialized_views(coordinator: &Coordinator, session: &Session) -> Vec<Vec<Cell>> {
-    let (catalogs, views, mut rows) = (coordinator.catalogs.pin(), coordinator.views.all(), Vec::new());
-    let versions = Versions { registry: &coordinator.catalogs, catalogs: &catalogs, session };
+    let (catalogs, views, mut rows) = (
+        coordinator.catalogs.pin(),
+        coordinator.views.all(),
+        Vec::new(),
+    );
+    let versions = Versions {
+        registry: &coordinator.catalogs,
+        catalogs: &catalogs,
+        session,
+    };
     for (FullName { catalog, name }, view) in views.iter() {
-        if !catalogs.rights().on_table(&session.identity, catalog, name).is_visible {
+        if !catalogs
+            .rights()
+            .on_table(&session.identity, catalog, name)
+            .is_visible
+        {
             continue;
         }
-        let (record, freshness) = (&view.record, view.record.freshness(versions).await.unwrap_or(Freshness::Unknown));
+        let (record, freshness) = (
+            &view.record,
+            view.record
+                .freshness(versions)
+                .await
+                .unwrap_or(Freshness::Unknown),
+        );
         let names = [catalog, &name.schema, &name.table].map(|it| Cell::from(it.as_str()));
         // As in Trino, one that is fresh has no such time.
-        let last_fresh = record.refreshed.as_ref().filter(|_| freshness != Freshness::Fresh).map(|it| it.at);
+        let last_fresh = record
+            .refreshed
+            .as_ref()
+            .filter(|_| freshness != Freshness::Fresh)
+            .map(|it| it.at);
         let comment = record.definition.view.comment.clone().unwrap_or_default();
-        let rest = [freshness.name().into(), Cell::time(last_fresh), comment.into(), record.definition.view.sql.as_str().into()];
+        let rest = [
+            freshness.name().into(),
+            Cell::time(last_fresh),
+            comment.into(),
+            record.definition.view.sql.as_str().into(),
+        ];
         rows.push([&names[..], &names, &rest].concat());
     }
     rows

@@ -48,7 +48,9 @@ pub(crate) enum Source {
     },
 }
 
-fn schemas() -> [(&'static str, &'static [SystemTable]); 4] { [("history", history::TABLES),
+fn schemas() -> [(&'static str, &'static [SystemTable]); 4] {
+    [
+        ("history", history::TABLES),
         ("jdbc", jdbc::TABLES),
         ("metadata", metadata::TABLES),
         ("runtime", runtime::TABLES),

@@ -29,7 +29,7 @@ export function counted(number, noun, spell = /** @type {(number: number) => str
 export function bytes(size) {
   if (size === null) return UNKNOWN;
   const units = ["B", "KB", "MB", "GB", "TB", "PB"];
-  const power = units.findIndex((unit, at) => size < 1000 * 1024 ** at || unit === "PB");
+  const power = units.findIndex((unit, at) => size < 1024 ** (at + 1) || unit === "PB");
   return `${rounded.format(size / 1024 ** power)} ${units[power]}`;
 }
 

@@ -54,7 +54,11 @@ export function gantt(profile) {
  * @param {Profile} profile
  * @returns {Lane[]}
  */
-function phaseLanes({ phases }) {
+function phaseLanes({ phases: recorded, state, elapsedMicros }) {
+  // A client that keeps up has the last page as execution ends, and so no phase of delivery.
+  const isPrompt = state === "FINISHED" && !recorded.some(({ name }) => name === "delivery");
+  const instant = { name: "delivery", startMicros: elapsedMicros, durationMicros: 0 };
+  const phases = isPrompt ? [...recorded, instant] : recorded;
   // A phase comes again after a retry.
   return [...new Set(phases.map(({ name }) => name))].map((kind) => ({
     label: PHASES.get(kind) ?? sentenceCase(kind),

@@ -133,9 +133,9 @@ function columns(cancel) {
     },
     { title: "Started", cell: (it) => time(it.created) },
     { title: "Elapsed", className: "number", cell: (it) => duration(it.elapsedMicros) },
-    { title: "CPU", className: "number", cell: (it) => duration(it.cpuMicros) },
+    { title: "CPU", className: "number minor", cell: (it) => duration(it.cpuMicros) },
     { title: "Rows read", className: "number", cell: (it) => compact(it.inputRows) },
-    { title: "Memory", className: "number", cell: (it) => bytes(it.peakMemoryBytes) },
+    { title: "Memory", className: "number minor", cell: (it) => bytes(it.peakMemoryBytes) },
     { title: "", cell: (it) => !hasEnded(it.state) && button("Cancel", () => cancel(it)) },
   ];
 }
@@ -144,7 +144,7 @@ function columns(cancel) {
 function statementCell({ queryId, query, coordinator, errorCode }) {
   // It is coloured first, since a line comment needs its line's end.
   const sql = highlight(query.trim().slice(0, SHOWN_CHARACTERS));
-  const facts = [queryId, coordinator && `on ${coordinator}`, errorCode].filter(Boolean);
+  const facts = [errorCode, queryId, coordinator && `on ${coordinator}`].filter(Boolean);
   const href = `#/queries/${encodeURIComponent(queryId)}`;
   return el(
     "a",

@@ -58,6 +58,9 @@ function report(profile) {
   const { stages, errorCode, errorMessage, tuning, physicalInputBytes, spilledBytes } = profile;
   const failure = [el("strong", "", errorCode), el("p", "", errorMessage)];
   const planless = hasEnded(profile.state) ? "This statement ran no plan." : "It has no plan yet.";
+  const scope = hasEnded(profile.state)
+    ? "Summed over each stage's tasks"
+    : "Workers' figures come when the query ends";
   return [
     el("div", "", errorCode && el("div", { class: "notice bad", role: "alert" }, failure)),
     tiles([
@@ -84,7 +87,6 @@ function report(profile) {
       stages.length > 0 ? stageGraph(profile) : empty("No stages", planless),
     ),
     panel("Timeline", "From parsing to the last page", gantt(profile)),
-    stages.length > 0 &&
-      panel("Operators", "Summed over each stage's tasks", operatorTable(stages)),
+    stages.length > 0 && panel("Operators", scope, operatorTable(stages)),
   ];
 }

@@ -11,7 +11,8 @@ const SIZES = { width: 240, gap: 52 };
 /** These are the heights that diagrams.css gives a card's parts. */
 const [FRAME_HEIGHT, LINE_HEIGHT] = [46, 20];
 const MAX_TABLES = 3;
-const ROUTINE = /Projection|Coalesce|Repartition|Exchange|Scan|Cooperative/;
+/** These only move rows about, or have a line of their own. */
+const ROUTINE = /Projection|Coalesce|Compact|Cooperative|Repartition|Broadcast|Preserving|Scan/;
 
 /** @param {Profile} profile */
 export function stageGraph({ stages, state }) {
@@ -45,7 +46,7 @@ function nodeOf(stage, isLive) {
   const lines = [
     ...tables.slice(0, MAX_TABLES).map((name) => line("table", name)),
     tables.length > MAX_TABLES && line("muted", `and ${tables.length - MAX_TABLES} more`),
-    steps && line("muted", steps),
+    line("muted", steps || (number === 0 ? "Gathers the result" : "Passes rows on")),
     rowsIn > 0 && figure("Read", { rows: rowsIn, size: bytesIn }),
     figure("Out", outputOf(stage)),
     ...removalsByStage(stage).map((text) => line("removed", text)),

@@ -36,7 +36,8 @@ REPORT = """SELECT c.mktsegment, count(*), sum(o.totalprice)
 WAREHOUSE = [
     *(f"CREATE SCHEMA lake.{layer}" for layer in ("ods", "dwd", "ads")),
     """CREATE TABLE lake.ods.orders WITH (partitioning = ARRAY['year(orderdate)'])
-    AS SELECT orderkey, custkey, orderstatus, totalprice, orderdate FROM tpch.tiny.orders""",
+    AS SELECT orderkey, custkey, orderstatus, orderdate,
+    CAST(totalprice AS decimal(12, 2)) AS totalprice FROM tpch.tiny.orders""",
     "CREATE TABLE lake.ods.customer AS SELECT custkey, name, mktsegment FROM tpch.tiny.customer",
     """CREATE TABLE lake.dwd.sales AS SELECT c.mktsegment AS segment, o.totalprice AS price
     FROM lake.ods.orders o JOIN lake.ods.customer c ON o.custkey = c.custkey""",

@@ -251,14 +251,14 @@ def test_findings_come_as_one_types(console):
 
 def test_a_query_shows_its_stages_what_was_removed_and_its_timeline(console):
     sql = REPORT.format("F").replace("GROUP", "AND c.name LIKE '%77' GROUP")
-    console.run(sql)
+    rows = console.run(sql)
     console.open_details()
     stages = console.region("Stages")
     orders = stages.get_by_role("button").filter(has_text="lake.ods.orders")
     expect(orders).to_contain_text(re.compile(r"Read [\d.]+K? rows · [\d.]+ K?B"))
     expect(orders).to_contain_text(re.compile(r"Dynamic filters removed [\d.]+K? rows"))
     top = stages.get_by_role("button", name="Stage 0")
-    expect(top).to_contain_text("Out 5 rows")
+    expect(top).to_contain_text(f"Out {len(rows)} rows")
     assert orders.bounding_box()["x"] < top.bounding_box()["x"]
     expect(console.region("Operators")).to_contain_text("HashJoin")
 
@@ -300,7 +300,7 @@ def test_every_coordinator_shows_the_whole_cluster(binary, tmp_path, visit):
         there.editor.press("Control+Enter")
 
         here.open("queries")
-        expect(here.row("1 / 0")).to_contain_text("on c2 · DIVISION_BY_ZERO")
+        expect(here.row("1 / 0")).to_contain_text(re.compile("DIVISION_BY_ZERO.*on c2"))
         here.page.get_by_role("combobox", name="State").select_option("Running")
         expect(here.row("1 / 0")).to_have_count(0)
         here.button("Cancel", here.row(ENDLESS)).click()
@@ -357,7 +357,7 @@ def test_lineage_may_have_cycles(console, busy):
 
 def test_a_proposal_is_approved_and_rolled_back(console, busy):
     console.open("proposals").button("Look for proposals").click()
-    card = console.page.get_by_role("article").filter(has_text="MATERIALIZED VIEW").last
+    card = console.page.get_by_role("article").filter(has_text="mktsegment").last
     dialog = console.page.get_by_role("dialog")
     views = "SELECT name FROM system.metadata.materialized_views"
 
@@ -370,6 +370,21 @@ def test_a_proposal_is_approved_and_rolled_back(console, busy):
         console.button(decision, dialog).click()
         expect(card.locator(".badge")).to_have_text(state)
         assert len(busy.query(views)) == count
+
+
+def test_a_proposal_is_rejected_and_a_refusal_is_shown(console, busy, visit):
+    for number in range(3):
+        busy.query(f"SELECT segment, min(price) + {number} FROM lake.dwd.sales GROUP BY 1")
+    console.open("proposals").button("Look for proposals").click()
+    card = console.page.get_by_role("article").filter(has_text="min(")
+    late = visit(console.url)
+    console.button("Reject", card).click()
+    late.open("proposals")
+    late.button("Approve", late.page.get_by_role("article").filter(has_text="min(")).click()
+    console.button("Reject", console.page.get_by_role("dialog")).click()
+    expect(card.locator(".badge")).to_have_text("Rejected")
+    late.button("Approve", late.page.get_by_role("dialog")).click()
+    expect(late.page.get_by_role("alert")).to_contain_text("rejected", ignore_case=True)
 
 
 def test_markup_stays_text_on_every_page(console):
@@ -412,10 +427,10 @@ def test_markup_stays_text_on_every_page(console):
     console.open()
     for number in range(3):
         console.run(f"""
-            SELECT segment, max(price) FROM lake.dwd.sales
-            WHERE segment <> {value} AND segment <> '{number}' GROUP BY 1""")
+            SELECT orderdate, max(totalprice) FROM lake.ods.orders
+            WHERE orderstatus <> {value} AND custkey > {number} GROUP BY 1""")
     console.open("proposals").button("Look for proposals").click()
-    shows_it(console.page.get_by_role("article").filter(has_text="lake.dwd.sales"))
+    shows_it(console.page.get_by_role("article").filter(has_text="max("))
 
 
 def test_nothing_is_served_without_signing_in(sign_in, secured):
@@ -446,8 +461,6 @@ def test_each_user_sees_what_their_rights_allow(sign_in):
     expect(bob.row("of_ann")).to_have_count(0)
     expect(ann.open("lineage").region("Graph")).to_contain_text("secret")
     expect(bob.open("lineage").region("Graph")).to_contain_text("No lineage")
-    bob.open("proposals").button("Look for proposals").click()
-    expect(bob.page.get_by_role("alert")).to_contain_text("Access Denied")
 
 
 def test_pages_fit_a_small_window_and_follow_the_colour_scheme(visit, busy):

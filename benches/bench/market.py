@@ -56,8 +56,8 @@ _TABLES = {
         [-5, 1, 0, 1, 9, -3, 5, 1, 1, -6, 9, 3][_home] AS utc_offset,
         CASE WHEN chance(i, 'plan') < 0.005 THEN 'business'
             WHEN chance(i, 'plan') < 0.15 THEN 'plus' ELSE 'free' END AS plan,
-        'user' || i || '@' || CASE WHEN chance(i, 'staff') < 0.005 THEN 'market.example'
-            ELSE mostly(i, 'mail', ['mail.example', 'post.example', 'inbox.example']) END AS email,
+        'user' || i || '@' || mostly(i, 'mail', ['mail.example', 'post.example', 'inbox.example'])
+            AS email,
         DATE '2018-01-01' + (i * 1825 // {users})::integer AS joined""",
     "sellers": """
         i AS id,

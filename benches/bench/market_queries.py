@@ -58,14 +58,14 @@ _OPAQUE = {
             AND lower(o.status) = 'completed' AND upper(o.channel) = 'APP'
             AND substr(u.language, 1, 2) = 'en'
         GROUP BY 1 ORDER BY 1""",
-    "what staff look up": """
+    "looked up after a review": """
         SELECT p.department, count(*), count(DISTINCT r.id), max(v.seconds)
         FROM users u
         JOIN follows f ON f.follower_id = u.id
         JOIN reviews r ON r.user_id = f.followed_id
         JOIN views v ON v.product_id = r.product_id AND v.user_id = u.id
         JOIN products p ON p.id = r.product_id
-        WHERE strpos(u.email, '@market.') > 0 AND lower(r.sentiment) = 'delighted'
+        WHERE strpos(u.email, '@inbox.') > 0 AND lower(r.sentiment) = 'delighted'
             AND lower(v.source) = 'search' AND p.title LIKE 'Pro %'
             AND v.viewed >= DATE '2024-12-01'
         GROUP BY 1 ORDER BY 1""",

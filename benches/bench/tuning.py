@@ -25,22 +25,23 @@ _COLUMNS = ("untuned", *_TUNED, "duckdb")
 class _Run:
     seconds: float
     answer: list[Row]
-    is_from_history: bool
+    # What it took from history.
+    tuning: str
 
 
 def run(binary: Path, dataset: Dataset, histories: int) -> bool:
     judge = Judge(dataset, dict(enumerate(QUERIES.values())))
     seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
-    changed = dict.fromkeys(QUERIES, 0)
+    informed = dict.fromkeys(QUERIES, 0)
     faults = set()
     for _ in range(histories):
         for number, (name, runs) in enumerate(_on_a_new_server(binary, dataset)):
-            changed[name] += runs["3rd"].is_from_history
+            informed[name] += "the rows of" in runs["3rd"].tuning
             for label, each in runs.items():
                 seconds[name, label].append(each.seconds)
                 if complaint := judge.check(number, each.answer):
                     faults.add(f"- {name} is wrong on its {label} run: {complaint}")
-                if label in ("untuned", "1st") and each.is_from_history:
+                if label in ("untuned", "1st") and "From history" in each.tuning:
                     faults.add(f"- {name} took something from history on its {label} run")
     with dataset.open_in_duckdb() as duckdb:
         for name, sql in QUERIES.items():
@@ -51,10 +52,10 @@ def run(binary: Path, dataset: Dataset, histories: int) -> bool:
 
     medians = {name: {c: median(seconds[name, c]) for c in _COLUMNS} for name in QUERIES}
     totals = {column: sum(each[column] for each in medians.values()) for column in _COLUMNS}
-    body = [[name, *_cells(medians[name]), f"{changed[name]} of {histories}"] for name in QUERIES]
+    body = [[name, *_cells(medians[name]), f"{informed[name]} of {histories}"] for name in QUERIES]
     body.append([f"**total of {len(QUERIES)}**", *(f"**{cell}**" for cell in _cells(totals)), ""])
     worst = max(QUERIES, key=lambda name: _ratio(medians[name]))
-    header = [f"median seconds of {histories}", *_COLUMNS, "3rd / untuned", "3rd was tuned"]
+    header = [f"median seconds of {histories}", *_COLUMNS, "3rd / untuned", "3rd used row counts"]
     print(f"## Tuning by history, {dataset.schema}\n")
     print(report.table(header, body) + "\n")
     print(
@@ -91,7 +92,7 @@ def _time(node: Cluster, connection: Any, sql: str) -> _Run:
     record = f"SELECT tuning FROM system.history.queries WHERE query_id = '{cursor.query_id}'"
     node.coordinator.wait_until(lambda: bool(node.query(record)), "the run was recorded")
     [(tuning,)] = node.query(record)
-    return _Run(seconds, rows.normalize(answer), "From history" in str(tuning))
+    return _Run(seconds, rows.normalize(answer), str(tuning))
 
 
 def _ratio(seconds: Mapping[str, float]) -> float:

@@ -1,8 +1,7 @@
 // A text area with clear letters over a coloured copy, so that the browser does all the editing.
 
+import { ColouredCopy } from "./coloured-copy.js";
 import { el, update } from "./dom.js";
-import { highlight } from "./highlight.js";
-import { positionOf } from "./sql-text.js";
 
 export class CodeBox {
   input = el("textarea", {
@@ -15,7 +14,7 @@ export class CodeBox {
   });
   /** Whether the present input event comes from `insert`, and not from a key. */
   isInserting = false;
-  #copy = el("pre", { "aria-hidden": "true" });
+  #copy = new ColouredCopy();
   #numbers = el("pre", { "aria-hidden": "true" });
   /** @type {Map<string, Mark[]>} */
   #marks = new Map();
@@ -23,7 +22,7 @@ export class CodeBox {
     "div",
     "code-box",
     el("div", "gutter", this.#numbers),
-    el("div", "code", this.#copy, this.input),
+    el("div", "code", this.#copy.element, this.input),
   );
 
   /** @param {string} text */
@@ -89,32 +88,19 @@ export class CodeBox {
    * @param {number} offset
    */
   rectangleAt(offset) {
-    const walker = document.createTreeWalker(this.#copy, NodeFilter.SHOW_TEXT);
-    const range = document.createRange();
-    for (let rest = offset; walker.nextNode(); ) {
-      const length = walker.currentNode.nodeValue?.length ?? 0;
-      if (rest < length) {
-        range.setStart(walker.currentNode, rest);
-        range.setEnd(walker.currentNode, rest + 1);
-        break;
-      }
-      rest -= length;
-    }
-    return range.getBoundingClientRect();
+    return this.#copy.rectangleAt(offset);
   }
 
   /** Moves the copy to where the text area has scrolled. */
   align() {
     const { scrollLeft, scrollTop } = this.input;
-    this.#copy.style.translate = `${-scrollLeft}px ${-scrollTop}px`;
+    this.#copy.element.style.translate = `${-scrollLeft}px ${-scrollTop}px`;
     this.#numbers.style.translate = `0 ${-scrollTop}px`;
   }
 
   #paint() {
-    const { text } = this;
-    // The blank gives the end of the text a place.
-    update(this.#copy, highlight(text, [...this.#marks.values()].flat()), " ");
-    const length = positionOf(text, text.length).line;
+    this.#copy.draw(this.text, [...this.#marks.values()].flat());
+    const length = this.#copy.lineCount;
     update(this.#numbers, Array.from({ length }, (_, at) => at + 1).join("\n"));
     this.align();
   }

@@ -89,7 +89,9 @@ function taskLanes({ stages, state, elapsedMicros }) {
     return [{ start, end: Math.max(start, endMicros ?? elapsedMicros), tip, isOpen }];
   }
   const areMany = stages.flatMap(({ tasks }) => tasks).length > MAX_TASK_LANES;
-  return stages.toReversed().flatMap(({ number, tasks }) =>
+  // Stages are numbered from the sources on, but for the top one.
+  const ordered = stages.toSorted((a, b) => (a.number || Infinity) - (b.number || Infinity));
+  return ordered.flatMap(({ number, tasks }) =>
     (areMany ? [tasks] : tasks.map((task) => [task])).map((group) => ({
       label: `Stage ${number} · ${group.length === 1 ? group[0].node : counted(group.length, "task")}`,
       kind: "task",

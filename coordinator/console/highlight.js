@@ -3,29 +3,41 @@
 import { el } from "./dom.js";
 import { tokenize } from "./sql-tokens.js";
 
+/** @typedef {[text: string, className: string]} Piece */
+
 /** More would make typing slow. */
 const MAX_COLOURED = 50_000;
 
 /**
+ * Together they have all of the text.
  * @param {string} sql
  * @param {Mark[]} [marks] To be underlined.
- * @returns {Child[]}
  */
-export function highlight(sql, marks = []) {
-  /** @type {Child[]} */
+export function piecesOf(sql, marks = []) {
+  /** @type {Piece[]} */
   const pieces = [];
   let done = 0;
   for (const { kind, text, start, end } of tokenize(sql.slice(0, MAX_COLOURED))) {
-    const gap = sql.slice(done, start);
     const over = marks.filter((mark) => mark.start < end && start < mark.end);
     const mark = over.find(({ level }) => level === "block") ?? over[0];
     const underline = mark ? ` marked ${mark.level}` : "";
     const role = kind === "word" && sql[end] === "(" ? "function" : kind;
-    pieces.push(mark && mark.start < start ? el("span", underline, gap) : gap);
-    pieces.push(el("span", `sql-${role}${underline}`, text));
+    pieces.push([sql.slice(done, start), mark && mark.start < start ? underline : ""]);
+    pieces.push([text, `sql-${role}${underline}`]);
     done = end;
   }
-  return [pieces, sql.slice(done)];
+  pieces.push([sql.slice(done), ""]);
+  return pieces;
+}
+
+/** @param {Piece} piece */
+export function drawPiece([text, className]) {
+  return className && text ? el("span", className, text) : text;
+}
+
+/** @param {string} sql */
+export function highlight(sql) {
+  return piecesOf(sql).map(drawPiece);
 }
 
 /** @param {string} sql */

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+from bench import brokers
 from bench.cluster import Cluster
 from bench.process import HOST
 from database_source import wait_until
@@ -44,6 +45,7 @@ WAREHOUSE = [
     """CREATE TABLE lake.ads.revenue AS
     SELECT segment, sum(price) AS total FROM lake.dwd.sales GROUP BY 1""",
     "CREATE INDEX by_key USING bloom ON lake.ods.orders (orderkey)",
+    "CREATE JOB feed AS INSERT INTO lake.dwd.clicks SELECT _message FROM kafka.default.clicks",
     "CREATE JOB tidy AS MAINTAIN lake.dwd.sales",
     *(REPORT.format(status) for status in "FOP"),
 ]
@@ -51,14 +53,18 @@ WAREHOUSE = [
 
 @contextmanager
 def busy_cluster(binary, folder):
-    """Has two workers, lineage, an index, a job, a proposal, and two links, one of them down."""
+    """Has two workers, lineage, an index, jobs, a proposal, and two links, one of them down."""
     with (
         Cluster(binary, folder / "east", {"tpch": TPCH}) as east,
+        brokers.mock() as broker,
         socket.socket() as deaf,
     ):
         deaf.bind((HOST, 0))
         down = f"http://{HOST}:{deaf.getsockname()[1]}"
+        broker.create("clicks")
+        broker.send("clicks", [{"value": page, "partition": 0} for page in "abc"])
         catalogs = {
+            "kafka": {**broker.catalog(folder), "kafka.table-names": "clicks"},
             "east": {"connector.name": "dc", "connection-url": east.coordinator.url},
             "west": {"connector.name": "dc", "connection-url": down},
             "lake": {"connector.name": "iceberg"},

@@ -73,6 +73,15 @@ def test_the_keyboard_runs_the_selection_or_the_statement_at_the_cursor(console)
     assert {it.headers["x-trino-source"] for it in posts} == {"tributary-console"}
 
 
+def test_the_colours_follow_each_edit(console):
+    console.write("SELECT 1\n|\nFROM t\n\n\nWHERE x")
+    for key in ["Enter", "'", "Delete", "Backspace", "Backspace", "Control+z", "Control+a", "x"]:
+        console.editor.press(key)
+        text = console.editor.input_value()
+        assert console.page.locator(".code pre").text_content() == f"{text} "
+        assert (console.page.locator(".code .sql-string").count() > 0) == ("'" in text)
+
+
 def test_an_error_points_at_its_place_and_stops_a_script(console):
     console.write("SELECT 1;\nSELECT '😀', nothing FROM tpch.tiny.region;\nSELECT 3")
     console.editor.press("Control+a")
@@ -330,6 +339,9 @@ def test_the_cluster_shows_nodes_links_and_jobs(console):
     expect(console.row("east")).to_contain_text(re.compile(r"Reachable.*\d"))
     expect(console.row("west")).to_contain_text("Unreachable")
     expect(console.row("tidy")).to_contain_text(re.compile("Upkeep.*Running.*lake.dwd.sales"))
+    cells = console.row("feed").get_by_role("cell")
+    expect(cells).to_contain_text(["Ingest", "kafka.default.clicks → lake.dwd.clicks", "0 records"])
+    expect(cells.nth(4)).to_have_text("3")
 
 
 def test_lineage_leads_from_tables_to_columns(console):

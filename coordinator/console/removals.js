@@ -31,8 +31,13 @@ export function removalsByStage({ operators, tasks }) {
  * @param {number} at
  */
 function filteredRows(operators, at) {
-  const [{ name, rows }, given] = [operators[at], operators[at + 1]?.rows ?? null];
-  return name.includes("Filter") && rows !== null && given !== null ? Math.max(0, given - rows) : 0;
+  const [{ name, rows, filteredRows = 0 }, given] = [
+    operators[at],
+    operators[at + 1]?.rows ?? null,
+  ];
+  // A scan counts what it filters out. For a filter, that is what it was given less what it gave.
+  const isFilter = name.includes("Filter") && rows !== null && given !== null;
+  return isFilter ? Math.max(0, given - rows) : filteredRows;
 }
 
 /**

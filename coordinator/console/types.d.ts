@@ -180,6 +180,7 @@ interface Operator {
   spilledBytes: number;
   skippedRows: number;
   skippedSplits: number;
+  filteredRows?: number;
   indexSkippedFiles: number;
 }
 

@@ -266,6 +266,7 @@ def test_a_query_shows_its_stages_what_was_removed_and_its_timeline(console):
     orders = stages.get_by_role("button").filter(has_text="lake.ods.orders")
     expect(orders).to_contain_text(re.compile(r"Read [\d.]+K? rows · [\d.]+ K?B"))
     expect(orders).to_contain_text(re.compile(r"Dynamic filters removed [\d.]+K? rows"))
+    expect(console.row("lake.ods.customer")).to_contain_text("Filters removed 1.49K rows")
     top = stages.get_by_role("button", name="Stage 0")
     expect(top).to_contain_text(f"Out {len(rows)} rows")
     assert orders.bounding_box()["x"] < top.bounding_box()["x"]

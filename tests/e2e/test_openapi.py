@@ -89,11 +89,11 @@ def test_real_responses_are_as_described(api):
     assert api.send("GET", "/ui/types.d.ts").status == 404
     assert set(OPERATIONS) - api.called == {GRPC}
 
-    assert api.send("GET", "/v1/openapi.json").json == DESCRIPTION
     assert api.send("GET", "/v1/session").json["version"] == DESCRIPTION["info"]["version"]
     # An empty list would fit any schema.
     for path in ["/v1/cluster", "/v1/lineage"]:
         assert all(api.send("GET", path).json.values())
+    assert api.send("GET", "/v1/openapi.json").json == DESCRIPTION
 
 
 def call_statements_and_queries(api):

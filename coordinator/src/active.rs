@@ -18,6 +18,7 @@ const LOST_NODE_KEPT: TimeDelta = TimeDelta::hours(1);
 /// Far longer than a paused coordinator can be expected to come back and commit.
 const CLAIM_KEPT: TimeDelta = TimeDelta::days(7);
 const QUERY_STATES_KEPT: TimeDelta = TimeDelta::hours(1);
+const ENDED_DERIVATION_KEPT: TimeDelta = TimeDelta::days(90);
 const FORMER_RUNS_KEPT: usize = 5;
 
 /// The verdict on one node.
@@ -103,6 +104,12 @@ async fn tidy(coordinator: &Coordinator, lease: &Lease) -> Result<()> {
         if is_older(claim.made, CLAIM_KEPT) {
             lease.remove::<Claim>(&claim.query_id).await?;
         }
+    }
+    for key in coordinator
+        .derivations
+        .ended_before((Utc::now() - ENDED_DERIVATION_KEPT).timestamp_millis())
+    {
+        lease.remove::<crate::derivations::Derivation>(&key).await?;
     }
     let heard = coordinator.nodes_heard();
     let mut former = coordinator.store.all::<QueryStates>();

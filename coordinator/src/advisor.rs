@@ -49,7 +49,7 @@ impl Host for AdvisorHost {
             ..Inputs::default()
         };
         let query = self.coordinator()?.accept(sql, inputs, session)?;
-        let (query_id, outcome) = (query.id().to_owned(), crate::jobs::run_to_end(query).await?);
+        let outcome = crate::jobs::run_to_end(Arc::clone(&query)).await?;
         let mut rows = Vec::new();
         for batch in &outcome.batches {
             for row in 0..batch.num_rows() {
@@ -63,7 +63,8 @@ impl Host for AdvisorHost {
             }
         }
         Ok(Answer {
-            query_id,
+            query_id: query.id().to_owned(),
+            cpu_time: query.status().stats.cpu_time,
             written_rows: outcome.written_rows,
             rows,
         })

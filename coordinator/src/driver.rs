@@ -131,7 +131,9 @@ impl Driver<'_> {
                 indexes
                     .follow(&catalog.name, &table.name, Some(&change))
                     .await;
-                derivations.follow(&name, Some(&change)).await;
+                if matches!(change, tributary_spi::TableChange::Rename(_)) {
+                    derivations.note_end(&name).await;
+                }
                 (kind, Vec::new())
             }
             Analysis::Call {
@@ -239,7 +241,7 @@ impl Driver<'_> {
 
         self.coordinator
             .derivations
-            .follow(&FullName::new(&catalog.name, &table.name), None)
+            .note_end(&FullName::new(&catalog.name, &table.name))
             .await;
         Ok(())
     }

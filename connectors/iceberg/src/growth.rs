@@ -21,6 +21,10 @@ impl Iceberg {
         let Some(steps) = open.metadata.steps(then.snapshot, open.handle.snapshot) else {
             return Ok(Growth::Unknown);
         };
+        // An expired snapshot leaves its child without a parent, as if that were the first.
+        if then.snapshot.is_none() && !steps.is_empty() {
+            return Ok(Growth::Unknown);
+        }
         let mut has_grown = false;
         for step in steps {
             match step.summary().operation {

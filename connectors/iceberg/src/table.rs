@@ -39,7 +39,7 @@ pub enum Shown {
     /// The rows that a procedure writes anew.
     Rewritten(crate::upkeep::Rewrite),
     ChangesSince(i64),
-    /// The rows that were appended after that snapshot, or after the table was made.
+    /// The rows that were appended after that snapshot.
     AddedSince(Option<i64>),
     Inspection(Inspection),
 }

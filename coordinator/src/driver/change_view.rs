@@ -9,7 +9,7 @@ use tributary_state::Record;
 
 use super::Driver;
 use crate::Update;
-use crate::materialized::ViewRecord;
+use crate::materialized::{ViewQuery, ViewRecord};
 
 impl Driver<'_> {
     pub(super) async fn change_view(&self, ViewChange { view, action }: ViewChange) -> Result<()> {
@@ -127,6 +127,15 @@ impl Driver<'_> {
             definition,
             refreshed: None,
         };
+        let query = ViewQuery::of(
+            self.coordinator,
+            self.versions(),
+            &view,
+            None,
+            &self.context,
+        )
+        .await?;
+        query.note_derivation(self.coordinator, &view).await?;
         self.begin_commit().await?;
         if !store.insert(&view).await? {
             return Err(Error::new(

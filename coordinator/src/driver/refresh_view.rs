@@ -105,6 +105,7 @@ impl Driver<'_> {
             sources: sources.map(|all| all.into_iter().map(|it| it.stamp).collect()),
             has_outline: outlined.is_some(),
         };
+        let rows = refreshed.rows;
         let new = ViewRecord {
             refreshed: Some(refreshed),
             ..view.clone()
@@ -114,6 +115,20 @@ impl Driver<'_> {
             .store
             .replace(&new, |stored| stored.id == view.id)
             .await?;
+        let known = self
+            .coordinator
+            .views
+            .find(&view.name.catalog, &view.name.name);
+        if let Some((known, Outlined { outline, .. })) =
+            known.filter(|it| it.record == new).zip(outlined)
+        {
+            known.remember(tributary_spi::Summary {
+                catalog,
+                table,
+                rows,
+                outline,
+            });
+        }
         is_recorded.then_some(count).ok_or_else(|| overtaken(view))
     }
 
@@ -152,13 +167,40 @@ impl Driver<'_> {
         if !query.is_of_its_tables(self.coordinator)? {
             return Ok(None);
         }
+        // Compaction changes hidden columns such as "$path", and leaves all others.
+        let inner = query.tables.values().filter_map(|(catalog, table)| {
+            let materialized = || {
+                Some(
+                    self.coordinator
+                        .views
+                        .find(&catalog.name, &table.name)?
+                        .record
+                        .definition
+                        .view
+                        .clone(),
+                )
+            };
+            catalog
+                .connector
+                .view_of(table)
+                .ok()
+                .flatten()
+                .or_else(materialized)
+        });
+        let may_read_hidden = inner
+            .chain([view.definition.view.clone()])
+            .any(|it| it.sql.contains("\"$"));
         let mut sources = Vec::new();
         for (catalog, table) in query.tables.values() {
             let Some((stamp, pinned)) = Stamp::of(self.versions(), catalog, table).await? else {
                 return Ok(None);
             };
             sources.push(Source {
-                stamp,
+                stamp: if may_read_hidden {
+                    stamp.strict()
+                } else {
+                    stamp
+                },
                 catalog: catalog.clone(),
                 table: Arc::new(pinned),
             });
@@ -232,17 +274,7 @@ impl Driver<'_> {
             &self.context,
         )
         .await?;
-        let owner = view
-            .definition
-            .view
-            .definer
-            .as_ref()
-            .filter(|_| storing.is_restricted);
-        let owner = owner.map(|user| self.catalogs.rights().identity_of(user));
-        self.coordinator
-            .derivations
-            .note_write(&view.name, &Flow::of(&query.rows), owner.as_ref())
-            .await?;
+        query.note_derivation(self.coordinator, view).await?;
         let mut notes = self.query.notes.lock();
         (notes.writes, notes.flow) = (Some(Name(view.name.clone())), Some(Flow::of(&query.rows)));
         let Some(sources) = sources else {
@@ -266,7 +298,7 @@ impl Driver<'_> {
                     one.columns == other.columns
                 }
         };
-        if storing.is_restricted
+        if storing.usage.is_restricted()
             || storing.tables.len() != query.tables.len()
             || !storing.tables.iter().zip(&query.tables).all(is_alike)
         {

@@ -99,6 +99,10 @@ impl Driver<'_> {
                 .statistics
                 .forget(&catalog.name, name)
                 .await;
+            self.coordinator
+                .derivations
+                .note_beginning(&tributary_spi::FullName::new(&catalog.name, name))
+                .await?;
         }
         let handle = catalog.connector.begin_write(&session, target).await;
         Ok(OpenWrite {
@@ -119,13 +123,9 @@ impl Driver<'_> {
         let count = write.collect(reports).await?;
         let notes = self.query.notes.lock().clone();
         if let Some((table, flow)) = notes.writes.zip(notes.flow) {
-            let masked_for = self
-                .usage
-                .is_restricted()
-                .then_some(&self.context.session.identity);
             self.coordinator
                 .derivations
-                .note_write(&table.0, &flow, masked_for)
+                .note_write(&table.0, &flow, &self.usage, &self.context.session.identity)
                 .await?;
         }
         let scans = plan

@@ -139,7 +139,10 @@ impl Coordinator {
             let reports = execution.reports_with(true);
             record.stages = tributary_exec::profile(&plan, catalogs, &reports, session.start_time);
             for (function, nanos) in reports.iter().flat_map(|it| &it.function_nanos) {
-                *record.functions.entry(function.clone()).or_default() += nanos / 1000;
+                *record
+                    .functions
+                    .entry(function.trim_start_matches('$').to_owned())
+                    .or_default() += nanos / 1000;
             }
             // It may read a cube or a view that it does not name.
             let stands_in = |it: &&tributary_exec::PlannedScan| {
@@ -208,7 +211,11 @@ fn take_flow(record: &mut Record, flow: &Flow) {
         .extend(stored.map(|(catalog, table)| Name::new(&catalog.name, &table.name)));
     record.signature = Some(tributary_exec::signature(&flow.plan));
     let mut room = MOST_COLUMN_SOURCES;
-    for (column, origins) in flow.columns.iter().zip(tributary_exec::lineage(&flow.plan)) {
+    for (column, origins) in flow
+        .columns
+        .iter()
+        .zip(tributary_exec::lineage(&flow.plan, &[]))
+    {
         let sources = origins.into_iter().map(|it| ColumnSource {
             table: Name(it.table),
             column: it.column,

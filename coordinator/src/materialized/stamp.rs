@@ -47,6 +47,14 @@ impl Stamp {
         }))
     }
 
+    /// Any new state of the table then counts as a change.
+    pub fn strict(self) -> Self {
+        Self {
+            handle: None,
+            ..self
+        }
+    }
+
     pub async fn growth(
         &self,
         versions: Versions<'_>,
@@ -54,6 +62,9 @@ impl Stamp {
         table: &Table,
     ) -> Result<Growth> {
         if let Some(handle) = &self.handle {
+            if *handle == table.handle {
+                return Ok(Growth::Same);
+            }
             return catalog
                 .connector
                 .growth(table, handle)

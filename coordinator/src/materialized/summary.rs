@@ -1,6 +1,8 @@
 //! A view's query as it reads the tables now, and its table as a summary of them.
 
+use crate::history::Flow;
 use std::sync::Arc;
+use tributary_spi::Rights;
 
 use tributary_exec::{Outlined, QueryContext, Reuse};
 use tributary_spi::{Catalog, Result, Session, Summary, Table};
@@ -13,8 +15,7 @@ use crate::cubes::Versions;
 pub(crate) struct ViewQuery {
     pub rows: QueryPlan,
     pub tables: Tables,
-    /// Whether its creator reads only a part of some table.
-    pub is_restricted: bool,
+    pub usage: Usage,
 }
 
 impl ViewQuery {
@@ -39,8 +40,24 @@ impl ViewQuery {
         Ok(Self {
             rows,
             tables: usage.tables(),
-            is_restricted: usage.is_restricted(),
+            usage,
         })
+    }
+
+    /// Passes the masks of its tables on to the view.
+    pub async fn note_derivation(
+        &self,
+        coordinator: &Coordinator,
+        view: &ViewRecord,
+    ) -> Result<()> {
+        let creator = coordinator
+            .entrance
+            .access
+            .identity_of(view.definition.view.definer.as_deref().unwrap_or_default());
+        coordinator
+            .derivations
+            .note_write(&view.name, &Flow::of(&self.rows), &self.usage, &creator)
+            .await
     }
 
     /// Whether each scan is of one of its `tables`, and nothing else that can be seen here decides its rows.
@@ -57,7 +74,7 @@ impl ViewQuery {
                 .find(catalog, name)
                 .is_some_and(|it| it.record.definition.grace_millis.is_some())
         };
-        Ok(!self.is_restricted
+        Ok(!self.usage.is_restricted()
             && Reuse::is_deterministic(&self.rows.plan)?
             && Reuse::tables_of(&self.rows.plan)?.iter().all(is_listed)
             && !self.tables.keys().any(has_grace))
@@ -105,6 +122,16 @@ impl KnownView {
                     .filter(|(own, table)| own.name == catalog && table.name == *name),
             )
         };
+        let is_scanned =
+            |(catalog, table): &(String, Arc<Table>)| !reads_of(catalog, &table.name).is_empty();
+        if self
+            .summary
+            .lock()
+            .as_ref()
+            .is_some_and(|it| !it.outline.sources.iter().all(is_scanned))
+        {
+            return Ok(None);
+        }
         let mut is_concerned = false;
         for stamp in stamps {
             let Some((catalog, table)) = reads_of(&stamp.table.catalog, &stamp.table.name).pop()
@@ -144,6 +171,11 @@ impl KnownView {
             .catalogs
             .get(&summary.catalog.name)
             .map(|catalog| Summary { catalog, ..summary }))
+    }
+
+    /// A refresh has just worked it out, which spares the next query that.
+    pub fn remember(&self, summary: Summary) {
+        *self.summary.lock() = Some(summary);
     }
 
     async fn work_out(

@@ -7,11 +7,13 @@ use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tributary_exec::{Aggregation, equated_columns};
-use tributary_spi::{Placement, Summary};
+use tributary_spi::{KeyFilter, Placement, Summary};
 use tributary_sql::spell_identifier;
 
 use crate::Name;
 use crate::spelling::Speller;
+
+const MOST_SORT_KEYS: usize = 4;
 
 /// The history stores it. All its texts are SQL.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,11 +41,13 @@ struct Filter {
     /// `None` if it cannot be spelled.
     sql: Option<String>,
     columns: BTreeSet<String>,
+    is_equality: bool,
 }
 
 impl Draft {
     pub fn of(aggregation: &Aggregation, cpu_micros: u64) -> Option<Self> {
-        let (mut tables, mut columns) = (Vec::<(Name, String)>::new(), Vec::new());
+        let (mut tables, mut columns, mut are_keys) =
+            (Vec::<(Name, String)>::new(), Vec::new(), Vec::new());
         for (position, (read, _)) in aggregation.tables.iter().enumerate() {
             let table = &read.scan.table;
             // A view of it could not be told to be fresh.
@@ -57,7 +61,20 @@ impl Draft {
                 alias = spell_identifier(&format!("{}_{}", table.name.table, position + 1));
             }
             columns.extend(table.columns.iter().map(|column| (position, &column.name)));
+            are_keys.extend(
+                table
+                    .columns
+                    .iter()
+                    .map(|column| KeyFilter::supports(&column.ty.arrow_type())),
+            );
             tables.push((Name::new(&read.catalog.name, &table.name), alias));
+        }
+        if aggregation
+            .keys
+            .iter()
+            .any(|it| are_keys.get(*it) != Some(&true))
+        {
+            return None;
         }
         let at = |number: usize| {
             columns
@@ -100,6 +117,7 @@ impl Draft {
                     });
                     filters.push(Filter {
                         sql,
+                        is_equality,
                         columns: term.column_refs().into_iter().filter_map(name).collect(),
                     });
                 }
@@ -174,8 +192,8 @@ impl Joined {
     }
 }
 
-/// The query of a view that serves them all. They must have the same joins.
-pub(crate) fn view_for(drafts: &[&Draft]) -> Option<String> {
+/// The query of a view that serves them all, and the columns to sort it by. They must have the same joins.
+pub(crate) fn view_for(drafts: &[&Draft]) -> Option<(String, Vec<String>)> {
     let first = drafts.first()?;
     let is_fixed = |filter: &&Filter| {
         filter.sql.is_some() && drafts.iter().all(|it| it.filters.contains(filter))
@@ -184,14 +202,16 @@ pub(crate) fn view_for(drafts: &[&Draft]) -> Option<String> {
     let varying = drafts
         .iter()
         .flat_map(|it| &it.filters)
-        .filter(|it| !fixed.contains(it))
-        .flat_map(|it| &it.columns);
+        .filter(|it| !fixed.contains(it));
+    let varying = Vec::from_iter(varying);
     let mut groups: BTreeSet<_> = drafts
         .iter()
         .flat_map(|it| &it.groups)
-        .chain(varying)
+        .chain(varying.iter().flat_map(|it| &it.columns))
         .cloned()
         .collect();
+    // A filter of its keys may vary yet, and costs no key more.
+    fixed.retain(|it| !it.columns.is_subset(&groups));
     // A grand total would serve only the very same query.
     if groups.is_empty() {
         groups = fixed.drain(..).flat_map(|it| it.columns.clone()).collect();
@@ -209,9 +229,28 @@ pub(crate) fn view_for(drafts: &[&Draft]) -> Option<String> {
             .zip(subtotals)
             .map(|(number, call)| format!("{call} AS value_{number}")),
     );
-    Some(first.joined.query(
+    // Rows with one value of the columns that are tested most often then lie together.
+    let tested = varying
+        .iter()
+        .filter_map(|it| Some((it.columns.iter().exactly_one().ok()?, !it.is_equality)))
+        .counts();
+    let tested = tested
+        .into_iter()
+        .sorted_by_key(|((column, is_range), runs)| (std::cmp::Reverse(*runs), *is_range, *column));
+    let order = tested
+        .map(|((column, _), _)| column)
+        .unique()
+        .filter_map(|column| groups.iter().position(|it| it == column));
+    let query = first.joined.query(
         values.collect(),
         fixed.iter().filter_map(|it| it.sql.as_ref()),
         &groups,
+    );
+    Some((
+        query,
+        order
+            .take(MOST_SORT_KEYS)
+            .map(|position| format!("key_{}", position + 1))
+            .collect(),
     ))
 }

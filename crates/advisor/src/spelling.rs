@@ -131,6 +131,12 @@ impl Speller<'_> {
         {
             return None;
         }
+        // It also puts the right side of an AND or an OR in one, to spare it the rows that the left decides.
+        if let ([(guard, right)], None) = (&case.when_then_expr[..], &case.else_expr)
+            && matches!(**guard, Expr::IsNotFalse(_) | Expr::IsNotTrue(_))
+        {
+            return self.operand(right);
+        }
         let mut text = "CASE".to_owned();
         for (condition, result) in &case.when_then_expr {
             text += &format!(

@@ -30,10 +30,17 @@ pub struct Run {
     used: Tuning,
     /// What its figures speak for, if that is something else.
     wanted: Option<Tuning>,
-    micros: u64,
+    time: Time,
     peak_memory_bytes: u64,
     rows: Vec<Measure>,
     shares: Vec<Measure>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Time {
+    micros: u64,
+    cpu_micros: u64,
 }
 
 /// What earlier runs say to the next.
@@ -61,7 +68,7 @@ struct Learned {
 struct Course {
     next: Tuning,
     /// The last settings that were not slower, with the time of their last run.
-    proven: Option<(Tuning, u64)>,
+    proven: Option<(Tuning, Time)>,
     rest: u32,
     peaks: VecDeque<u64>,
     runs: u64,
@@ -73,7 +80,7 @@ struct Template {
     last: Run,
     agreed: Measures,
     /// Of the slowest run without tuning that had misjudged its rows.
-    misjudged_micros: Option<u64>,
+    misjudged: Option<Time>,
     has_misled: bool,
     runs: u64,
 }
@@ -126,7 +133,10 @@ impl Run {
             key,
             wanted: Some(wanted).filter(|it| *it != used),
             used,
-            micros,
+            time: Time {
+                micros,
+                cpu_micros: figures.cpu_micros,
+            },
             peak_memory_bytes: figures.peak_memory_bytes,
             rows: seen.rows.clone(),
             shares: seen.shares.clone(),
@@ -184,9 +194,7 @@ impl Tuner {
         );
         let is_seeded = course.runs == 0 && run.used != Tuning::default();
         if is_seeded {
-            course.proven = template
-                .misjudged_micros
-                .map(|micros| (Tuning::default(), micros));
+            course.proven = template.misjudged.map(|time| (Tuning::default(), time));
         }
         course.last_run = learned.runs;
         course.learn(run);
@@ -208,12 +216,15 @@ impl Learned {
 impl Course {
     fn learn(&mut self, run: &Run) {
         self.runs += 1;
-        if let Some((proven, micros)) = self
+        if let Some((proven, time)) = self
             .proven
             .as_ref()
             .filter(|(proven, _)| *proven != run.used)
         {
-            if run.micros as f64 > SLOWER * *micros as f64 + NOISE_MICROS {
+            // A plan that does clearly less work was slower only because the machine was busy.
+            let is_lighter = proven.measures != run.used.measures
+                && SLOWER * (run.time.cpu_micros as f64) < time.cpu_micros as f64;
+            if run.time.micros as f64 > SLOWER * time.micros as f64 + NOISE_MICROS && !is_lighter {
                 (self.next, self.rest) = (proven.clone(), RUNS_OF_REST);
                 return;
             }
@@ -222,7 +233,7 @@ impl Course {
         }
         self.peaks.truncate(PEAKS_KEPT - 1);
         self.peaks.push_front(run.peak_memory_bytes);
-        self.proven = Some((run.used.clone(), run.micros));
+        self.proven = Some((run.used.clone(), run.time));
         self.rest = self.rest.saturating_sub(1);
         self.next = run
             .wanted
@@ -235,7 +246,7 @@ impl Course {
 
 impl Template {
     fn is_trusted(&self) -> bool {
-        self.misjudged_micros.is_some() && !self.has_misled
+        self.misjudged.is_some() && !self.has_misled
     }
 
     fn learn(&mut self, run: &Run) {
@@ -246,7 +257,7 @@ impl Template {
                 .as_ref()
                 .is_some_and(|it| !it.measures.is_empty())
         {
-            self.misjudged_micros = self.misjudged_micros.max(Some(run.micros));
+            self.misjudged = self.misjudged.max(Some(run.time));
         }
         if self.last.key.exact != run.key.exact {
             let agreed = |earlier: &[Measure], now: &[Measure]| {

@@ -1,6 +1,8 @@
 //! Where the columns of an analysed plan come from, and its signature.
 
+use datafusion::common::JoinType;
 use std::collections::{BTreeSet, HashMap};
+use tributary_sql::ViewColumn;
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -26,8 +28,12 @@ pub fn signature(plan: &LogicalPlan) -> Signature {
 }
 
 /// For each of its columns, those whose values go into it. What only chooses or counts rows does not.
-pub fn lineage(plan: &LogicalPlan) -> Vec<BTreeSet<Origin>> {
-    let mut known = Known::default();
+/// Those of the `views` are named beside those of the tables below them.
+pub fn lineage(plan: &LogicalPlan, views: &[ViewColumn]) -> Vec<BTreeSet<Origin>> {
+    let mut known = Known {
+        of_views: views.iter().map(|it| (it.0.as_str(), it)).collect(),
+        ..Known::default()
+    };
     known.learn(plan);
     plan.schema()
         .columns()
@@ -40,6 +46,7 @@ pub fn lineage(plan: &LogicalPlan) -> Vec<BTreeSet<Origin>> {
 #[derive(Default)]
 struct Known<'a> {
     stored: HashMap<&'a str, (&'a datafusion::logical_expr::TableScan, usize)>,
+    of_views: HashMap<&'a str, &'a ViewColumn>,
     /// Each operand with whether it is only copied.
     made: HashMap<&'a str, Vec<(&'a str, bool)>>,
 }
@@ -90,6 +97,23 @@ impl<'a> Known<'a> {
                             .or_default()
                             .push((field.name(), true));
                     }
+                }
+            }
+            // Its last column says whether a row has a match.
+            LogicalPlan::Join(join)
+                if matches!(join.join_type, JoinType::LeftMark | JoinType::RightMark) =>
+            {
+                let compared = join
+                    .on
+                    .iter()
+                    .flat_map(|(one, other)| [one, other])
+                    .chain(&join.filter)
+                    .flat_map(Expr::column_refs);
+                if let Some(mark) = names().next_back() {
+                    self.made
+                        .entry(mark)
+                        .or_default()
+                        .extend(compared.map(|it| (it.name.as_str(), false)));
                 }
             }
             LogicalPlan::Unnest(node) => {
@@ -145,6 +169,11 @@ impl<'a> Known<'a> {
             if !seen.insert((name, is_copy)) {
                 continue;
             }
+            origins.extend(self.of_views.get(name).map(|(_, view, column)| Origin {
+                table: view.clone(),
+                column: column.clone(),
+                is_copy,
+            }));
             origins.extend(self.stored.get(name).and_then(|(scan, position)| {
                 with_table(scan, |it| {
                     let column = it.table.columns.get(*position)?.name.clone();

@@ -15,7 +15,7 @@ use tributary_spi::{Catalogs, FullName};
 
 use crate::measured::Measured;
 use crate::operators::{JoinExec, ScanExec, WriterExec};
-use crate::task::{CPU_NANOS, ROWS, SPLITS};
+use crate::task::{CPU_NANOS, ROWS, SPLITS, WRITTEN_BYTES};
 use crate::{Plan, stages};
 
 /// An estimate that is off by less would hardly have led to another plan.
@@ -204,9 +204,9 @@ impl<'a> Observer<'a> {
             let below = !is_built && (has_no_match || (is_cut_short && !reads_all));
             sum = sum.wrapping_add(self.index(input, tasks_below, below));
         }
-        if let (true, [input]) = (operator.is::<WriterExec>(), &node.inputs[..]) {
+        if operator.is::<WriterExec>() {
             self.seen.writers = tasks * operator.output_partitioning().partition_count();
-            self.seen.written_bytes = output_bytes(input);
+            self.seen.written_bytes = node.figure(WRITTEN_BYTES).unwrap_or_default();
         }
         if node.scan().is_some_and(|scan| scan.reads_files) {
             self.seen.file_splits += node.figure(SPLITS).unwrap_or_default();
@@ -329,11 +329,6 @@ fn believed_rows(Found { node, is_cut_short }: Found<'_>, expected: f64) -> Opti
     let (seen, (factor, is_thinned_more)) = (output_rows(node)? as f64, thinning(node));
     let is_certain = !is_cut_short && !is_thinned_more && (factor == 1.0 || seen >= TELLING_ROWS);
     Some((seen * factor).max(1.0)).filter(|rows| is_certain || *rows > expected)
-}
-
-fn output_bytes(node: &Measured<'_>) -> u64 {
-    let own = node.figure("output_bytes").filter(|it| *it > 0);
-    own.unwrap_or_else(|| node.inputs.iter().map(output_bytes).sum())
 }
 
 fn lookups(scan: &ScanExec, figures: &Measured<'_>, filtered: &Measured<'_>) -> Vec<Lookup> {

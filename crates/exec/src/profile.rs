@@ -59,6 +59,7 @@ pub struct OperatorProfile {
     pub spilled_bytes: u64,
     pub skipped_rows: u64,
     pub skipped_splits: u64,
+    pub filtered_rows: u64,
     pub index_skipped_files: u64,
 }
 
@@ -140,6 +141,7 @@ fn operator(
             .or_else(|| peak_of_kind(holder_of(node.operator.as_ref())?, reports)),
         spilled_bytes: node.figure(SPILLED_BYTES).unwrap_or_default(),
         skipped_rows: node.skipped_rows().map(|(_, rows)| rows).sum(),
+        filtered_rows: node.figure(crate::task::FILTERED_ROWS).unwrap_or_default(),
         skipped_splits: node.skipped_splits().iter().map(|(_, splits)| splits).sum(),
         index_skipped_files: node
             .scan()

@@ -179,6 +179,10 @@ pub(crate) const ROWS: &str = "output_rows";
 pub(crate) const CPU_NANOS: &str = "elapsed_compute";
 pub(crate) const SPILLED_BYTES: &str = "spilled_bytes";
 pub(crate) const MEMORY_BYTES: &str = "peak_mem_used";
+/// By the terms of the query, in a scan's reader.
+pub(crate) const FILTERED_ROWS: &str = "filtered_rows";
+/// The decoded size of the rows that a writer was given.
+pub(crate) const WRITTEN_BYTES: &str = "written_bytes";
 pub(crate) const SPLITS: &str = "splits";
 /// The number of a dynamic filter follows.
 pub(crate) const SKIPPED_ROWS: &str = "rows_skipped_by_df";

@@ -31,6 +31,8 @@ pub(crate) struct Wanted {
     pub keys: BTreeSet<Column>,
     pub subtotals: Vec<(Column, Expr)>,
     pub is_below_join: bool,
+    /// Whether a call above looks only at some of the rows.
+    pub is_filtered: bool,
 }
 
 /// A plan that has the subtotals, and a measure of how many rows they are.
@@ -113,6 +115,7 @@ impl Optimizer<'_> {
         }
         let condition = call.params.filter.iter().flat_map(|it| it.column_refs());
         steps.wanted.keys.extend(condition.cloned());
+        steps.wanted.is_filtered |= call.params.filter.is_some();
         let mut add = |first: &str, second: &str| -> Result<Expr> {
             let (subtotal, total) = (self.new_column("subtotal"), self.new_column("total"));
             let below = self.state.udaf(first)?.call(call.params.args.clone());

@@ -42,4 +42,4 @@ pub use syntax::{
     QueryType, Statement, grammar, parse, parse_numbered, parse_sql_type, spell_identifier,
     without_secrets,
 };
-pub use usage::Usage;
+pub use usage::{Usage, ViewColumn};

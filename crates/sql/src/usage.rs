@@ -14,12 +14,16 @@ use crate::planner::Binding;
 
 type Tables = BTreeMap<(String, TableName), (Catalog, Arc<Table>)>;
 
+/// A column's name in the plan, its view, and its name there.
+pub type ViewColumn = (String, tributary_spi::FullName, String);
+
 #[derive(Default)]
 pub struct Usage {
     tables: Mutex<Tables>,
     is_restricted: AtomicBool,
     bindings: Mutex<Vec<Binding>>,
     stand_ins: Mutex<HashMap<TablePath, StandIn>>,
+    view_columns: Mutex<Vec<ViewColumn>>,
 }
 
 impl Usage {
@@ -45,6 +49,22 @@ impl Usage {
 
     pub(crate) fn note_bindings(&self, bindings: &[Binding]) {
         *self.bindings.lock() = bindings.to_vec();
+    }
+
+    pub fn view_columns(&self) -> Vec<ViewColumn> {
+        self.view_columns.lock().clone()
+    }
+
+    pub(crate) fn note_view_columns(&self, path: &TablePath, fields: &[crate::planner::Field]) {
+        let view = tributary_spi::FullName::new(&path.catalog, &path.name);
+        let columns = fields.iter().filter_map(|it| {
+            Some((
+                it.value().expr.try_as_col()?.name.clone(),
+                view.clone(),
+                it.name()?.to_owned(),
+            ))
+        });
+        self.view_columns.lock().extend(columns);
     }
 
     pub(crate) fn stand_in(&self, path: &TablePath) -> Option<StandIn> {

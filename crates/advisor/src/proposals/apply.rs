@@ -2,6 +2,7 @@
 
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
+use std::time::Duration;
 use tributary_spi::{Error, ErrorCode, Result, Session};
 use tributary_sql::{spell_identifier, spell_materialized_view};
 
@@ -15,6 +16,8 @@ const INDEX_SWITCH: &str = "heuristicindex_filter_enabled";
 const CUBE_SWITCH: &str = "enable_star_tree_index";
 /// Of a sum of floats, beside the sum of their sizes.
 const FLOAT_TOLERANCE: f64 = 1e-9;
+/// A shorter one is too uncertain to speak for a large view.
+const TELLING_TIME: Duration = Duration::from_millis(20);
 
 /// Runs statements with one user's rights.
 pub(super) struct Actor<'a> {
@@ -23,8 +26,9 @@ pub(super) struct Actor<'a> {
 }
 
 /// The count and the checksum of a result's rows, and then for each sum of floats its total and its total size.
+/// With the CPU time that it took.
 #[derive(Debug)]
-struct Fingerprint(Vec<ScalarValue>);
+struct Fingerprint(Vec<ScalarValue>, Duration);
 
 fn unmet(why: impl Into<String>) -> Error {
     Error::new(ErrorCode::GenericUserError, why)
@@ -125,12 +129,10 @@ impl Actor<'_> {
     }
 
     async fn fingerprint(&self, query: &str, switches_off: &[&str]) -> Result<Fingerprint> {
+        let mut answer = self.run_without(query.to_owned(), switches_off).await?;
         Ok(Fingerprint(
-            self.run_without(query.to_owned(), switches_off)
-                .await?
-                .rows
-                .pop()
-                .unwrap_or_default(),
+            answer.rows.pop().unwrap_or_default(),
+            answer.cpu_time,
         ))
     }
 
@@ -155,8 +157,13 @@ impl Actor<'_> {
         .await
     }
 
-    /// Runs the query with something off, and then on.
-    async fn compare(&self, query: &str, off: &[&str], kept_off: &[&str]) -> Result<String> {
+    /// Runs the query with something off, and then on. Returns also the CPU time of each run.
+    async fn compare(
+        &self,
+        query: &str,
+        off: &[&str],
+        kept_off: &[&str],
+    ) -> Result<(String, [Duration; 2])> {
         let all_off = [off, kept_off].concat();
         let (before, after) = (
             self.fingerprint(query, &all_off).await?,
@@ -169,7 +176,7 @@ impl Actor<'_> {
                 "The tables changed during the check. Approve it again when they are quiet",
             ));
         }
-        before.require_same(&after)
+        Ok((before.require_same(&after)?, [before.1, after.1]))
     }
 
     /// Returns the result of the check. On a failure nothing is left changed, or the error says so.
@@ -228,11 +235,6 @@ impl Actor<'_> {
                     .run(format!("REFRESH MATERIALIZED VIEW {}", target.sql()))
                     .await?
                     .written_rows;
-                if rows > *most_rows {
-                    return Err(unmet(format!(
-                        "The view would have {rows} rows, and over {most_rows} it would save too little"
-                    )));
-                }
                 let query = Fingerprint::query(sample, are_floats);
                 let plan = self
                     .run_without(format!("EXPLAIN {query}"), &[CUBE_SWITCH])
@@ -246,7 +248,18 @@ impl Actor<'_> {
                         "The view does not answer the query that it was made for, or another does so better",
                     ));
                 }
-                self.compare(&query, &[VIEW_SWITCH], &[CUBE_SWITCH]).await
+                let (outcome, [before, after]) =
+                    self.compare(&query, &[VIEW_SWITCH], &[CUBE_SWITCH]).await?;
+                // The first read of a table is also that of its footers.
+                let after = after.min(self.fingerprint(&query, &[CUBE_SWITCH]).await?.1);
+                if rows > *most_rows && (before < TELLING_TIME || after > before / 2) {
+                    return Err(unmet(format!(
+                        "The view would save too little: it has {rows} rows, and its query took {after:.1?} of CPU in place of {before:.1?}"
+                    )));
+                }
+                Ok(format!(
+                    "{outcome}, in {after:.1?} of CPU in place of {before:.1?}"
+                ))
             }
             Change::Index { column, value } => {
                 let query = self
@@ -255,7 +268,10 @@ impl Actor<'_> {
                         &format!("WHERE {} = {value}", spell_identifier(column)),
                     )
                     .await?;
-                self.compare(&query, &[INDEX_SWITCH], &[VIEW_SWITCH]).await
+                Ok(self
+                    .compare(&query, &[INDEX_SWITCH], &[VIEW_SWITCH])
+                    .await?
+                    .0)
             }
             Change::Rewrite { snapshots, .. } => {
                 let (log, id) = (
@@ -327,12 +343,15 @@ impl Actor<'_> {
 #[test]
 fn only_sums_of_floats_may_differ_and_only_slightly() {
     let of = |rows: i64, checksum: u8, sum: f64| {
-        Fingerprint(vec![
-            rows.into(),
-            ScalarValue::Binary(Some(vec![checksum])),
-            sum.into(),
-            1000.0.into(),
-        ])
+        Fingerprint(
+            vec![
+                rows.into(),
+                ScalarValue::Binary(Some(vec![checksum])),
+                sum.into(),
+                1000.0.into(),
+            ],
+            Duration::ZERO,
+        )
     };
     let before = of(5, 7, 10.0);
     assert!(before.require_same(&of(5, 7, 10.000_000_000_1)).is_ok());

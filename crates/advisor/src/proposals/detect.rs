@@ -15,7 +15,7 @@ use crate::record::Lookup;
 use crate::warehouse::last_used;
 use crate::{History, Name, Record};
 
-/// A view may have this share of the rows of its largest table.
+/// A view with this share of the rows of its largest table is taken to be worth them.
 const VIEW_SHARE: u64 = 4;
 const LEAST_SMALL_FILES: i64 = 10;
 /// Each takes two dry runs. Those that are read most often come first.
@@ -128,9 +128,10 @@ impl Advisor {
         if !self.host.keeps_snapshots(&catalog) {
             return None;
         }
-        let query = view_for(&Vec::from_iter(runs.iter().map(|(_, draft)| *draft)))?;
+        let (query, order) = view_for(&Vec::from_iter(runs.iter().map(|(_, draft)| *draft)))?;
         let change = Change::View {
             query,
+            order,
             sample: latest.sample(),
             most_rows: latest.largest_rows / VIEW_SHARE,
         };

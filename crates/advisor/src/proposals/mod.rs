@@ -49,6 +49,7 @@ pub trait Host: Send + Sync {
 pub struct Answer {
     pub query_id: String,
     pub written_rows: u64,
+    pub cpu_time: std::time::Duration,
     pub rows: Vec<Vec<ScalarValue>>,
 }
 
@@ -61,7 +62,9 @@ pub struct Advisor {
 
 impl Advisor {
     pub fn proposals(&self) -> Vec<Proposal> {
-        self.store.all()
+        let mut all = self.store.all::<Proposal>();
+        all.retain(|it| it.state != State::Withdrawn);
+        all
     }
 
     pub fn find(&self, id: i64) -> Result<Option<Proposal>> {
@@ -72,18 +75,22 @@ impl Advisor {
     pub async fn advise(&self) -> Result<()> {
         let (history, known) = (self.host.history().await?, self.proposals());
         let found = self.detect(&history, &known).await;
-        let newest = known.last().map(|it| it.id);
+        let is_found = |old: &Proposal| {
+            found
+                .iter()
+                .any(|new| new.subject == old.subject && new.view_query() == old.view_query())
+        };
         for old in known
             .iter()
-            .filter(|it| it.state == State::Proposed && history.is_whole)
+            .filter(|it| it.state == State::Proposed && history.is_whole && !is_found(it))
         {
-            match found.iter().find(|new| new.subject == old.subject) {
-                // The newest stays, so that its number is not used again.
-                None if Some(old.id) != newest && self.find(old.id)?.as_ref() == Some(old) => {
-                    self.store.remove::<Proposal>(&key(old.id)).await?
-                }
-                _ => {}
-            }
+            let withdrawn = Proposal {
+                state: State::Withdrawn,
+                ..old.clone()
+            };
+            self.store
+                .replace(&withdrawn, |stored| stored == *old)
+                .await?;
         }
         for new in found {
             self.add(new).await?;
@@ -100,7 +107,11 @@ impl Advisor {
                 return Ok(());
             }
             let mut numbered = Proposal {
-                id: known.last().map_or(1, |it| it.id + 1),
+                id: self
+                    .store
+                    .all::<Proposal>()
+                    .last()
+                    .map_or(1, |it| it.id + 1),
                 ..new.clone()
             };
             if matches!(new.change, Change::View { .. }) {
@@ -206,15 +217,18 @@ impl Proposal {
             .ok_or_else(|| Error::new(ErrorCode::GenericUserError, message()))
     }
 
+    fn view_query(&self) -> Option<&str> {
+        match &self.change {
+            Change::View { query, .. } => Some(query),
+            _ => None,
+        }
+    }
+
     fn rules_out(&self, new: &Self) -> bool {
-        match (&self.change, &new.change) {
-            (Change::View { query, .. }, Change::View { query: other, .. }) if query == other => {
-                true
-            }
+        match self.change {
+            Change::View { .. } if self.view_query() == new.view_query() => true,
             // Queries may have outgrown a view, and a table may have new small files.
-            (Change::View { .. } | Change::Rewrite { .. }, _) if self.state == State::Applied => {
-                false
-            }
+            Change::View { .. } | Change::Rewrite { .. } if self.state == State::Applied => false,
             _ => self.subject == new.subject,
         }
     }

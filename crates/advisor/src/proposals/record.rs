@@ -47,6 +47,8 @@ pub enum State {
     Rejected,
     RolledBack,
     Final,
+    /// Nobody had decided on it when its evidence changed. It is not shown, and only keeps its number taken.
+    Withdrawn,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +56,7 @@ pub enum State {
 pub(super) enum Change {
     View {
         query: String,
+        order: Vec<String>,
         /// A query that it must answer, with whether each of its columns is a sum of floats.
         sample: (String, Vec<bool>),
         most_rows: u64,
@@ -117,6 +120,7 @@ impl State {
             Self::Rejected => "REJECTED",
             Self::RolledBack => "ROLLED_BACK",
             Self::Final => "FINAL",
+            Self::Withdrawn => "WITHDRAWN",
         }
     }
 
@@ -187,8 +191,18 @@ impl Proposal {
     pub(super) fn statement(&self) -> String {
         let target = self.target.sql();
         match &self.change {
-            Change::View { query, .. } => {
-                format!("CREATE MATERIALIZED VIEW {target} WITH (merge_on_read = true) AS\n{query}")
+            Change::View { query, order, .. } => {
+                let sorted = if order.is_empty() {
+                    String::new()
+                } else {
+                    format!(
+                        ", sorted_by = {}",
+                        tributary_spi::PropertyValue::texts(order)
+                    )
+                };
+                format!(
+                    "CREATE MATERIALIZED VIEW {target} WITH (merge_on_read = true{sorted}) AS\n{query}"
+                )
             }
             Change::Index { column, .. } => format!(
                 "CREATE INDEX {} USING bloom ON {target} ({})",

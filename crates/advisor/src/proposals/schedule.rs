@@ -78,7 +78,7 @@ impl Advisor {
     async fn keep_applying(&self) {
         loop {
             sleep(ROUND).await;
-            let all = self.proposals();
+            let all = self.store.all::<Proposal>();
             let newest = all.last().map(|it| it.id);
             for proposal in all {
                 report(self.step(&proposal, Some(proposal.id) == newest).await);
@@ -149,6 +149,10 @@ impl Advisor {
             (State::Applied, Change::DropView(_)) if is_older(self.config.keep_dropped) => {
                 self.conclude(proposal, State::Final, "It was dropped for good".to_owned())
                     .await
+            }
+            // The newest stays, so that its number is not used again.
+            (State::Withdrawn, _) if !is_newest => {
+                Ok(self.store.remove::<Proposal>(&key(proposal.id)).await?)
             }
             (State::Applied, Change::Rewrite { .. })
             | (State::Failed | State::Rejected | State::RolledBack | State::Final, _)

@@ -10,7 +10,7 @@ use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
-use datafusion::physical_plan::metrics::{Count, MetricBuilder};
+use datafusion::physical_plan::metrics::MetricBuilder;
 use itertools::Itertools;
 use tributary_spi::{Constraint, KeyFilter, ReadRequest, RowTest, Sieve};
 
@@ -37,7 +37,8 @@ impl ScanFilters {
         let by_columns = terms
             .map(|term| (columns_of(term), Arc::clone(term)))
             .into_group_map();
-        let dropped = Count::new();
+        let dropped =
+            MetricBuilder::new(&request.metrics).global_counter(crate::task::FILTERED_ROWS);
         for (columns, terms) in by_columns
             .into_iter()
             .sorted_by_key(|(columns, _)| columns.clone())

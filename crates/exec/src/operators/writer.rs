@@ -1,7 +1,14 @@
 //! Writes each partition where it is made, and reports the fragments. It commits nothing.
 
+use crate::decoded_size;
+use crate::task::WRITTEN_BYTES;
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, Time,
+};
+use futures::stream;
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
@@ -52,6 +59,7 @@ pub(crate) struct WriterExec {
     pub catalog: String,
     pub write: Handle,
     properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
 }
 
 impl WriterExec {
@@ -71,6 +79,7 @@ impl WriterExec {
             catalog,
             write,
             properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
         }
     }
 }
@@ -110,9 +119,22 @@ impl ExecutionPlan for WriterExec {
         let count = Counter::default();
         let counter = count.clone();
         let rows = self.input.execute(partition, context)?.map_err(Error::from);
-        let rows = rows
-            .inspect_ok(move |batch| counter.add(batch.num_rows() as u64))
-            .boxed();
+        let metric = || MetricBuilder::new(&self.metrics);
+        let (bytes, own_time, input_time) = (
+            metric().counter(WRITTEN_BYTES, partition),
+            metric().elapsed_compute(partition),
+            Time::new(),
+        );
+        let mut rows = rows.inspect_ok(move |batch| {
+            counter.add(batch.num_rows() as u64);
+            bytes.add(decoded_size(batch));
+        });
+        let waited = input_time.clone();
+        let rows = stream::poll_fn(move |cx| {
+            let _timer = waited.timer();
+            rows.poll_next_unpin(cx)
+        })
+        .boxed();
         let report = move |rows: Option<u64>, fragment: Option<&[u8]>| {
             let columns = vec![
                 Arc::new(UInt64Array::from(vec![rows])) as _,
@@ -126,9 +148,24 @@ impl ExecutionPlan for WriterExec {
             }
             yield report(Some(count.get()), None)?;
         };
+        let mut reports = Box::pin(reports);
+        let timed = stream::poll_fn(move |cx| {
+            let (began, before) = (Instant::now(), input_time.value());
+            let next = reports.poll_next_unpin(cx);
+            own_time.add_duration(
+                began
+                    .elapsed()
+                    .saturating_sub(Duration::from_nanos((input_time.value() - before) as u64)),
+            );
+            next
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
-            reports,
+            timed,
         )))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
     }
 }

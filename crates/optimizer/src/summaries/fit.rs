@@ -1,5 +1,7 @@
 //! Whether a summary stands for all the rows that a block needs of its sources, and how to get them from it.
 
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::cast;
 use std::collections::{HashMap, HashSet};
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -226,20 +228,17 @@ impl<'a> Fit<'a> {
         let Some(mut values) = self.keys(&wanted.keys)? else {
             return Ok(None);
         };
-        'calls: for (name, call) in &wanted.subtotals {
+        for (name, call) in &wanted.subtotals {
             let Some((function, argument)) = parts_of(&self.resolve(call)?) else {
                 return Ok(None);
             };
-            for subtotal in self.outline.groups.iter().flat_map(|it| &it.subtotals) {
-                if subtotal.function == function
-                    && self.equal.unify(&subtotal.argument)? == argument
-                {
-                    values.push((name.clone(), stored(&subtotal.value)?));
-                    continue 'calls;
-                }
+            if let Some(value) = self.subtotal(&function, &argument)? {
+                values.push((name.clone(), value));
+                continue;
             }
-            // It would be computed for rows that the join drops.
-            let may_fail = wanted.is_below_join && can_fail(&argument, &self.schema);
+            // It would be computed for rows that a join or a FILTER drops.
+            let may_fail =
+                (wanted.is_below_join || wanted.is_filtered) && can_fail(&argument, &self.schema);
             match self.in_keys(&argument)? {
                 Some(value) if !may_fail && matches!(&*function, "min" | "max") => {
                     values.push((name.clone(), value))
@@ -248,6 +247,39 @@ impl<'a> Fit<'a> {
             }
         }
         Ok(Some(values))
+    }
+
+    fn subtotal(&self, function: &str, argument: &Expr) -> Result<Option<Expr>> {
+        for subtotal in self.outline.groups.iter().flat_map(|it| &it.subtotals) {
+            if subtotal.function == function && self.equal.unify(&subtotal.argument)? == *argument {
+                return stored(&subtotal.value).map(Some);
+            }
+        }
+        // An average of integers sums and counts them as doubles.
+        let operand = match argument {
+            Expr::Cast(cast) => Some(&*cast.expr),
+            Expr::ScalarFunction(call) if call.name() == "$cast" => call.args.first(),
+            _ => None,
+        };
+        let is_of = |expr: &Expr, test: fn(&DataType) -> bool| {
+            expr.get_type(&self.schema).is_ok_and(|it| test(&it))
+        };
+        match (
+            function,
+            operand.filter(|it| {
+                is_of(it, DataType::is_integer) && is_of(argument, |it| *it == DataType::Float64)
+            }),
+        ) {
+            ("count", Some(integer)) => self.subtotal("count", integer),
+            ("$sum_double", Some(integer)) => {
+                let widened = self.subtotal("$sum", &cast(integer.clone(), DataType::Int64))?;
+                Ok(self
+                    .subtotal("$sum", integer)?
+                    .or(widened)
+                    .map(|sum| cast(sum, DataType::Float64)))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Set if each stored row that is left is one group of the aggregation.

@@ -1,6 +1,8 @@
 //! Reads a materialized view's query as an [`Outline`], if it is that simple.
 
+use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
+use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan};
 use itertools::Itertools;
@@ -101,8 +103,10 @@ fn grouped<'a>(
             continue;
         };
         if keys.contains(made) {
-            merges.push(KeyFilter::supports(&made.get_type(&schema)?).then_some(Merge::Key));
-            outline.keys.push((made.clone(), value));
+            // Other types have values that are one group and still differ, as the two zeros do.
+            let is_plain = KeyFilter::supports(&made.get_type(&schema)?);
+            merges.push(is_plain.then_some(Merge::Key));
+            outline.keys.extend(is_plain.then(|| (made.clone(), value)));
             continue;
         }
         let parts = splittable(made).and_then(|_| parts_of(made));
@@ -144,14 +148,33 @@ fn as_made<'a>(
     own: &'a [Expr],
 ) -> Option<(&'a Expr, Expr)> {
     let made = |expr: &Expr| own.get(node.schema.maybe_index_of_column(expr.try_as_col()?)?);
-    let Expr::ScalarFunction(decoding) = column else {
-        return Some((made(column)?, stored.clone()));
+    let decoding = match column {
+        Expr::ScalarFunction(call) if call.name() == "$float_of_key" => call,
+        _ => {
+            let total = made(without_added_zero(column)).filter(|it| matches!(it, Expr::AggregateFunction(call) if call.func.name().ends_with("_double")));
+            return Some((made(column).or(total)?, stored.clone()));
+        }
     };
     // `min` and `max` compare floats by a key that is made of them, and turned back afterwards.
-    let call = made(decoding.args.first()?).filter(|_| decoding.name() == "$float_of_key")?;
+    let call = made(decoding.args.first()?)?;
     let (_, Expr::ScalarFunction(mut encoding)) = parts_of(call)? else {
         return None;
     };
     *encoding.args.first_mut()? = stored.clone();
     Some((call, Expr::ScalarFunction(encoding)))
+}
+
+/// A sum or an average of doubles ends by adding zero, which whoever reads it from a view does again.
+fn without_added_zero(column: &Expr) -> &Expr {
+    let uncast = match column {
+        Expr::Cast(cast) if *cast.field.data_type() == DataType::Float64 => &cast.expr,
+        other => other,
+    };
+    match uncast {
+        Expr::ScalarFunction(call) if call.name() == "$add" => match &call.args[..] {
+            [total, Expr::Literal(ScalarValue::Float64(Some(0.0)), _), _] => total,
+            _ => column,
+        },
+        _ => column,
+    }
 }

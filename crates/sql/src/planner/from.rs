@@ -179,8 +179,14 @@ impl Planner<'_> {
         let relation = match (table.view()?, stand_in) {
             (Some(view), _) => self.view(path.clone(), &view)?,
             (None, Some(stand_in)) => self.stand_in(&path, table, &stand_in)?,
-            (None, None) => self.scan(table)?,
+            (None, None) => {
+                let relation = self.scan(table)?;
+                return self.guard(relation, &rights, &path);
+            }
         };
+        self.context
+            .usage
+            .note_view_columns(&path, &relation.fields);
         self.guard(relation, &rights, &path)
     }
 

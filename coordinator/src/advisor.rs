@@ -103,6 +103,25 @@ impl Host for AdvisorHost {
             .is_ok_and(|it| it.table_of_cube(&table.catalog, &table.name).is_some())
     }
 
+    fn is_needed(&self, Name(table): &Name) -> bool {
+        let Ok(coordinator) = self.coordinator() else {
+            return true;
+        };
+        let has_it =
+            |job: &tributary_jobs::Job| job.target == *table || job.source() == Some(table);
+        coordinator
+            .views
+            .all()
+            .values()
+            .any(|it| it.record.tables.contains(table))
+            || coordinator
+                .cubes
+                .all()
+                .iter()
+                .any(|it| it.is_of(&table.catalog, &table.name))
+            || coordinator.store.all().iter().any(has_it)
+    }
+
     fn materialized_view(&self, Name(view): &Name) -> Option<MaterializedView> {
         self.coordinator
             .upgrade()?

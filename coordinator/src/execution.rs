@@ -127,7 +127,7 @@ impl Execution {
             return;
         };
         let with_operators = with_operators || self.is_observed;
-        *self.last_plan.lock() = Some(Arc::clone(&plan));
+        *self.last_plan.lock() = self.is_observed.then(|| Arc::clone(&plan));
         self.reports
             .lock()
             .insert(None, context.report(&self.node_id, with_operators));

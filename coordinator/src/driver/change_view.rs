@@ -121,7 +121,8 @@ impl Driver<'_> {
             self.drop_view(&old).await?;
         }
         let write = self.begin_write(catalog.clone(), table(&name.name)).await?;
-        let view = ViewRecord {
+        let mut view = ViewRecord {
+            tables: Vec::new(),
             name,
             id: rand::random(),
             definition,
@@ -136,6 +137,12 @@ impl Driver<'_> {
         )
         .await?;
         query.note_derivation(self.coordinator, &view).await?;
+        view.tables.extend(
+            query
+                .tables
+                .keys()
+                .map(|(catalog, name)| FullName::new(catalog, name)),
+        );
         self.begin_commit().await?;
         if !store.insert(&view).await? {
             return Err(Error::new(

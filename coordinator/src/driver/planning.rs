@@ -1,6 +1,7 @@
 //! Plans a statement's query, with the history, summaries, caches and indexes that may serve it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::logical_expr::LogicalPlan;
 use tributary_advisor::PhaseName;
@@ -13,6 +14,8 @@ use crate::cubes::Versions;
 const TUNING_SWITCH: &str = "history_tuning_enabled";
 /// A query that needs less than this share of the workers' memory does not wait for it.
 const NEGLIGIBLE_SHARE: u64 = 100;
+/// Those ahead may themselves wait for this query's client.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 impl Driver<'_> {
     pub(super) async fn plan(
@@ -60,13 +63,18 @@ impl Driver<'_> {
                 .iter()
                 .filter(|(name, _)| *name != TUNING_SWITCH),
         );
-        let key = tributary_exec::signature(logical).then(Signature::of(&(writes, properties)));
+        let signature = tributary_exec::signature(logical);
+        let key = signature.then(Signature::of(&(writes, properties)));
         let lesson = coordinator.history.tuner.lesson(key);
         let (tuning, expected) = (lesson.tuning.clone(), lesson.memory_bytes);
         let will_run = {
             let mut notes = self.query.notes.lock();
             notes.lesson = Some((key, lesson));
-            notes.flow.is_some()
+            notes
+                .flow
+                .as_mut()
+                .map(|flow| flow.signature = Some(signature))
+                .is_some()
         };
         if let Some(bytes) = expected.filter(|_| will_run)
             && let capacity @ 1.. = coordinator.workers_memory()
@@ -74,8 +82,9 @@ impl Driver<'_> {
         {
             self.query.enter(PhaseName::Memory);
             self.memory.lock().take();
-            let set_aside = coordinator.expected_memory.set_aside(bytes, capacity).await;
-            *self.memory.lock() = Some(set_aside);
+            let waiting = coordinator.expected_memory.set_aside(bytes, capacity);
+            let set_aside = tokio::time::timeout(LONGEST_WAIT, waiting).await.ok();
+            *self.memory.lock() = set_aside;
             self.query.enter(PhaseName::Planning);
         }
         tuning

@@ -5,6 +5,7 @@ mod recording;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::Semaphore;
 
 use futures::future::join_all;
 use tributary_advisor::{Log, Name, Record, Stored, Tuner, Warehouse};
@@ -17,12 +18,15 @@ use crate::peers::Method;
 
 /// A record follows the end of its query once the workers have given their last figures.
 const LONGEST_RECORDING: Duration = Duration::from_secs(3);
+const FOLDER: &str = "history";
 const LONGEST_TRANSFER: Duration = Duration::from_secs(30);
 
 pub(crate) struct History {
     /// `None` if it is off.
     log: Option<Arc<Log>>,
     pub tuner: Arc<Tuner>,
+    /// Each reading of all records takes several times their size.
+    readings: Semaphore,
 }
 
 impl History {
@@ -30,7 +34,7 @@ impl History {
     pub fn open(config: &NodeConfig, is_server: bool) -> Result<Self> {
         let (tuner, folder) = (
             Arc::<Tuner>::default(),
-            config.data_dir.as_ref().map(|it| it.join("history")),
+            config.data_dir.as_ref().map(|it| it.join(FOLDER)),
         );
         let open = || {
             Log::open(
@@ -46,7 +50,14 @@ impl History {
             .then(open)
             .transpose()
             .map_err(Error::internal)?;
-        Ok(Self { log, tuner })
+        if let (None, Some(folder)) = (&log, config.data_dir.as_ref()) {
+            Log::note_pause(&folder.join(FOLDER));
+        }
+        Ok(Self {
+            log,
+            tuner,
+            readings: Semaphore::new(2),
+        })
     }
 }
 
@@ -85,6 +96,7 @@ impl Coordinator {
 
     /// That of all coordinators.
     pub(crate) async fn whole_history(&self) -> tributary_advisor::History {
+        let _turn = self.history.readings.acquire().await;
         let ask = async |peer: crate::Member| match self.peers.is_lost(&peer.node_id) {
             true => None,
             false => self

@@ -28,12 +28,15 @@ pub(crate) struct Notes {
 pub(crate) struct Flow {
     pub plan: Arc<LogicalPlan>,
     pub columns: Vec<String>,
+    /// Once tuning has needed it.
+    pub signature: Option<Signature>,
 }
 
 impl Flow {
     pub fn of(rows: &QueryPlan) -> Self {
         Self {
             plan: Arc::new(rows.plan.clone()),
+            signature: None,
             columns: rows.columns.iter().map(|it| it.name.clone()).collect(),
         }
     }

@@ -6,7 +6,7 @@ use tributary_advisor::{
     ColumnLineage, ColumnSource, Evidence, FORMAT, Name, PhaseName, Record, Run,
 };
 use tributary_exec::{Observation, Reuse, Subplan, SubplanKind, Tuning};
-use tributary_spi::{ErrorCode, Placement};
+use tributary_spi::{ErrorCode, ErrorType, Placement};
 
 use super::{Flow, Notes};
 use crate::{Coordinator, Query, QueryStatus};
@@ -56,16 +56,30 @@ impl Coordinator {
         let record = self.record_so_far(query, notes);
         let mut evidence = Evidence::default();
         (evidence.is_advisors, evidence.drops) = (notes.is_advisors, notes.drops.clone());
+        let micros = record
+            .phases
+            .iter()
+            .rfind(|it| it.name == PhaseName::Execution)
+            .map_or(0, |it| it.duration_micros);
+        if let Some((error, (key, lesson))) = query
+            .status()
+            .error
+            .zip(notes.lesson.as_ref())
+            .filter(|(_, (_, it))| it.tuning != Tuning::default())
+        {
+            let lacked_resources = error.code.error_type() == ErrorType::InsufficientResources;
+            evidence.run = Some(Run::failed(
+                *key,
+                lesson.tuning.clone(),
+                micros,
+                lacked_resources,
+            ));
+        }
         let has_succeeded = record.error_code.is_none() && notes.flow.is_some();
         if let Some(execution) = query.execution().filter(|_| has_succeeded)
             && let Some((plan, catalogs)) = execution.plan().zip(notes.catalogs.as_ref())
         {
             let mut seen = Observation::of(&plan, catalogs, &execution.reports());
-            let micros = record
-                .phases
-                .iter()
-                .rfind(|it| it.name == PhaseName::Execution)
-                .map_or(0, |it| it.duration_micros);
             let is_long = u128::from(micros) >= self.config.history.min_tuned_time.as_micros();
             if let Some((key, lesson)) = notes
                 .lesson
@@ -80,7 +94,6 @@ impl Coordinator {
                     micros,
                     plan.workers.len(),
                 );
-                self.history.tuner.learn(&run);
                 evidence.run = Some(run);
             }
             if let Some(signature) = record
@@ -105,6 +118,9 @@ impl Coordinator {
                     .all(|table| record.reads.iter().any(|read| read.0.to_string() == *table))
             });
             evidence.take_from(seen, record.cpu_micros);
+        }
+        if let Some(run) = &evidence.run {
+            self.history.tuner.learn(run);
         }
         Record {
             evidence: Some(evidence),
@@ -209,7 +225,9 @@ fn take_flow(record: &mut Record, flow: &Flow) {
     record
         .reads
         .extend(stored.map(|(catalog, table)| Name::new(&catalog.name, &table.name)));
-    record.signature = Some(tributary_exec::signature(&flow.plan));
+    record.signature = flow
+        .signature
+        .or_else(|| Some(tributary_exec::signature(&flow.plan)));
     let mut room = MOST_COLUMN_SOURCES;
     for (column, origins) in flow
         .columns

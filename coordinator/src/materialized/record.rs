@@ -16,6 +16,8 @@ pub(crate) struct ViewRecord {
     /// Tells it from an earlier view of that name.
     pub id: u32,
     pub definition: MaterializedView,
+    /// Those that its query read when it was made.
+    pub tables: Vec<FullName>,
     pub refreshed: Option<Refreshed>,
 }
 

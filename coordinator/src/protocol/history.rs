@@ -31,19 +31,31 @@ pub async fn profile(
     Extension(caller): Extension<Caller>,
     request: Parts,
 ) -> Result<Response, Rejection> {
-    let so_far = |query: &crate::Query| {
-        let notes = query.notes.lock().clone();
-        coordinator.record_so_far(query, &notes)
-    };
     let (query, wanted) = (coordinator.query(&id), id.clone());
-    let record = match &query {
-        Some(query) if !query.state().is_done() => Some(so_far(query)),
-        _ => coordinator
+    if let Some(query) = &query {
+        caller
+            .require(
+                &request.headers,
+                Action::ViewQueriesOf(&query.session().identity.user),
+            )
+            .map_err(forbidden)?;
+    }
+    let mut record = None;
+    if query.as_ref().is_none_or(|it| it.state().is_done()) {
+        record = coordinator
             .read_log(move |log| log.find(&wanted))
             .await
-            .flatten()
-            .or_else(|| query.as_deref().map(so_far)),
-    };
+            .flatten();
+    }
+    if let Some(query) = query.filter(|_| record.is_none()) {
+        // Only the threads of queries have the stack for a deep plan.
+        let this = Arc::clone(&coordinator);
+        let so_far = coordinator.spawn_cpu(async move {
+            let notes = query.notes.lock().clone();
+            this.record_so_far(&query, &notes)
+        });
+        record = so_far.await.ok();
+    }
     let Some(record) = record else {
         let reply = relay::ask_all(&coordinator, &request).await.pop();
         return Ok(reply.ok_or_else(|| unknown(&id))?.into_response());

@@ -31,6 +31,7 @@ pub struct Run {
     /// What its figures speak for, if that is something else.
     wanted: Option<Tuning>,
     time: Time,
+    failure: Option<Failure>,
     peak_memory_bytes: u64,
     rows: Vec<Measure>,
     shares: Vec<Measure>,
@@ -41,6 +42,14 @@ pub struct Run {
 struct Time {
     micros: u64,
     cpu_micros: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Failure {
+    /// It met a limit of memory or time.
+    Resources,
+    Other,
 }
 
 /// What earlier runs say to the next.
@@ -83,6 +92,12 @@ struct Template {
     misjudged: Option<Time>,
     has_misled: bool,
     runs: u64,
+}
+
+impl Time {
+    fn is_slower_than(self, other: Self) -> bool {
+        self.micros as f64 > SLOWER * other.micros as f64 + NOISE_MICROS
+    }
 }
 
 impl Run {
@@ -140,6 +155,25 @@ impl Run {
             peak_memory_bytes: figures.peak_memory_bytes,
             rows: seen.rows.clone(),
             shares: seen.shares.clone(),
+            failure: None,
+        }
+    }
+
+    pub fn failed(key: Signature, used: Tuning, micros: u64, lacked_resources: bool) -> Self {
+        let failure = Some(if lacked_resources {
+            Failure::Resources
+        } else {
+            Failure::Other
+        });
+        Self {
+            key,
+            used,
+            time: Time {
+                micros,
+                cpu_micros: 0,
+            },
+            failure,
+            ..Self::default()
         }
     }
 }
@@ -199,7 +233,9 @@ impl Tuner {
         course.last_run = learned.runs;
         course.learn(run);
         template.has_misled |= is_seeded && course.rest > 0;
-        template.learn(run);
+        if run.failure.is_none() {
+            template.learn(run);
+        }
     }
 }
 
@@ -216,6 +252,17 @@ impl Learned {
 impl Course {
     fn learn(&mut self, run: &Run) {
         self.runs += 1;
+        if let Some(failure) = run.failure {
+            // Its tables may have outgrown what was measured, and a run that fails measures nothing.
+            let was_slower = self
+                .proven
+                .as_ref()
+                .is_some_and(|(_, time)| run.time.is_slower_than(*time));
+            if failure == Failure::Resources || was_slower {
+                (self.next, self.proven, self.rest) = (Tuning::default(), None, RUNS_OF_REST);
+            }
+            return;
+        }
         if let Some((proven, time)) = self
             .proven
             .as_ref()
@@ -224,7 +271,7 @@ impl Course {
             // A plan that does clearly less work was slower only because the machine was busy.
             let is_lighter = proven.measures != run.used.measures
                 && SLOWER * (run.time.cpu_micros as f64) < time.cpu_micros as f64;
-            if run.time.micros as f64 > SLOWER * time.micros as f64 + NOISE_MICROS && !is_lighter {
+            if run.time.is_slower_than(*time) && !is_lighter {
                 (self.next, self.rest) = (proven.clone(), RUNS_OF_REST);
                 return;
             }
@@ -401,6 +448,23 @@ mod tests {
             .take_while(|_| run(&tuner, key, 100, &seen) == Tuning::default())
             .count();
         assert_eq!(untuned, RUNS_OF_REST as usize - 1);
+    }
+
+    #[test]
+    fn a_tuned_run_that_meets_a_limit_or_is_given_up_late_ends_the_tuning() {
+        for (millis, lacked_resources, stays) in
+            [(10, true, false), (500, false, false), (10, false, true)]
+        {
+            let (tuner, key) = (Tuner::default(), name(1, 9));
+            let tuned = run(&tuner, key, 100, &misjudged(100, 5e5));
+            tuner.learn(&Run::failed(
+                key,
+                tuned.clone(),
+                millis * 1000,
+                lacked_resources,
+            ));
+            assert_eq!(tuner.lesson(key).tuning == tuned, stays);
+        }
     }
 
     #[test]

@@ -13,6 +13,8 @@ const DROPPED_KEPT_MILLIS: i64 = 90 * 24 * 3600 * 1000;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Usage {
     pub format: u32,
+    /// When the history was last turned on again. Any table may have been read just before.
+    pub resumed: Option<i64>,
     pub tables: BTreeMap<Name, TableUse>,
 }
 
@@ -29,6 +31,7 @@ impl Default for Usage {
     fn default() -> Self {
         Self {
             format: crate::FORMAT,
+            resumed: None,
             tables: BTreeMap::new(),
         }
     }
@@ -92,7 +95,8 @@ impl Usage {
 
     pub fn forget_dropped(&mut self) {
         let long_ago = Some(crate::now() - DROPPED_KEPT_MILLIS);
-        self.tables
-            .retain(|_, it| it.exists() || it.dropped > long_ago);
+        self.tables.retain(|name, it| {
+            name.0.catalog != tributary_spi::PATH_CATALOG && (it.exists() || it.dropped > long_ago)
+        });
     }
 }

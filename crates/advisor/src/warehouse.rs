@@ -63,11 +63,12 @@ impl History {
     /// Each with when it was last used. What a missing coordinator has read is unknown, so then there are none.
     pub(crate) fn unused(&self, after: Duration) -> impl Iterator<Item = (&Name, i64)> {
         let before = crate::now().saturating_sub(crate::millis(after));
-        let written = self
-            .usage
-            .tables
-            .iter()
-            .filter(|(name, it)| self.is_whole && it.written.is_some() && self.has_table(name));
+        let written = self.usage.tables.iter().filter(move |(name, it)| {
+            self.is_whole
+                && self.usage.resumed < Some(before)
+                && it.written.is_some()
+                && self.has_table(name)
+        });
         written.filter_map(move |(name, it)| Some((name, it.last().filter(|last| *last < before)?)))
     }
 

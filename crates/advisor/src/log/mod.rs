@@ -3,7 +3,7 @@
 mod segments;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -20,6 +20,8 @@ use crate::{FORMAT, Record, Tuner};
 const MOST_WAITING: usize = 10_000;
 const LONGEST_FLUSH: Duration = Duration::from_secs(5);
 const USAGE_FILE: &str = "usage.json";
+/// It exists from a start with the history off until the next with it on.
+const PAUSE_FILE: &str = "paused";
 
 pub struct Log {
     queue: SyncSender<Message>,
@@ -69,6 +71,7 @@ impl History {
         };
         for Stored { lines, earlier } in parts.into_iter().flatten() {
             history.records.extend(records_in(lines.as_bytes()));
+            history.usage.resumed = history.usage.resumed.max(earlier.resumed);
             earlier
                 .tables
                 .into_iter()
@@ -105,6 +108,7 @@ impl Log {
         max_bytes: u64,
         pupil: Option<Arc<Tuner>>,
     ) -> io::Result<Self> {
+        let pause = folder.as_ref().map(|it| it.join(PAUSE_FILE));
         let segments = Mutex::new(Segments::new(folder, max_bytes));
         let shared = Arc::new(Shared {
             segments,
@@ -114,12 +118,24 @@ impl Log {
         std::thread::Builder::new()
             .name("history".to_owned())
             .spawn(move || {
-                if let Some(Err(error)) = pupil.map(|it| writer.teach(&it)) {
+                let resumed = pause
+                    .filter(|it| it.exists())
+                    .map_or(Ok(()), |it| writer.resume(&it));
+                if let Err(error) = resumed.and(pupil.map_or(Ok(()), |it| writer.teach(&it))) {
                     tracing::warn!(%error, "The history cannot be read");
                 }
                 writer.write_all(waiting);
             })?;
         Ok(Self { queue, shared })
+    }
+
+    /// For a coordinator that keeps no history now, and so will not see which tables are read.
+    pub fn note_pause(folder: &Path) {
+        if folder.is_dir()
+            && let Err(error) = std::fs::write(folder.join(PAUSE_FILE), "")
+        {
+            tracing::warn!(%error, "The history will not know that it was off");
+        }
     }
 
     pub fn add(&self, record: Record) {
@@ -186,6 +202,16 @@ impl Log {
 }
 
 impl Shared {
+    fn resume(&self, pause: &Path) -> io::Result<()> {
+        let mut segments = self.segments.lock();
+        let usage = Usage {
+            resumed: Some(crate::now()),
+            ..earlier_usage(&segments)?
+        };
+        segments.replace(USAGE_FILE, serde_json::to_vec(&usage)?)?;
+        std::fs::remove_file(pause)
+    }
+
     fn teach(&self, tuner: &Tuner) -> io::Result<()> {
         let segments = self.segments.lock();
         for (name, _) in segments.list()? {

@@ -189,6 +189,24 @@ impl Actor<'_> {
             {
                 return Err(unmet("It is no longer known to be unused"));
             }
+            if self.advisor.host.is_needed(&proposal.target) {
+                return Err(unmet(
+                    "A materialized view, a cube or a job now depends on it",
+                ));
+            }
+            // The history does not see other engines.
+            let (log, age) = (
+                proposal.target.with_suffix("$snapshots").sql(),
+                self.advisor.config.unused_after.as_secs_f64(),
+            );
+            let sql = format!(
+                "SELECT 1 FROM {log} WHERE operation <> 'replace' AND to_unixtime(committed_at) > to_unixtime(now()) - {age:e} LIMIT 1"
+            );
+            if !self.run(sql).await?.rows.is_empty() {
+                return Err(unmet(
+                    "It has been written lately, though by no statement of the history",
+                ));
+            }
         }
         let before = match &proposal.change {
             Change::DropTable => Some(self.of_table(&proposal.target, "").await?),
@@ -329,10 +347,18 @@ impl Actor<'_> {
                     time_zone: Some(view.zone.clone()),
                     ..self.session.clone()
                 };
-                self.advisor
+                // An earlier try may have failed after this step.
+                if self
+                    .advisor
                     .host
-                    .run(spell_materialized_view(&target, view), session)
-                    .await?;
+                    .materialized_view(&proposal.target)
+                    .is_none_or(|it| it.view.sql != view.view.sql)
+                {
+                    self.advisor
+                        .host
+                        .run(spell_materialized_view(&target, view), session)
+                        .await?;
+                }
                 format!("REFRESH MATERIALIZED VIEW {target}")
             }
         };

@@ -309,7 +309,9 @@ impl Advisor {
         let unused = history
             .unused(self.config.unused_after)
             .filter(|(name, _)| {
-                self.host.keeps_snapshots(&name.0.catalog) && !self.host.is_cube(name)
+                self.host.keeps_snapshots(&name.0.catalog)
+                    && !self.host.is_cube(name)
+                    && !self.host.is_needed(name)
             });
         let proposal = |(name, last): (&Name, i64)| {
             let change = self

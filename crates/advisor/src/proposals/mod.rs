@@ -41,6 +41,9 @@ pub trait Host: Send + Sync {
 
     fn is_cube(&self, table: &Name) -> bool;
 
+    /// Whether a materialized view, a cube or a job depends on it.
+    fn is_needed(&self, table: &Name) -> bool;
+
     fn materialized_view(&self, name: &Name) -> Option<MaterializedView>;
 
     async fn is_stale(&self, view: &Name) -> bool;
@@ -226,6 +229,12 @@ impl Proposal {
 
     fn rules_out(&self, new: &Self) -> bool {
         match self.change {
+            _ if !self.state.is_open()
+                && self.state != State::Applied
+                && crate::now() - self.changed > crate::millis(schedule::CLOSED_KEPT) =>
+            {
+                false
+            }
             Change::View { .. } if self.view_query() == new.view_query() => true,
             // Queries may have outgrown a view, and a table may have new small files.
             Change::View { .. } | Change::Rewrite { .. } if self.state == State::Applied => false,

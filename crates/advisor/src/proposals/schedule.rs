@@ -13,7 +13,7 @@ use crate::{millis, now};
 const ROUND: Duration = Duration::from_millis(250);
 const NOTICE_RETRY: Duration = Duration::from_secs(10);
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
-const CLOSED_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
+pub(super) const CLOSED_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
 impl Advisor {
     /// Runs until it is dropped. Each duty goes on while another takes long.

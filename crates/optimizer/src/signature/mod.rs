@@ -142,8 +142,18 @@ impl Shape {
             classes: [&left.classes[..], &right.classes].concat(),
             is_join: true,
             schema: Arc::clone(&join.schema),
-            columns: join.schema.columns().iter().map(column).collect(),
+            columns: match join.join_type {
+                JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => {
+                    [&left.columns[..], &right.columns].concat()
+                }
+                kind if keeps_right(kind) => right.columns.clone(),
+                _ => left.columns.clone(),
+            },
         };
+        // A mark join has one more.
+        shape
+            .columns
+            .resize(join.schema.fields().len(), Signature::default());
         if join.join_type == JoinType::Inner {
             for (one, other) in &join.on {
                 shape.equate(left.sign(one), right.sign(other));

@@ -192,15 +192,19 @@ def test_a_view(lake, webhook):
     lake.check(unseen)
 
 
-def test_a_view_that_saves_too_little_leaves_nothing_behind(lake):
+def test_a_view_that_fails_leaves_nothing_behind_and_can_be_approved_again(lake):
     with_orders(lake)
     for _ in range(3):
-        lake.check("SELECT id / 2, sum(amount) FROM orders GROUP BY 1")
+        lake.check("SELECT kind, sum(12 / day) FROM orders GROUP BY 1")
     [proposal] = advised(lake.user, "view")
-    for _ in range(2):
-        proposal.call("approve", ", immediately => true")
-        proposal.settles("FAILED")
-        assert proposal["outcome"] and len(lake.user.rows("SHOW TABLES")) == 2
+    lake.both("INSERT INTO orders (day) VALUES (0)")
+    proposal.call("approve", ", immediately => true")
+    proposal.settles("FAILED")
+    assert "zero" in proposal["outcome"] and len(lake.user.rows("SHOW TABLES")) == 2
+    lake.both("DELETE FROM orders WHERE day = 0")
+    proposal.call("approve", ", immediately => true")
+    proposal.settles()
+    proposal.call("roll_back")
 
 
 def test_an_index(lake, webhook):

@@ -169,7 +169,7 @@ def test_functions_are_timed(admin, distributed):
     sql = "SELECT count(*) FROM sales WHERE regexp_like(CAST(id + amount AS varchar), '1.*2')"
     record = admin.recorded(sql, force_distributed=distributed)
     times = {it["function"]: it["cpu_ms"] for it in rows_of(admin, "functions", record)}
-    assert {"regexp_like", "$add"} <= set(times) and times["regexp_like"] > 0
+    assert {"regexp_like", "add"} <= set(times) and times["regexp_like"] > 0
 
 
 def test_costs_are_shares_of_their_dimension(admin):

@@ -13,7 +13,7 @@ Catalogs = Mapping[str, Properties]
 FILES_CATALOG: Properties = {"connector.name": "files", "files.root": home.DATA}
 COORDINATOR = "coordinator"
 
-# Keys for every coordinator that is not given its own. `benches/run` sets some, and tests none.
+# Keys for every coordinator that is not given its own. `benches/run` and the tests set some.
 COORDINATOR_DEFAULTS: dict[str, object] = {}
 
 

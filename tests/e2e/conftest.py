@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bench import sales, services
-from bench.cluster import FILES_CATALOG, Cluster
+from bench.cluster import COORDINATOR_DEFAULTS, FILES_CATALOG, Cluster
 from bench.group import Group
 from bench.statement import Caller
 
@@ -18,6 +18,9 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY=services.S3_SECRET_KEY,
     AWS_REGION=services.S3_REGION,
 )
+
+# Otherwise a plan would depend on how long the tests before it took. `test_tuning.py` has it on.
+COORDINATOR_DEFAULTS["history.tuning.enabled"] = False
 
 CATALOGS = {
     "files": FILES_CATALOG,

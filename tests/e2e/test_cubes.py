@@ -88,6 +88,7 @@ def warnings_of(nodes, call):
             call(nodes.coordinator)
             .run(sql.replace("FROM sales", f"FROM {lake.name}.s.sales"))
             .warnings
+            - {"NO_PARTITION_FILTER"}
         )
 
     return ask

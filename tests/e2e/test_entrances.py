@@ -121,6 +121,19 @@ def list_of_queries(visit):
     return shows(visit.http(), query_id)
 
 
+def profile_of_ann(visit):
+    return visit.http(path=f"/v1/query/{visit.node.submit(READ, ANN).json['id']}/profile").status
+
+
+def history(visit):
+    assert visit.node.run(READ, ANN) == ROWS
+    return shows(visit.http(), READ)
+
+
+def lineage(visit):
+    return shows(visit.http(), "salaries")
+
+
 def list_of_catalogs(visit):
     return shows(visit.http(), "memory")
 
@@ -271,6 +284,18 @@ ENTRANCES = {
     "GET /v1/query": Entrance(list_of_queries, 401, HIDDEN, SHOWN),
     "GET /v1/query/{query}": Entrance(query_of_ann, 401, 403, 200),
     "DELETE /v1/query/{query}": Entrance(query_of_ann, 401, 403, 204),
+    "GET /v1/query/{query}/profile": Entrance(profile_of_ann, 401, 403, 200),
+    "GET /v1/history": Entrance(history, 401, HIDDEN, SHOWN),
+    "GET /v1/lineage": Entrance(lineage, 401, HIDDEN, SHOWN),
+    "GET /v1/proposals": Entrance(bare, 401, 200, 200),
+    "GET /v1/session": Entrance(bare, 401, 200, 200),
+    "GET /v1/cluster": Entrance(bare, 401, 200, 200),
+    "GET /v1/openapi.json": Entrance(bare, 401, 200, 200),
+    # The console
+    "GET /": Entrance(bare, 401, 303, 303),
+    "GET /ui": Entrance(bare, 401, 303, 303),
+    "GET /ui/": Entrance(bare, 401, 200, 200),
+    "GET /ui/{name}": Entrance(lambda visit: visit.http(path="/ui/main.js").status, 401, 200, 200),
     # Flight SQL
     FLIGHT + "Handshake": Entrance(empty, UNKNOWN, OK, OK),
     FLIGHT + "ListActions": Entrance(empty, UNKNOWN, OK, OK),
@@ -321,6 +346,7 @@ ENTRANCES = {
     "/tributary.v1.Peer/ListQueries": FOR_COORDINATORS,
     "/tributary.v1.Peer/ListTasks": FOR_COORDINATORS,
     "/tributary.v1.Peer/ListCheckHits": FOR_COORDINATORS,
+    "/tributary.v1.Peer/ReadHistory": FOR_COORDINATORS,
     "/tributary.v1.Peer/KillQuery": FOR_COORDINATORS,
     "/tributary.v1.Worker/EndQuery": FOR_WORKERS,
     "/worker.WorkerService/CoordinatorChannel": FOR_WORKERS,

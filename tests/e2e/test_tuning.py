@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 import iceberg_catalog
-from bench.cluster import Cluster
+from bench.cluster import COORDINATOR_DEFAULTS, Cluster
 from differential import Tables
 from files_catalog import write_parquet
 from raw_http import Http
@@ -23,6 +23,13 @@ def correlated(aggregate, least=0):
     return f"""
         SELECT town, {aggregate} FROM sales JOIN buyers USING (buyer)
         WHERE {SKEWED} AND id >= {least} GROUP BY 1"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tuning_as_by_default():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delitem(COORDINATOR_DEFAULTS, "history.tuning.enabled")
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +142,18 @@ def test_what_was_learnt_outlasts_a_restart_and_obeys_the_keys(binary, tables, t
         with serve(binary, tmp_path, tables, config) as user:
             teach(user, tables, quick)
             assert teach(user, tables, quick)["tuning"] == lessons(user, quick) == []
+
+
+def test_a_small_scan_that_takes_much_cpu_is_spread_over_the_workers(user):
+    sql = "SELECT sum(array_max(transform(sequence(0, 400 + amount), x -> x * id))) FROM sales"
+    expected = [(sum((400 + i % 11) * i for i in range(20000)),)]
+    assert "[2 tasks]" not in user.value(f"EXPLAIN {sql}")
+    rows, cursor = user.execute(sql)
+    user.record(cursor.query_id)
+    assert f"{MARK} the largest scan has 2 tasks" in lessons(user, sql)
+    tuned, stats = user.run(sql)
+    assert (rows, tuned) == (expected, expected)
+    assert stats["nodes"] == 3
 
 
 def test_a_small_write_gets_one_writer(user, tables):

@@ -135,7 +135,13 @@ impl Config {
             );
         }
         if config.password.is_some() && config.user.is_none() {
-            return Err(properties.invalid("connection-password", "needs a 'connection-user'"));
+            tracing::warn!(
+                "{}",
+                properties.invalid(
+                    "connection-password",
+                    "is not sent without a 'connection-user'"
+                )
+            );
         }
         properties.ignore(IGNORED);
         properties.finish()?;
@@ -150,11 +156,11 @@ impl Config {
 
     /// The value of the `Authorization` header, which only TLS may carry.
     pub fn authorization(&self) -> Option<String> {
-        let user = self.user.as_deref().unwrap_or_default();
-        let basic = |password| format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
+        let basic =
+            |(user, password)| format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
         let bearer = self.token.as_ref().map(|token| format!("Bearer {token}"));
         bearer
-            .or(self.password.as_ref().map(basic))
+            .or(self.user.as_ref().zip(self.password.as_ref()).map(basic))
             .filter(|_| self.url.scheme() == "https")
     }
 

@@ -24,7 +24,8 @@ pub(super) fn of<T>(request: &Request<T>) -> Result<Session, Status> {
         let credentials = credentials(request)?;
         let user = credentials.claimed_user();
         let user = user.ok_or_else(names_no_user)?;
-        let user = HeaderValue::try_from(user).map_err(|error| malformed("user name", error))?;
+        let user = HeaderValue::from_bytes(user.as_bytes())
+            .map_err(|error| malformed("user name", error))?;
         headers.insert(USER_HEADER, user);
     }
     let session = Family::of(&headers).and_then(|family| family.session(&headers));

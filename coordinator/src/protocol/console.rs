@@ -13,10 +13,10 @@ const FILES: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/console
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    let to_console = get(async || Redirect::to("/ui/"));
+    let to_console = async || Redirect::to("/ui/");
     Router::new()
-        .route("/", to_console.clone())
-        .route("/ui", to_console)
+        .route("/", get(to_console))
+        .route("/ui", get(to_console))
         .route("/ui/", get(async || file("index.html")))
         .route(
             "/ui/{name}",

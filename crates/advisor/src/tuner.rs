@@ -124,8 +124,8 @@ impl Run {
         }
         // The other figures are worth little while they are those of a bad plan.
         if wanted == used {
-            let tasks = (figures.cpu_micros.div_ceil(CPU_MICROS_PER_TASK) as usize)
-                .clamp(1, workers.max(1));
+            let tasks =
+                ((figures.cpu_micros / CPU_MICROS_PER_TASK) as usize).clamp(1, workers.max(1));
             if tasks >= 2 * seen.tasks || 2 * tasks <= seen.tasks {
                 wanted.tasks = Some(tasks);
             }

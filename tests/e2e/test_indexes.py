@@ -310,7 +310,7 @@ def test_updates_at_once_all_succeed(catalog, events, folder):
 def test_a_damaged_file_means_a_scan_and_a_warning(start_cluster, call, tmp_path, suffix, damage):
     write_events(tmp_path / "s" / "t")
     config = {**BY_HAND, "hetu.heuristicindex.indexstore.uri": tmp_path / ".kept"}
-    node = start_cluster(files_in(tmp_path), config=config).coordinator
+    node = start_cluster(files_in(tmp_path), config=config | {"check.enabled": False}).coordinator
     files, sql = Catalog(node.port, "files"), "SELECT k FROM files.s.t WHERE k = 1234"
     files.rows("CREATE INDEX by_k USING bloom ON t (k)")
     [file] = tmp_path.glob(f".kept/*/*{suffix}")

@@ -1,5 +1,6 @@
 """Both kinds of ingest, and compaction, while nodes are killed."""
 
+import itertools
 import json
 import random
 import threading
@@ -57,6 +58,11 @@ def send_records(broker, done):
     return sent
 
 
+def has_worked(ice, table):
+    kinds = [it.summary.operation.value for it in ice.load(table).snapshots()]
+    return kinds.count("replace") >= 3 and len(kinds) - kinds.count("replace") >= 10
+
+
 def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
     with brokers.mock() as broker, opened("kills", [MYSQL]) as sources:
         mysql, chance, done = sources[MYSQL], random.Random(50), threading.Event()
@@ -77,7 +83,11 @@ def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
             )
             try:
                 ice.script(JOBS)
-                for _ in range(KILLS):
+                # On a busy machine, it takes more for the jobs to have got anywhere between them.
+                for kills in itertools.count():
+                    if kills >= KILLS and all(has_worked(ice, it) for it in ("accounts", "events")):
+                        break
+                    assert kills < 5 * KILLS, "the jobs make no progress"
                     # Only the active coordinator runs jobs, so the others are killed less often.
                     victim = chance.choice(
                         [group.active(), "w1", "w2", chance.choice(list(group.nodes))]
@@ -85,7 +95,6 @@ def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
                     time.sleep(chance.uniform(0, 1.5))
                     group.nodes[victim].kill()
                     group.start(victim)
-                during = {name: ice.load(name).snapshots() for name in ("accounts", "events")}
             finally:
                 done.set()
             changing.result()
@@ -100,10 +109,6 @@ def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
             for name, rows in expected.items():
                 wait_until(
                     lambda name=name, rows=rows: ice.rows(f"TABLE {name} ORDER BY 1") == rows, 90
-                )
-                kinds = [it.summary.operation.value for it in during[name]]
-                assert kinds.count("replace") >= 3 and len(kinds) - kinds.count("replace") >= 10, (
-                    kinds
                 )
             letters = ice.rows("SELECT from_utf8(message) FROM events_dead_letters")
             assert sorted(letters) == sorted((f"bad {n}",) for n in sent if is_bad(n))

@@ -122,7 +122,7 @@ impl Driver<'_> {
     ) -> Result<u64> {
         let count = write.collect(reports).await?;
         let notes = self.query.notes.lock().clone();
-        if let Some((table, flow)) = notes.writes.zip(notes.flow) {
+        if let Some((table, flow)) = notes.writes.zip(notes.flow).filter(|_| count > 0) {
             self.coordinator
                 .derivations
                 .note_write(&table.0, &flow, &self.usage, &self.context.session.identity)

@@ -289,7 +289,8 @@ def test_drops(binary, webhook, tmp_path):
         lake.both(*(f"CREATE TABLE {name} AS {CUSTOMERS}" for name in ("t", "source")))
         query = "SELECT tier, count(*) AS n FROM source GROUP BY 1"
         admin.script(f"CREATE MATERIALIZED VIEW v AS {query};\nREFRESH MATERIALIZED VIEW v")
-        proposals = unused(admin, 3)
+        proposals = unused(admin, 2)
+        assert set(proposals) == {"t", "v"}, "the view needs its source"
 
         apply(proposals["t"], webhook)
         renamed = f"t$unused_{proposals['t'].id}"

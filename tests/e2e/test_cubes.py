@@ -84,12 +84,8 @@ def status(lake):
 @pytest.fixture
 def warnings_of(nodes, call):
     def ask(lake, sql):
-        return (
-            call(nodes.coordinator)
-            .run(sql.replace("FROM sales", f"FROM {lake.name}.s.sales"))
-            .warnings
-            - {"NO_PARTITION_FILTER"}
-        )
+        named = sql.replace("FROM sales", f"FROM {lake.name}.s.sales")
+        return call(nodes.coordinator).run(named).warnings - {"NO_PARTITION_FILTER"}
 
     return ask
 

@@ -126,8 +126,9 @@ def profile_of_ann(visit):
 
 
 def history(visit):
-    assert visit.node.run(READ, ANN) == ROWS
-    return shows(visit.http(), READ)
+    mark = uuid.uuid4().hex
+    assert visit.node.run(f"{READ} -- {mark}", ANN) == ROWS
+    return shows(visit.http(), mark)
 
 
 def lineage(visit):

@@ -83,16 +83,16 @@ def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
             )
             try:
                 ice.script(JOBS)
-                # On a busy machine, it takes more for the jobs to have got anywhere between them.
+                # On a busy machine, the jobs get somewhere only with more kills, further apart.
                 for kills in itertools.count():
                     if kills >= KILLS and all(has_worked(ice, it) for it in ("accounts", "events")):
                         break
-                    assert kills < 5 * KILLS, "the jobs make no progress"
+                    assert kills < 2 * KILLS, "the jobs make no progress"
                     # Only the active coordinator runs jobs, so the others are killed less often.
                     victim = chance.choice(
                         [group.active(), "w1", "w2", chance.choice(list(group.nodes))]
                     )
-                    time.sleep(chance.uniform(0, 1.5))
+                    time.sleep(chance.uniform(0, 1.5 + max(0, kills - KILLS) / 2))
                     group.nodes[victim].kill()
                     group.start(victim)
             finally:

@@ -22,6 +22,8 @@ const MARK: &str = "tributary.refresh";
 /// It changes every part of a date and a time.
 const ANOTHER_TIME_MICROS: i64 = 34_567_891_234_567;
 
+type Found = (Catalog, Arc<Table>);
+
 /// A table that the view reads, pinned.
 struct Source {
     stamp: Stamp,
@@ -281,23 +283,21 @@ impl Driver<'_> {
             return Ok(storing.rows);
         };
         // Its tables may have grown since they were pinned, but must not have become others.
-        let is_alike = |((name, (catalog, one)), (other_name, (_, other))): (
-            (_, &(Catalog, Arc<Table>)),
-            (_, &(Catalog, Arc<Table>)),
-        )| {
-            let is_view = self
-                .coordinator
-                .views
-                .find(&catalog.name, &one.name)
-                .is_some()
-                || !matches!(catalog.connector.view_of(one), Ok(None));
-            name == other_name
-                && if is_view {
-                    one == other
-                } else {
-                    one.columns == other.columns
-                }
-        };
+        let is_alike =
+            |((name, (catalog, one)), (other_name, (_, other))): ((_, &Found), (_, &Found))| {
+                let is_view = self
+                    .coordinator
+                    .views
+                    .find(&catalog.name, &one.name)
+                    .is_some()
+                    || !matches!(catalog.connector.view_of(one), Ok(None));
+                name == other_name
+                    && if is_view {
+                        one == other
+                    } else {
+                        one.columns == other.columns
+                    }
+            };
         if storing.usage.is_restricted()
             || storing.tables.len() != query.tables.len()
             || !storing.tables.iter().zip(&query.tables).all(is_alike)

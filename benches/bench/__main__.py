@@ -57,6 +57,7 @@ def main() -> bool:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Benchmarks repeat their queries, and each run is to be planned as the first was.
     cluster.COORDINATOR_DEFAULTS["history.tuning.enabled"] = False
+    cluster.COORDINATOR_DEFAULTS["check.auto-analyze"] = False
 
     def tributary() -> Path:
         return Path(args.binary).resolve() if args.binary else binary.build()

@@ -60,7 +60,9 @@ class Dataset:
 def prepare(suite: str, scale: float, by_date: bool = False) -> Dataset:
     """Generates the files unless they are there."""
     dataset = Dataset(suite, scale, by_date)
-    if not dataset.path.exists():
+    with home.locked(dataset.schema):
+        if dataset.path.exists():
+            return dataset
         print(f"generating {dataset.schema}", file=sys.stderr)
         home.DATA.mkdir(parents=True, exist_ok=True)
         # Renamed into place, so that an interrupted run leaves no half of a data set.

@@ -1,7 +1,6 @@
 """A real nginx that deals requests to coordinators in turn, set up as docs/operations.md says."""
 
 import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,8 +43,7 @@ http {{
 
 
 def install() -> Path:
-    script = 'source "$0" && install_tool nginx nginx'
-    subprocess.run(["bash", "-euc", script, home.REPO / "benches" / "env.sh"], check=True)
+    home.run_with_env("install_tool nginx nginx")
     return next((home.TOOLS / "nginx").glob("sbin/nginx"))
 
 

@@ -6,10 +6,14 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from bench import home
+
 HOST = "127.0.0.1"
+# Above the services' own, and below those that the kernel gives to outgoing connections.
+_PORTS = range(22000, 32000)
 
 Properties = Mapping[str, object]
 
@@ -21,10 +25,16 @@ def write_properties(file: Path, properties: Properties) -> None:
 
 
 def free_ports(count: int) -> list[int]:
-    # All are held open together, so that none is given twice.
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    """All runs on this machine take them in turn, so that no two are given the same."""
+    ports: list[int] = []
+    with home.locked("last-port") as file:
+        port = int(file.read_text() or _PORTS.start)
+        while len(ports) < count:
+            port = port + 1 if port + 1 in _PORTS else _PORTS.start
+            with suppress(OSError), socket.create_server((HOST, port)):
+                ports.append(port)
+        file.write_text(str(port))
+    return ports
 
 
 class Server:

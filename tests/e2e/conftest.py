@@ -1,7 +1,9 @@
 """Fixtures for tests that drive the binary. A missing binary or service fails, never skips."""
 
 import os
+import re
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,8 @@ os.environ.update(
 
 # Otherwise a plan would depend on how long the tests before it took. `test_tuning.py` has it on.
 COORDINATOR_DEFAULTS["history.tuning.enabled"] = False
+# Or a plan would change whenever that ANALYZE ends. `test_check_gate.py` has it on.
+COORDINATOR_DEFAULTS["check.auto-analyze"] = False
 
 CATALOGS = {
     "files": FILES_CATALOG,
@@ -30,6 +34,18 @@ CATALOGS = {
     "tpcds": {"connector.name": "tpcds"},
     "tpch": {"connector.name": "tpch"},
 }
+
+
+@cache
+def lane(file):
+    """Files that name a database take turns, since some list its sessions or purge its log."""
+    return "databases" if re.search("(?i)mysql|postgresql", file.read_text()) else file.stem
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(lane(item.path)))
 
 
 @pytest.fixture(scope="session")

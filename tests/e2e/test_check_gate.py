@@ -12,7 +12,7 @@ from trino.exceptions import TrinoQueryError
 import iceberg_catalog
 import postgres_port
 from bench.client import connect_flight
-from bench.cluster import COORDINATOR, Cluster
+from bench.cluster import COORDINATOR, COORDINATOR_DEFAULTS, Cluster
 from bench.process import write_properties
 from checking import places, post, rules
 from files_catalog import write_bytes, write_parquet
@@ -431,7 +431,8 @@ def test_no_table_is_analysed_if_that_is_off(server):
     assert analyses(server) == []
 
 
-def test_a_guess_starts_one_analysis(binary, tmp_path):
+def test_a_guess_starts_one_analysis(binary, tmp_path, monkeypatch):
+    monkeypatch.delitem(COORDINATOR_DEFAULTS, "check.auto-analyze")
     lines = "".join(f"{n},{'x' * (n // 100)}\n" for n in range(20_000))
     for table in ("guessed", "last"):
         write_bytes(tmp_path / f"root/s/{table}.csv", f"id,pad\n{lines}")

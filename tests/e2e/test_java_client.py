@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import home
+from bench import home, trino_server
 from raw_http import ENDLESS, Http
 
 TRINO = home.TOOLS / "trino"
@@ -68,8 +68,7 @@ STATEMENTS = {
 
 @pytest.fixture(scope="module")
 def outcomes(cluster):
-    install = 'set -e; source "$0"; install_tool trino trino-server=434'
-    subprocess.run(["bash", "-c", install, home.REPO / "benches" / "env.sh"], check=True)
+    trino_server.install()
     libraries = TRINO / "opt" / "trino-server" / "lib" / "*"
     program = Path(__file__).with_name("RunStatements.java")
     done = subprocess.run(

@@ -21,8 +21,7 @@ CATALOGS = ["files", "memory", "mysql", "postgresql", "system", "tpcds", "tpch"]
 
 
 def install_tool(name, package):
-    script = 'set -e; source "$0"; install_tool "$@"'
-    subprocess.run(["bash", "-c", script, home.REPO / "benches/env.sh", name, package], check=True)
+    home.run_with_env(f"install_tool {name} {package}")
     return home.TOOLS / name
 
 

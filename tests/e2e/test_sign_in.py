@@ -26,7 +26,7 @@ from trino.auth import BasicAuthentication, JWTAuthentication
 from trino.exceptions import HttpError, TrinoUserError
 
 import credentials
-from bench import client, home
+from bench import client, home, trino_server
 from bench.process import HOST
 from credentials import PASSWORDS, SHARED_SECRET, basic, bearer, key, token
 from secured import BARE_WORKER, JWT, KEYSTORE, NO_TLS, RULES, SECRET, SIGN_IN, Nodes, Ports, save
@@ -108,8 +108,7 @@ def test_a_malformed_header_is_refused(node, header):
 
 
 def test_the_java_client_signs_in(node):
-    install = 'set -e; source "$0"; install_tool trino trino-server=434'
-    subprocess.run(["bash", "-c", install, home.REPO / "benches" / "env.sh"], check=True)
+    trino_server.install()
     trino = home.TOOLS / "trino"
     java = [trino / "bin/java", "-XX:TieredStopAtLevel=1", "-cp", trino / "opt/trino-server/lib/*"]
     arguments = [node.url, node.truststore, "ann", PASSWORDS["ann"], token("ann")]

@@ -35,6 +35,7 @@ mod stages;
 mod table_source;
 mod task;
 mod tuning;
+pub mod versions;
 
 pub use dynamic_filters::{
     FilterBoard, FilterUse, Filters, KeyReport, ResultFilter, filters_from_proto, filters_to_proto,

@@ -40,6 +40,12 @@ enum Way {
     Merge(Vec<Merge>),
 }
 
+impl Way {
+    fn appends(&self) -> bool {
+        matches!(self, Self::Append | Self::AppendGroups(_))
+    }
+}
+
 impl Driver<'_> {
     /// Returns the number of rows that it wrote.
     pub(super) async fn refresh_view(&self, view: &ViewRecord) -> Result<u64> {
@@ -87,17 +93,11 @@ impl Driver<'_> {
             .await?
             .filter(|_| is_own)
             .ok_or_else(|| overtaken(view))?;
-        let (held, unmerged) = earlier.map_or((0, 0), |it| {
-            (it.rows, it.unmerged.as_ref().map_or(0, |(rows, _)| *rows))
-        });
+        let (held, unmerged) = earlier.map_or((0, 0), |it| (it.rows, it.unmerged_rows()));
         let refreshed = Refreshed {
             at: versions.session.start_time / 1000,
             stored,
-            rows: if matches!(way, Way::Append | Way::AppendGroups(_)) {
-                held + count
-            } else {
-                count
-            },
+            rows: if way.appends() { held + count } else { count },
             unmerged: match way {
                 Way::AppendGroups(merges) if unmerged + count > 0 => {
                     Some((unmerged + count, merges))
@@ -327,7 +327,7 @@ impl Driver<'_> {
         let step = JobStep {
             source: view.name.clone(),
             reading: Reading::Whole,
-            landing: if matches!(way, Way::Append | Way::AppendGroups(_)) {
+            landing: if way.appends() {
                 Landing::Append
             } else {
                 Landing::Replace
@@ -378,14 +378,13 @@ fn way_to_add(
     else {
         return Way::Replace;
     };
-    let unmerged = earlier.unmerged.as_ref().map_or(0, |(rows, _)| *rows);
     match (&outline.groups, merges.clone()) {
         (None, _) => Way::Append,
         (Some(_), None) => Way::Replace,
         (Some(groups), Some(merges))
             if view.definition.merges_on_read
                 && !groups.is_grand_total
-                && 2 * unmerged < earlier.rows =>
+                && 2 * earlier.unmerged_rows() < earlier.rows =>
         {
             Way::AppendGroups(merges)
         }

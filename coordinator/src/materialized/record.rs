@@ -65,6 +65,10 @@ impl Freshness {
 }
 
 impl Refreshed {
+    pub fn unmerged_rows(&self) -> u64 {
+        self.unmerged.as_ref().map_or(0, |(rows, _)| *rows)
+    }
+
     /// It does not look at the view's own table.
     pub async fn freshness(&self, versions: Versions<'_>, known: &Tables) -> Result<Freshness> {
         let Some(sources) = &self.sources else {

@@ -32,27 +32,18 @@ pub(crate) struct History {
 impl History {
     /// Only a server runs for long enough to be worth teaching.
     pub fn open(config: &NodeConfig, is_server: bool) -> Result<Self> {
-        let (tuner, folder) = (
-            Arc::<Tuner>::default(),
-            config.data_dir.as_ref().map(|it| it.join(FOLDER)),
-        );
-        let open = || {
-            Log::open(
-                folder,
-                config.history.max_bytes,
-                is_server.then(|| Arc::clone(&tuner)),
-            )
-            .map(Arc::new)
+        let tuner = Arc::<Tuner>::default();
+        let folder = config.data_dir.as_ref().map(|it| it.join(FOLDER));
+        let log = if config.history.is_on {
+            let pupil = is_server.then(|| Arc::clone(&tuner));
+            let log = Log::open(folder, config.history.max_bytes, pupil);
+            Some(Arc::new(log.map_err(Error::internal)?))
+        } else {
+            if let Some(folder) = &folder {
+                Log::note_pause(folder);
+            }
+            None
         };
-        let log = config
-            .history
-            .is_on
-            .then(open)
-            .transpose()
-            .map_err(Error::internal)?;
-        if let (None, Some(folder)) = (&log, config.data_dir.as_ref()) {
-            Log::note_pause(&folder.join(FOLDER));
-        }
         Ok(Self {
             log,
             tuner,

@@ -5,7 +5,7 @@ use tributary_spi::Result;
 
 use super::Analyzer;
 use crate::analysis::{Analysis, CacheChange, PartOfTable};
-use crate::planner::{ResolvedTable, TablePath};
+use crate::planner::TablePath;
 use crate::syntax::{CacheStatement, fold};
 
 impl Analyzer<'_> {
@@ -17,14 +17,14 @@ impl Analyzer<'_> {
         };
         Ok(Analysis::ChangeCache(match statement {
             CacheStatement::Add { table, partitions } => {
-                CacheChange::Add(self.part_of(table, partitions.as_ref()).await?)
+                CacheChange::Add(self.part_to_cache(table, partitions.as_ref()).await?)
             }
             CacheStatement::Drop {
                 table,
                 if_exists,
                 partitions: Some(partitions),
             } => CacheChange::DropPartitions {
-                part: self.part_of(table, Some(partitions)).await?,
+                part: self.part_to_cache(table, Some(partitions)).await?,
                 if_exists: *if_exists,
             },
             CacheStatement::Drop {
@@ -51,17 +51,12 @@ impl Analyzer<'_> {
         }))
     }
 
-    async fn part_of(self, table: &[Ident], partitions: Option<&Expr>) -> Result<PartOfTable> {
+    async fn part_to_cache(
+        self,
+        table: &[Ident],
+        partitions: Option<&Expr>,
+    ) -> Result<PartOfTable> {
         let target = self.table_of_files(table, "cached").await?;
-        let filter = match partitions {
-            Some(condition) => Some(self.row_filter(&target, condition).await?),
-            None => None,
-        };
-        let ResolvedTable { catalog, table } = target;
-        Ok(PartOfTable {
-            catalog,
-            table,
-            filter,
-        })
+        self.part_of(target, partitions).await
     }
 }

@@ -97,16 +97,7 @@ impl Analyzer<'_> {
                 "'{source}' is a view, and cannot have a cube"
             )));
         }
-        let filter = match condition {
-            Some(condition) => Some(self.row_filter(&found, condition).await?),
-            None => None,
-        };
-        let ResolvedTable { catalog, table } = found;
-        Ok(PartOfTable {
-            catalog,
-            table,
-            filter,
-        })
+        self.part_of(found, condition).await
     }
 
     async fn create_cube(self, written: &CubeDefinition) -> Result<Analysis> {

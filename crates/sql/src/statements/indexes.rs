@@ -7,7 +7,7 @@ use tributary_spi::{Error, ErrorCode, IndexMethod, KeyFilter, Result};
 
 use super::Analyzer;
 use super::alter::existing;
-use crate::analysis::{Analysis, IndexAction, IndexChange, RowFilter};
+use crate::analysis::{Analysis, IndexAction, IndexChange, PartOfTable, RowFilter};
 use crate::planner::{ResolvedTable, TablePath};
 use crate::syntax::{IndexDefinition, IndexStatement, fold, location};
 
@@ -138,6 +138,23 @@ impl Analyzer<'_> {
             )));
         }
         Ok(target)
+    }
+
+    pub(super) async fn part_of(
+        self,
+        found: ResolvedTable,
+        condition: Option<&Expr>,
+    ) -> Result<PartOfTable> {
+        let filter = match condition {
+            Some(condition) => Some(self.row_filter(&found, condition).await?),
+            None => None,
+        };
+        let ResolvedTable { catalog, table } = found;
+        Ok(PartOfTable {
+            catalog,
+            table,
+            filter,
+        })
     }
 
     pub(super) async fn row_filter(

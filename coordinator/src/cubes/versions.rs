@@ -13,13 +13,7 @@ pub(crate) struct Versions<'a> {
 
 impl Versions<'_> {
     pub async fn find(self, catalog: &str, name: &TableName) -> Result<Option<(Catalog, Table)>> {
-        let Some(catalog) = self.catalogs.get(catalog) else {
-            return Ok(None);
-        };
-        let table = catalog.connector.table(self.session, name).await;
-        Ok(table
-            .map_err(|error| catalog.blame(error))?
-            .map(|table| (catalog, table)))
+        self.catalogs.find_table(self.session, catalog, name).await
     }
 
     /// As [`Self::try_pin`], for a cube.

@@ -23,12 +23,12 @@ impl Indexes {
         catalogs: &Catalogs,
         session: &Arc<Session>,
     ) -> Result<Option<Survey>> {
-        let Some(catalog) = catalogs.get(&record.catalog) else {
-            return Ok(None);
-        };
-        let table = catalog.connector.table(session, &record.table).await;
-        let table = table.map_err(|error| catalog.blame(error))?;
-        let Some(table) = table.filter(|it| catalog.connector.stored_files(it).is_some()) else {
+        let found = catalogs
+            .find_table(session, &record.catalog, &record.table)
+            .await?;
+        let found =
+            found.filter(|(catalog, table)| catalog.connector.stored_files(table).is_some());
+        let Some((catalog, table)) = found else {
             return Ok(None);
         };
         let scan = record.scan(&catalog, &Arc::new(table))?;

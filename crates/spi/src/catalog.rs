@@ -9,7 +9,9 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use crate::rights::Unchecked;
-use crate::{Action, Connector, Error, ErrorType, Identity, Result, Rights, Session};
+use crate::{
+    Action, Connector, Error, ErrorType, Identity, Result, Rights, Session, Table, TableName,
+};
 
 /// The unlisted catalog that answers `FROM 'path/to/file'`; a table's name is its path.
 pub const PATH_CATALOG: &str = "$path";
@@ -112,6 +114,21 @@ impl Catalogs {
             let name = name.to_owned();
             Some(Catalog { name, connector })
         })
+    }
+
+    /// `None` if the catalog or the table does not exist. It checks no rights.
+    pub async fn find_table(
+        &self,
+        session: &Session,
+        catalog: &str,
+        name: &TableName,
+    ) -> Result<Option<(Catalog, Table)>> {
+        let Some(catalog) = self.get(catalog) else {
+            return Ok(None);
+        };
+        let table = catalog.connector.table(session, name).await;
+        let table = table.map_err(|error| catalog.blame(error))?;
+        Ok(table.map(|table| (catalog, table)))
     }
 
     /// As [`Self::visible_names`], with the catalogs within them. Those of one that fails are left out, so

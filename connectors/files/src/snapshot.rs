@@ -127,14 +127,7 @@ fn version(listing: &Listing) -> Version {
             digest.update(part);
         }
     }
-    Version(
-        digest
-            .finalize()
-            .iter()
-            .take(16)
-            .map(|byte| format!("{byte:02x}"))
-            .collect(),
-    )
+    Version::of_digest(digest)
 }
 
 /// Refuses a file that cannot be read along with the others, since skipping it could lose rows.

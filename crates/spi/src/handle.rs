@@ -33,8 +33,12 @@ pub struct Version(pub String);
 impl Version {
     /// A digest of all that decides the data.
     pub fn of(parts: &impl Serialize) -> Result<Self> {
-        let digest = Sha256::digest(serde_json::to_vec(parts).map_err(Error::internal)?);
-        let bytes = digest.iter().take(16);
-        Ok(Self(bytes.map(|byte| format!("{byte:02x}")).collect()))
+        let json = serde_json::to_vec(parts).map_err(Error::internal)?;
+        Ok(Self::of_digest(Sha256::new_with_prefix(json)))
+    }
+
+    /// As [`Self::of`], for parts that were fed to the digest one by one.
+    pub fn of_digest(digest: Sha256) -> Self {
+        Self(hex::encode(&digest.finalize()[..16]))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tributary_lake::decoded_width;
+use tributary_lake::decoded_row_width;
 use tributary_spi::{ColumnEstimate, Estimate, Result, Scan};
 
 use crate::describe::Describer;
@@ -47,18 +47,11 @@ impl Iceberg {
         let live_share =
             stored.saturating_sub(deleted.values().sum()) as f64 / stored.max(1) as f64;
         let rows = (rows as f64 * live_share).round() as u64;
-        let width = || {
-            scan.columns
-                .iter()
-                .filter_map(|it| scan.table.columns.get(*it))
-                .map(|it| decoded_width(&it.ty))
-                .sum::<u64>()
-        };
         (estimate.rows, estimate.bytes) = (
             Some(rows),
             estimate
                 .bytes
-                .or_else(|| Some(rows.saturating_mul(width()))),
+                .or_else(|| Some(rows.saturating_mul(decoded_row_width(scan)))),
         );
         estimate
             .columns

@@ -14,6 +14,15 @@ use crate::{DataFile, Format, Lake};
 const MAX_FOOTERS: usize = 32;
 const USUAL_COMPRESSION_RATIO: u64 = 4;
 
+/// About how many bytes the scan's columns take in a row, by their types alone.
+pub fn decoded_row_width(scan: &Scan) -> u64 {
+    scan.columns
+        .iter()
+        .filter_map(|column| scan.table.columns.get(*column))
+        .map(|column| decoded_width(&column.ty))
+        .sum()
+}
+
 impl Lake {
     /// `files` are those that the scan needs. With no readable footer among them, nothing is known.
     pub async fn estimate(
@@ -177,15 +186,9 @@ fn estimate_text(scan: &Scan, files: &[&DataFile], row_bytes: u64) -> Estimate {
         .map(text_bytes)
         .sum::<u64>()
         .div_ceil(row_bytes.max(1));
-    let width: u64 = scan
-        .columns
-        .iter()
-        .filter_map(|column| scan.table.columns.get(*column))
-        .map(|column| decoded_width(&column.ty))
-        .sum();
     Estimate {
         rows: Some(rows),
-        bytes: Some(rows.saturating_mul(width)),
+        bytes: Some(rows.saturating_mul(decoded_row_width(scan))),
         columns: Vec::new(),
     }
 }

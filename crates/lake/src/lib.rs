@@ -34,6 +34,7 @@ use std::path::Path;
 use tributary_config::{ConfigError, Properties};
 
 pub use data_file::{DataFile, spread};
+pub use estimate::decoded_row_width;
 pub use format::{Compression, Format};
 pub use lines::{LineFormat, LineSyntax, parse_value, render_value};
 pub use matching::{FieldId, Matching};

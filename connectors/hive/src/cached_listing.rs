@@ -6,9 +6,7 @@ use std::time::Duration;
 use tributary_config::{ConfigError, Properties, TimeSpan};
 use tributary_lake::FileEntry;
 use tributary_metastore::{HiveTable, Partition, partition_name};
-use tributary_spi::{
-    Constraint, Expiring, Handle, LiveConstraint, Result, Scan, Session, TableName, Value,
-};
+use tributary_spi::{Expiring, Handle, Result, Scan, Session, TableName, Value};
 
 use crate::Hive;
 use crate::files::Listing;
@@ -108,13 +106,9 @@ impl Hive {
     }
 
     async fn list_whole(&self, record: &HiveTable, scan: &Scan) -> Result<WholeTable> {
-        let (whole, everything) = (
-            Scan::new(Arc::clone(&scan.table), Vec::new()),
-            LiveConstraint::new(Constraint::all()),
-        );
         let keys = self.partition_columns(record);
         let listing = self
-            .committed_files(record, &whole, &everything)
+            .all_committed_files(record, &scan.table)
             .await?
             .into_iter();
         let typed = listing.map(|(partition, files)| {

@@ -8,7 +8,7 @@ use tributary_lake::{CONCURRENT_REQUESTS, DataFile, Entry, FileEntry, Location};
 use tributary_metastore::{HiveTable, Partition, partition_name};
 use tributary_spi::{
     Constraint, Error, ErrorCode, Handle, LiveConstraint, Result, Scan, Session, Split,
-    SplitStream, Value,
+    SplitStream, Table, Value,
 };
 
 use crate::Hive;
@@ -55,6 +55,17 @@ impl Hive {
             constraint,
             readers,
         ))
+    }
+
+    /// As [`Self::committed_files`], of every partition.
+    pub async fn all_committed_files(
+        &self,
+        record: &HiveTable,
+        table: &Arc<Table>,
+    ) -> Result<Listing> {
+        let whole = Scan::new(Arc::clone(table), Vec::new());
+        let everything = LiveConstraint::new(Constraint::all());
+        self.committed_files(record, &whole, &everything).await
     }
 
     /// Without those of writes that have not committed, and those that a write has replaced.

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use tributary_lake::merge_threshold;
-use tributary_spi::{
-    Constraint, Error, Handle, LiveConstraint, PropertyList, Result, Scan, Session, SqlType, Table,
-};
+use tributary_spi::{Error, Handle, PropertyList, Result, Session, SqlType, Table};
 
 use crate::Hive;
 use crate::buckets::bucket_of_file;
@@ -33,14 +31,10 @@ impl Hive {
         // With all the digits that the files have, whatever the catalog shows.
         let mut columns = data_columns(&record.storage, SqlType::MAX_TIME_PRECISION);
         columns.extend(table.columns.iter().skip(columns.len()).cloned());
-        let (scan, everything) = (
-            Scan::new(Arc::new(table.clone()), Vec::new()),
-            LiveConstraint::new(Constraint::all()),
-        );
-        let (mut listing, mut left) = (
-            self.committed_files(&record, &scan, &everything).await?,
-            MAX_FILES,
-        );
+        let mut listing = self
+            .all_committed_files(&record, &Arc::new(table.clone()))
+            .await?;
+        let mut left = MAX_FILES;
         listing.retain_mut(|(partition, files)| {
             let bucket = |name: &str| {
                 partition

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tributary_metastore::Descriptor;
-use tributary_spi::{Constraint, Handle, LiveConstraint, Result, Scan, Session, Table, Version};
+use tributary_spi::{Handle, Result, Scan, Session, Table, Version};
 
 use crate::Hive;
 use crate::format::FileKind;
@@ -22,10 +22,7 @@ impl Hive {
         let whole = Scan::new(Arc::new(table.clone()), Vec::new());
         let mut listing = match self.cached_listing(session, &record, &whole).await {
             Some((_, listing)) => listing,
-            None => {
-                let everything = LiveConstraint::new(Constraint::all());
-                self.committed_files(&record, &whole, &everything).await?
-            }
+            None => self.all_committed_files(&record, &whole.table).await?,
         };
         listing.sort_by(|(one, _), (other, _)| one.values.cmp(&other.values));
         let has_text = listing.iter().any(|(it, _)| !is_columnar(&it.storage));

@@ -3,15 +3,15 @@
 //! datafusion-distributed keeps a task's plan for some time after the task ends. With this in its
 //! place, hash tables and buffers are freed the moment the task lets go of them.
 
-use std::fmt;
 use std::sync::{Arc, Weak};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 
+use super::shown_by_name;
 use super::task_root::stopped;
 
 #[derive(Debug)]
@@ -33,11 +33,7 @@ impl BorrowedExec {
     }
 }
 
-impl DisplayAs for BorrowedExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+shown_by_name!(BorrowedExec);
 
 impl ExecutionPlan for BorrowedExec {
     fn name(&self) -> &str {

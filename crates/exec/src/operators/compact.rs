@@ -3,7 +3,6 @@
 //! Both count each batch as large as all the buffers that it points into. After a filter, a shuffle
 //! or another sort, those can be many times its strings, and more than the query may hold.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -13,10 +12,10 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 
-use super::{only_child, unary_operator};
+use super::{only_child, shown_by_name, unary_operator};
 use crate::memory::compact_batch;
 use crate::rules::rewrite;
 
@@ -47,11 +46,7 @@ impl CompactExec {
     }
 }
 
-impl DisplayAs for CompactExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+shown_by_name!(CompactExec);
 
 impl ExecutionPlan for CompactExec {
     unary_operator!("CompactExec");

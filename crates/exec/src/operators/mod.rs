@@ -65,3 +65,19 @@ macro_rules! unary_operator {
     };
 }
 use unary_operator;
+
+/// For an operator of which a plan shows only the name.
+macro_rules! shown_by_name {
+    ($operator:ty) => {
+        impl datafusion::physical_plan::DisplayAs for $operator {
+            fn fmt_as(
+                &self,
+                _: datafusion::physical_plan::DisplayFormatType,
+                f: &mut std::fmt::Formatter<'_>,
+            ) -> std::fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+    };
+}
+use shown_by_name;

@@ -1,17 +1,15 @@
 //! Passes rows through, and hides from the operators above what is known about them.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties,
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 
-use super::{only_child, unary_operator};
+use super::{only_child, shown_by_name, unary_operator};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hidden {
@@ -51,11 +49,7 @@ impl OpaqueExec {
     }
 }
 
-impl DisplayAs for OpaqueExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+shown_by_name!(OpaqueExec);
 
 impl ExecutionPlan for OpaqueExec {
     unary_operator!("OpaqueExec");

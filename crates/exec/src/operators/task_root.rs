@@ -4,18 +4,17 @@
 //! a query could succeed with some of them missing.
 
 use std::any::Any;
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 use tributary_spi::{Error, ErrorCode};
 
-use super::{only_child, unary_operator};
+use super::{only_child, shown_by_name, unary_operator};
 use crate::{Task, decoded_size};
 
 #[derive(Debug)]
@@ -45,11 +44,7 @@ fn panicked(panic: Box<dyn Any + Send>) -> DataFusionError {
     Error::from_panic(panic.as_ref()).into()
 }
 
-impl DisplayAs for TaskRootExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+shown_by_name!(TaskRootExec);
 
 impl ExecutionPlan for TaskRootExec {
     unary_operator!("TaskRootExec");

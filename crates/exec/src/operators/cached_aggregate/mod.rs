@@ -2,7 +2,6 @@
 
 mod fingerprint;
 
-use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -18,15 +17,13 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
-};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{StreamExt, TryStreamExt};
 use tributary_spi::{Cache, Connector, Error, ipc};
 
 use self::fingerprint::Fingerprint;
 use super::split_supply::GivenSplit;
-use super::{OpaqueExec, ScanExec, only_child, unary_operator};
+use super::{OpaqueExec, ScanExec, only_child, shown_by_name, unary_operator};
 use crate::memory::compact_batch;
 use crate::rules::rewrite;
 use crate::{Task, Work, decoded_size};
@@ -104,11 +101,7 @@ impl CachedAggregateExec {
     }
 }
 
-impl DisplayAs for CachedAggregateExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+shown_by_name!(CachedAggregateExec);
 
 impl ExecutionPlan for CachedAggregateExec {
     unary_operator!("CachedAggregateExec");

@@ -6,7 +6,7 @@ use arrow::util::display::array_value_to_string;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tributary_spi::{Catalog, Column, Domain, Error, Range, Result, SqlType, Table, Value};
-use tributary_sql::{RowFilter, parse_sql_type, spell_identifier};
+use tributary_sql::{RowFilter, parse_sql_type, spell_identifier, spell_text};
 
 /// These fields are a stored format, which `docs/indexes.md` describes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,7 +79,7 @@ impl ColumnValues {
         let (column, ty) = (spell_identifier(&self.column), parse_sql_type(&self.ty));
         let test = |sign: &str, text: String| {
             let literal = match &ty {
-                Ok(ty) if ty.is_text() => format!("'{}'", text.replace('\'', "''")),
+                Ok(ty) if ty.is_text() => spell_text(&text),
                 Ok(ty)
                     if ty.is_integer()
                         || matches!(ty, SqlType::Boolean | SqlType::Decimal { .. }) =>
@@ -88,8 +88,8 @@ impl ColumnValues {
                 }
                 Ok(SqlType::Date) => format!("DATE '{text}'"),
                 _ => format!(
-                    "CAST('{}' AS {})",
-                    text.replace('T', " ").replace('\'', "''"),
+                    "CAST({} AS {})",
+                    spell_text(&text.replace('T', " ")),
                     self.ty
                 ),
             };

@@ -6,21 +6,17 @@ use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::expr::{Case, ScalarFunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use tributary_spi::SqlType;
-use tributary_sql::spell_type;
+use tributary_sql::{spell_text, spell_type};
 
 /// A longer one is hardly a filter that many queries share.
 const MOST_LISTED: usize = 100;
-
-pub(crate) fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
 
 pub(crate) fn literal(value: &ScalarValue) -> Option<String> {
     let ty = spell_type(&SqlType::from_arrow(&value.data_type()).ok()?);
     Some(match value {
         _ if value.is_null() => format!("CAST(NULL AS {ty})"),
         ScalarValue::Boolean(_) | ScalarValue::Int32(_) => value.to_string(),
-        ScalarValue::Utf8View(Some(text)) => quoted(text),
+        ScalarValue::Utf8View(Some(text)) => spell_text(text),
         ScalarValue::Date32(_) => format!("DATE '{value}'"),
         ScalarValue::Int8(_) | ScalarValue::Int16(_) | ScalarValue::Int64(_) => {
             format!("{} '{value}'", ty.to_uppercase())

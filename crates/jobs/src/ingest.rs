@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use tributary_spi::{Error, ErrorCode, JobStep, Landing, Offsets, Reading, Result, Slice, Wanted};
-use tributary_sql::spell_identifier;
+use tributary_sql::{spell_identifier, spell_text};
 
 use crate::record::Ingest;
-use crate::runner::{Mark, Runner, Stored, literal, now, spelled};
+use crate::runner::{Mark, Runner, Stored, now, spelled};
 
 /// The next offset to read, by partition.
 type Position = BTreeMap<i32, i64>;
@@ -186,9 +186,9 @@ impl Ingest {
         let [partition, offset, time, key, message, error] = Slice::COLUMNS.map(spell_identifier);
         let insert = format!(
             "INSERT INTO {table} SELECT {}, {}, {partition}, {offset}, {time}, {key}, {message}, {}, current_timestamp FROM {}",
-            literal(&runner.job.name),
-            literal(&source.to_string()),
-            reason.map_or(error, literal),
+            spell_text(&runner.job.name),
+            spell_text(&source.to_string()),
+            reason.map_or(error, spell_text),
             spelled(source)
         );
         runner.status.dead_letters += self.land(runner, &insert, &done, slice, offsets).await?;

@@ -56,10 +56,6 @@ pub fn spelled(table: &FullName) -> String {
         .join(".")
 }
 
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
 pub async fn find(
     catalogs: &Catalogs,
     session: &Session,

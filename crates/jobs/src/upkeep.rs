@@ -8,10 +8,11 @@ use arrow::array::AsArray;
 use arrow::datatypes::{Float64Type, Int64Type};
 use itertools::Itertools;
 use tributary_spi::Result;
+use tributary_sql::spell_text;
 use tributary_state::Store;
 
 use crate::record::{Policy, Work};
-use crate::runner::{Runner, literal, spelled};
+use crate::runner::{Runner, spelled};
 use crate::scheduler::LOOK_INTERVAL;
 use crate::{Host, Job, State};
 
@@ -55,14 +56,14 @@ fn within(budget: u64, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
 fn array<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
     format!(
         "ARRAY[{}]",
-        texts.into_iter().map(|it| literal(it)).join(", ")
+        texts.into_iter().map(|it| spell_text(it)).join(", ")
     )
 }
 
 impl Tended {
     fn statement(&self, procedure: &str, extra: Option<String>) -> String {
         let (policy, text) = (&self.policy, |value: &Option<String>| {
-            value.as_deref().map(literal)
+            value.as_deref().map(spell_text)
         });
         let arguments = match procedure {
             "optimize" => vec![

@@ -40,6 +40,6 @@ pub use statements::{
 };
 pub use syntax::{
     QueryType, Statement, grammar, parse, parse_numbered, parse_sql_type, spell_identifier,
-    without_secrets,
+    spell_text, without_secrets,
 };
 pub use usage::{Usage, ViewColumn};

@@ -4,12 +4,11 @@ use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use std::time::Duration;
 use tributary_spi::{Error, ErrorCode, Result, Session};
-use tributary_sql::{spell_identifier, spell_materialized_view};
+use tributary_sql::{spell_identifier, spell_materialized_view, spell_text};
 
 use super::record::{Change, Proposal};
 use super::{Advisor, Answer, SOURCE};
 use crate::Name;
-use crate::spelling::quoted;
 
 const VIEW_SWITCH: &str = "materialized_view_rewrite_enabled";
 const INDEX_SWITCH: &str = "heuristicindex_filter_enabled";
@@ -294,7 +293,7 @@ impl Actor<'_> {
             Change::Rewrite { snapshots, .. } => {
                 let (log, id) = (
                     target.with_suffix("$snapshots").sql(),
-                    quoted(&made.query_id),
+                    spell_text(&made.query_id),
                 );
                 let sql = format!(
                     "SELECT parent_id, snapshot_id FROM {log} WHERE starts_with(element_at(summary, 'tributary.query-id'), {id})"

@@ -7,7 +7,7 @@ use tributary_spi::{Action, Column, Error, ErrorCode, Privilege, Result, SqlType
 use super::Analyzer;
 use crate::analysis::Analysis;
 use crate::semantics::string_literal;
-use crate::syntax::{Object, spell_identifier};
+use crate::syntax::{Object, spell_identifier, spell_text};
 
 impl Analyzer<'_> {
     pub(super) async fn show_create(self, object: Object, name: &[Ident]) -> Result<Analysis> {
@@ -149,7 +149,7 @@ fn column_definition(column: &Column) -> String {
 }
 
 pub(super) fn comment_clause(comment: &str) -> String {
-    format!(" COMMENT '{}'", comment.replace('\'', "''"))
+    format!(" COMMENT {}", spell_text(comment))
 }
 
 /// A type as SQL text that reads back as the same.

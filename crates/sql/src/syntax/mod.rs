@@ -331,6 +331,11 @@ pub fn spell_identifier(name: &str) -> String {
     }
 }
 
+/// A string literal that reads back as the same text.
+pub fn spell_text(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
 pub(crate) fn fold_name(name: &[Ident]) -> String {
     name.iter().map(fold).collect::<Vec<_>>().join(".")
 }

@@ -208,7 +208,7 @@ fn call(name: &str, args: &[Term<()>]) -> String {
 }
 
 fn is_number(ty: &SqlType) -> bool {
-    ty.is_float() || numbers::digits(ty).is_some()
+    ty.is_float() || ty.digits().is_some()
 }
 
 fn sign_of(kernel: &str) -> Option<char> {

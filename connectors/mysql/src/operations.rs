@@ -58,7 +58,7 @@ impl ExactNumbers for MySql {
             SqlType::Integer => within(32),
             SqlType::Bigint => format!("({number} DIV 1)"),
             _ => {
-                let limit = "0".repeat(numbers::digits(ty)?.0.into());
+                let limit = "0".repeat(ty.digits()?.0.into());
                 format!(
                     "IF(abs({number}) >= 1{limit}, {}, {number})",
                     failure("overflow", number)

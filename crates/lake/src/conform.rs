@@ -42,7 +42,7 @@ pub fn widen(left: &SqlType, right: &SqlType) -> Option<SqlType> {
         (Row(left), Row(right)) => Row(widen_fields(left.clone(), right)?),
         _ => {
             let ((left_whole, left_scale), (right_whole, right_scale)) =
-                (digits(left)?, digits(right)?);
+                (left.digits()?, right.digits()?);
             let scale = left_scale.max(right_scale);
             let precision = left_whole
                 .max(right_whole)
@@ -65,18 +65,6 @@ fn widen_fields(mut fields: Vec<RowField>, others: &[RowField]) -> Option<Vec<Ro
         }
     }
     Some(fields)
-}
-
-/// The digits before and after the point.
-fn digits(ty: &SqlType) -> Option<(u8, u8)> {
-    match ty {
-        SqlType::Tinyint => Some((3, 0)),
-        SqlType::Smallint => Some((5, 0)),
-        SqlType::Integer => Some((10, 0)),
-        SqlType::Bigint => Some((19, 0)),
-        SqlType::Decimal { precision, scale } => Some((precision.checked_sub(*scale)?, *scale)),
-        _ => None,
-    }
 }
 
 /// A decoded array in the layout of the table's type, which [`holds`] it unless the table declares

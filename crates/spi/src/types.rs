@@ -77,6 +77,18 @@ impl SqlType {
         )
     }
 
+    /// How many an integer or a decimal has, before and after the point.
+    pub fn digits(&self) -> Option<(u8, u8)> {
+        Some(match self {
+            Self::Tinyint => (3, 0),
+            Self::Smallint => (5, 0),
+            Self::Integer => (10, 0),
+            Self::Bigint => (19, 0),
+            Self::Decimal { precision, scale } => (precision.checked_sub(*scale)?, *scale),
+            _ => return None,
+        })
+    }
+
     pub fn is_float(&self) -> bool {
         matches!(self, Self::Real | Self::Double)
     }

@@ -12,7 +12,6 @@ use itertools::Itertools;
 use tributary_spi::{Declined, SqlType, Value};
 
 use super::nodes::{SEES_MORE_ROWS, TOO_LARGE};
-use super::numbers::digits;
 use super::{Sent, decline};
 use crate::{Abilities, Constant, Dialect, Operation, Term, Use};
 
@@ -244,8 +243,10 @@ impl<D: Dialect> Translator<'_, D> {
     /// DataFusion's own casts, which in our plans change no number but to round it to a float.
     fn widening(&self, operand: &Expr, to: &SqlType) -> Sent<Term<D::Kind>> {
         let operand = self.operand(operand)?;
-        let keeps_fraction = digits(&operand.ty)
-            .zip(digits(to))
+        let keeps_fraction = operand
+            .ty
+            .digits()
+            .zip(to.digits())
             .is_some_and(|(from, to)| from.1 <= to.1);
         match &operand.ty {
             from if from == to => Ok(operand),

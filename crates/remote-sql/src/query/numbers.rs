@@ -32,21 +32,9 @@ pub trait ExactNumbers: Dialect {
     }
 }
 
-/// Before and after the point.
-pub fn digits(ty: &SqlType) -> Option<(u8, u8)> {
-    Some(match ty {
-        SqlType::Tinyint => (3, 0),
-        SqlType::Smallint => (5, 0),
-        SqlType::Integer => (10, 0),
-        SqlType::Bigint => (19, 0),
-        SqlType::Decimal { precision, scale } => (precision.checked_sub(*scale)?, *scale),
-        _ => return None,
-    })
-}
-
 pub fn is_lossless(from: &SqlType, to: &SqlType) -> bool {
     let fits = |(from, to): ((u8, u8), (u8, u8))| from.0 <= to.0 && from.1 <= to.1;
-    (from.is_integer() || !to.is_integer()) && digits(from).zip(digits(to)).is_some_and(fits)
+    (from.is_integer() || !to.is_integer()) && from.digits().zip(to.digits()).is_some_and(fits)
 }
 
 /// The least integer has no opposite, so -1 is not.
@@ -59,7 +47,7 @@ pub fn is_harmless_divisor<Kind>(divisor: &Term<Kind>) -> bool {
 }
 
 fn number<D: ExactNumbers>(term: &Term<D::Kind>) -> Option<(String, (u8, u8))> {
-    Some((D::form(term, Use::Value)?.sql, digits(&term.ty)?))
+    Some((D::form(term, Use::Value)?.sql, term.ty.digits()?))
 }
 
 fn fits<D: ExactNumbers>(whole: u8, fraction: u8) -> bool {
@@ -72,7 +60,7 @@ pub fn arithmetic<D: ExactNumbers>(
     args: &[Term<D::Kind>],
     ty: &SqlType,
 ) -> Option<Term<D::Kind>> {
-    let (whole, scale) = digits(ty)?;
+    let (whole, scale) = ty.digits()?;
     // The type of a decimal result has room for any operands, unless it was cut to the most digits.
     let has_room = !ty.is_integer() && whole + scale < SqlType::MAX_DECIMAL_PRECISION;
     let first = |term: &Term<D::Kind>| {
@@ -148,7 +136,7 @@ fn rounded_quotient<D: ExactNumbers>(
 }
 
 pub fn cast<D: ExactNumbers>(value: &Term<D::Kind>, to: &SqlType) -> Option<Term<D::Kind>> {
-    let ((mut sql, from), (whole, scale)) = (number::<D>(value)?, digits(to)?);
+    let ((mut sql, from), (whole, scale)) = (number::<D>(value)?, to.digits()?);
     if scale > D::MOST_DIGITS.1 {
         return None;
     }
@@ -197,7 +185,7 @@ pub fn aggregate<D: ExactNumbers>(
         ("$sum", [value]) => {
             let (values, (whole, _)) = number::<D>(value)?;
             match call("sum", &values) {
-                sum if !ty.is_integer() && whole + COUNT_DIGITS <= digits(ty)?.0 => sum,
+                sum if !ty.is_integer() && whole + COUNT_DIGITS <= ty.digits()?.0 => sum,
                 sum => D::checked(&sum, ty)?,
             }
         }

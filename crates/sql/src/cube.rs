@@ -14,7 +14,8 @@ use tributary_spi::{
     Catalog, Error, ErrorCode, KeyFilter, Result, Session, SqlType, Subtotal, Summary, Table,
 };
 
-use crate::analysis::{Context, QueryPlan};
+use crate::analysis::QueryPlan;
+use crate::context::Context;
 use crate::planner::{Planner, ResolvedTable};
 use crate::semantics;
 use crate::syntax::{Positions, spell_identifier};

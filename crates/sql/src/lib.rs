@@ -9,6 +9,7 @@
 //! refused by name, never dropped. This crate runs nothing and names no connector.
 
 mod analysis;
+mod context;
 mod cube;
 mod function_clock;
 mod limits;
@@ -21,11 +22,11 @@ pub mod typing;
 mod usage;
 
 pub use analysis::{
-    Analysis, CacheChange, CatalogChange, Context, CubeAction, CubeChange, Decision, Description,
+    Analysis, CacheChange, CatalogChange, CubeAction, CubeChange, Decision, Description,
     IndexAction, IndexChange, JobVerb, JobWork, Measure, NewCube, NewJob, Parameter, PartOfTable,
-    QueryPlan, Reader, Records, RowFilter, StandIn, Survey, TableSourceFactory, Tending,
-    ViewAction, ViewChange,
+    QueryPlan, RowFilter, Survey, Tending, ViewAction, ViewChange,
 };
+pub use context::{Context, Reader, Records, StandIn, TableSourceFactory};
 pub use cube::CubeShape;
 pub use function_clock::FunctionClock;
 pub use planner::{

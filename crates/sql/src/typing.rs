@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, Operator};
 use datafusion::sql::sqlparser::ast;
 use tributary_spi::{Session, SqlType, Value};
 
-use crate::analysis::Context;
+use crate::context::Context;
 use crate::planner::Planner;
 use crate::semantics::{self, FunctionKind};
 use crate::syntax::Positions;

@@ -1,6 +1,6 @@
 //! What the analysis of one statement has met, for the pre-check and the audit log.
 
-use crate::analysis::StandIn;
+use crate::context::StandIn;
 use crate::planner::TablePath;
 use std::collections::BTreeMap;
 use std::collections::HashMap;

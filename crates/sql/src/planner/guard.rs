@@ -17,7 +17,7 @@ use super::expression::{Block, Clause};
 use super::scope::{Environment, Field, Relation, Scope};
 use super::views::Definition;
 use super::{Planner, RelationPlanner, TablePath};
-use crate::analysis::Context;
+use crate::context::Context;
 use crate::semantics;
 use crate::syntax::{Kind, Statement, parse};
 use crate::typed::Typed;

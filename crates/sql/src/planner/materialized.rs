@@ -10,7 +10,8 @@ use tributary_spi::{
 use super::scope::Relation;
 use super::views::Definition;
 use super::{Planner, RelationPlanner, ResolvedTable, TablePath};
-use crate::analysis::{Context, QueryPlan, StandIn};
+use crate::analysis::QueryPlan;
+use crate::context::{Context, StandIn};
 use crate::semantics;
 use crate::typed::Typed;
 

@@ -57,7 +57,8 @@ pub(crate) use scope::{Field, Relation};
 pub(crate) use tables::{RelationPlanner, ResolvedTable, TablePath, Tables, schema_not_found};
 pub(crate) use views::recursive;
 
-use crate::analysis::{Context, QueryPlan};
+use crate::analysis::QueryPlan;
+use crate::context::Context;
 use crate::limits::{self, Budget};
 use crate::syntax::Positions;
 use crate::typed::Typed;

@@ -1,6 +1,5 @@
 //! From the names of tables to the tables. This is the only part of planning that waits for I/O.
 
-use crate::analysis::StandIn;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::ControlFlow;
@@ -15,7 +14,7 @@ use tributary_spi::{
 use super::table_reference::{Reference, TableKey, Wanted, Written};
 use super::views::{self, Definition};
 use super::{Planner, guard};
-use crate::analysis::Context;
+use crate::context::{Context, StandIn};
 use crate::limits;
 use crate::syntax::{fold, fold_name};
 

@@ -8,7 +8,7 @@ use tributary_spi::{Column, Error, ErrorCode, Identity, MaterializedView, Result
 use super::query::Order;
 use super::scope::{Environment, Field, Relation};
 use super::{Planner, TablePath};
-use crate::analysis::{Context, Reader};
+use crate::context::{Context, Reader};
 use crate::semantics;
 use crate::syntax::{Kind, Statement, parse};
 use crate::typed::Typed;

@@ -10,7 +10,8 @@ use futures::future::BoxFuture;
 use tributary_spi::{Column, Result, SqlType};
 
 use super::Analyzer;
-use crate::analysis::{Analysis, Context, Description};
+use crate::analysis::{Analysis, Description};
+use crate::context::Context;
 use crate::planner::{Binding, TablePath};
 use crate::semantics::{boolean_literal, number_literal, string_literal};
 use crate::syntax::{

@@ -35,7 +35,8 @@ pub use materialized::spell_materialized_view;
 pub use prepared::{MAX_PREPARED_BYTES, MAX_PREPARED_STATEMENTS};
 pub use show_create::spell_type;
 
-use crate::analysis::{Analysis, Context, Parameter, QueryPlan};
+use crate::analysis::{Analysis, Parameter, QueryPlan};
+use crate::context::Context;
 use crate::planner::{
     Binding, Planner, Relation, RelationPlanner, ResolvedTable, Tables, schema_not_found,
 };

@@ -8,7 +8,7 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use futures::{StreamExt, TryStreamExt, stream};
 use tributary_spi::{BatchStream, Error, ErrorCode, Result};
 
-use crate::memory::compact_batch;
+use crate::batch_size::compact_batch;
 use crate::{QueryContext, decoded_size};
 
 const BYTES_IN_MEMORY: usize = 16 << 20;

@@ -7,6 +7,7 @@
 //! All use of datafusion-distributed is in `stages`, with a guard for each of its known faults.
 //! This crate names no connector and chooses no split.
 
+mod batch_size;
 pub mod between_clusters;
 mod dynamic_filters;
 mod engine;
@@ -36,6 +37,7 @@ mod table_source;
 mod task;
 mod tuning;
 
+pub use batch_size::decoded_size;
 pub use dynamic_filters::{
     FilterBoard, FilterUse, Filters, KeyReport, ResultFilter, filters_from_proto, filters_to_proto,
 };
@@ -44,7 +46,7 @@ pub use estimates::StoredStatistics;
 pub use explain::explain;
 pub use held_rows::hold_until_complete;
 pub use lineage::{Origin, lineage, signature};
-pub use memory::{QueryMemory, decoded_size};
+pub use memory::QueryMemory;
 pub use observation::{Lookup, Measure, Observation, Subplan, SubplanKind};
 pub use operators::{PlannedScan, WrittenRows};
 pub use peers::{PeerChannel, Peers, connect_lazily, from_status, to_status};

@@ -18,8 +18,8 @@ use tributary_spi::{
     ReadRequest, Result, Scan, Session, Split, SplitStream, SqlType, Table, TableName,
 };
 
+use crate::batch_size::compact_batch;
 use crate::decoded_size;
-use crate::memory::compact_batch;
 
 /// No catalog of a user's can have this name.
 pub(crate) const SHARED_CATALOG: &str = "$shared";

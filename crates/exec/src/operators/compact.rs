@@ -16,7 +16,7 @@ use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 
 use super::{only_child, shown_by_name, unary_operator};
-use crate::memory::compact_batch;
+use crate::batch_size::compact_batch;
 use crate::rules::rewrite;
 
 type Plan = Arc<dyn ExecutionPlan>;

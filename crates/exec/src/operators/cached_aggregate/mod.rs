@@ -24,7 +24,7 @@ use tributary_spi::{Cache, Connector, Error, ipc};
 use self::fingerprint::Fingerprint;
 use super::split_supply::GivenSplit;
 use super::{OpaqueExec, ScanExec, only_child, shown_by_name, unary_operator};
-use crate::memory::compact_batch;
+use crate::batch_size::compact_batch;
 use crate::rules::rewrite;
 use crate::{Task, Work, decoded_size};
 

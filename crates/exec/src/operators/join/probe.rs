@@ -18,7 +18,7 @@ use super::index::NO_ROW;
 use super::keys::{Keys, evaluate};
 use super::run::Run;
 use super::table::Table;
-use crate::memory::compact;
+use crate::batch_size::compact;
 
 pub(super) struct Probe<'a> {
     run: &'a Run,

@@ -11,8 +11,8 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use super::index::{BYTES_PER_ROW, Index, NO_ROW};
 use super::keys::{Keys, evaluate};
 use super::run::Run;
+use crate::batch_size::compact_batch;
 use crate::decoded_size;
-use crate::memory::compact_batch;
 
 const CONSUMER: &str = "HashJoinInput";
 

@@ -1,9 +1,7 @@
 //! The queries of this coordinator, from submission until they are forgotten.
 
-use crate::admission::ExpectedMemory;
-use crate::derivations::Derivations;
-use crate::history::History;
-use crate::materialized::Views;
+mod upkeep;
+
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -23,14 +21,18 @@ use tributary_spi::{
 use tributary_sql::{Description, Parameter, Reader, Usage};
 use tributary_state::Store;
 
-use crate::active::{self, NodeRecord};
-use crate::admission::Admission;
+use self::upkeep::{follow_other_processes, keep_up};
+use crate::active;
+use crate::admission::{Admission, ExpectedMemory};
 use crate::caches::Caches;
 use crate::catalogs::{CatalogRegistry, Loaded};
 use crate::cubes::Cubes;
 use crate::data_center::Transfers;
+use crate::derivations::Derivations;
 use crate::entrance::Entrance;
+use crate::history::History;
 use crate::indexes::{Indexes, keep_catching_up};
+use crate::materialized::Views;
 use crate::members::{Member, Members};
 use crate::metrics::Counters;
 use crate::peers::Peers;
@@ -42,16 +44,9 @@ use crate::takeover::{Copies, Declined};
 use crate::{Query, QueryState, driver};
 
 pub(crate) const MAX_LIVE_QUERIES: usize = 5000;
-const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
-/// A longer gap between two rounds of upkeep means that this process was paused.
-const PAUSE: Duration = Duration::from_secs(1);
 const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a coordinator that is stopping waits to tell a client that its query has failed.
 const FAILURE_KEPT_IN_DRAIN: Duration = Duration::from_secs(1);
-/// How soon it shows here that another process has changed the stored state.
-const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a client may still repeat its request for the last page.
-const LAST_PAGE_KEPT: Duration = Duration::from_secs(15);
 
 pub struct Coordinator {
     pub(crate) this: Weak<Self>,
@@ -400,26 +395,6 @@ impl Coordinator {
         });
     }
 
-    fn watch_nodes(self: &Arc<Self>) {
-        self.members.drop_silent();
-        self.follow_group();
-        // Without a quorum, a verdict could never be taken back.
-        let judged = self.has_quorum().then(|| self.store.all::<NodeRecord>());
-        let lost = judged.into_iter().flatten().filter(|it| it.lost.is_some());
-        (self.members).accept_verdicts(lost.map(|it| it.incarnation).collect());
-    }
-
-    fn measure_groups(&self) {
-        let of_query =
-            |query: &Arc<Query>| Some((query.group()?.clone(), query.execution()?.memory()));
-        let running = self
-            .live_queries()
-            .into_iter()
-            .filter(|it| it.state() == QueryState::Running);
-        let held: Vec<_> = running.filter_map(|query| of_query(&query)).collect();
-        self.admission.measure(&held, self.workers_memory());
-    }
-
     pub(crate) fn workers_memory(&self) -> u64 {
         let mut workers = self.members.all();
         workers.retain(|member| member.works);
@@ -428,32 +403,6 @@ impl Coordinator {
             false => member.load.memory_limit_bytes,
         };
         workers.iter().map(limit).sum()
-    }
-
-    fn forget_old_queries(&self) {
-        let timeout = self.config.client_timeout;
-        self.copies.expire(timeout);
-        for query in self.live_queries() {
-            if query.idle_time() > timeout {
-                let message = format!(
-                    "Query {} was abandoned: its client has asked for nothing in {timeout:?}",
-                    query.id()
-                );
-                query.abandon(Error::new(ErrorCode::AbandonedQuery, message));
-            }
-        }
-        let Queries { live, ended } = &mut *self.queries.lock();
-        ended.extend(live.extract_if(.., |_, query| query.ended().is_some()));
-        let mut surplus = ended.len().saturating_sub(self.config.max_history);
-        ended.retain(|_, query| {
-            if query.is_awaited(LAST_PAGE_KEPT, timeout) {
-                return true;
-            }
-            query.release_attachment();
-            let forget = surplus > 0;
-            surplus -= usize::from(forget);
-            !forget
-        });
     }
 }
 
@@ -464,30 +413,4 @@ pub(crate) fn shutting_down() -> Error {
 fn id_suffix() -> String {
     let character = |_| char::from_digit(rand::random_range(0..36), 36);
     (0..5).filter_map(character).collect()
-}
-
-async fn keep_up(coordinator: Weak<Coordinator>) {
-    let mut last_round = Instant::now();
-    while let Some(coordinator) = coordinator.upgrade() {
-        if std::mem::replace(&mut last_round, Instant::now()).elapsed() > PAUSE {
-            coordinator.members.forgive_silence();
-            coordinator.peers.forgive_silence();
-        }
-        coordinator.watch_nodes();
-        if coordinator.admission.limits_memory() {
-            coordinator.measure_groups();
-        }
-        coordinator.forget_old_queries();
-        drop(coordinator);
-        tokio::time::sleep(UPKEEP_INTERVAL).await;
-    }
-}
-
-async fn follow_other_processes(store: Store) {
-    loop {
-        tokio::time::sleep(REFRESH_INTERVAL).await;
-        if let Err(error) = store.refresh().await {
-            tracing::warn!(%error, "Going on with the state that was loaded before");
-        }
-    }
 }

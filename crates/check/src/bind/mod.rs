@@ -3,6 +3,7 @@
 //! Start at [`bind`]. A `WITH` query or a view is bound once, to a [`Template`] that each reference
 //! copies, so that each has its own scans for filters to reach.
 
+mod definitions;
 mod expression;
 mod facts;
 mod filters;

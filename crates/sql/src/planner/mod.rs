@@ -26,6 +26,7 @@ mod plumbing;
 mod pull_up;
 mod query;
 mod recursion;
+mod references;
 mod row_change;
 mod row_filter;
 mod scope;

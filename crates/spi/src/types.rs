@@ -97,6 +97,10 @@ impl SqlType {
         matches!(self, Self::Varchar(_) | Self::Char(_))
     }
 
+    pub fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Row(_))
+    }
+
     pub fn zone(&self) -> Option<Zone> {
         match self {
             Self::TimestampWithZone(_, zone) | Self::TimeWithZone(_, zone) => Some(*zone),

@@ -16,7 +16,7 @@ use tributary_spi::{Column, Error, SqlType, Zone};
 use tributary_sql::text::write_decimal;
 
 use super::binary::{sized, write_numeric};
-use super::types::{is_nested, is_numeric, type_length, type_modifier, wire_type};
+use super::types::{is_numeric, type_length, type_modifier, wire_type};
 use super::{EPOCH_DAYS, EPOCH_MICROS, Format, Formats, MICROS_PER_DAY, MICROS_PER_SECOND, text};
 use crate::postgres::failure::{Result, without_nul};
 use crate::protocol::rows::json_texts;
@@ -173,7 +173,7 @@ fn text_encoder<'a>(ty: &SqlType, array: &'a dyn Array, zone: Zone) -> Option<En
                 );
             })
         }
-        SqlType::Array(ref element) if !is_nested(element) => {
+        SqlType::Array(ref element) if !element.is_nested() => {
             let lists = array.as_list_opt::<i32>()?;
             let write = text_encoder(element, lists.values(), zone)?;
             let nulls = lists.values().logical_nulls();
@@ -265,7 +265,7 @@ fn binary_encoder<'a>(
         SqlType::IntervalDayToSecond => {
             primitive::<DurationMillisecondType, _>(array, |out, millis| interval(out, 0, millis))
         }
-        SqlType::Array(ref element) if !is_nested(element) => {
+        SqlType::Array(ref element) if !element.is_nested() => {
             let lists = array.as_list_opt::<i32>()?;
             let write = binary_encoder(element, lists.values(), zone)?;
             let (nulls, oid) = (lists.values().logical_nulls(), wire_type(element).oid());

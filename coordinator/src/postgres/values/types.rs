@@ -63,7 +63,7 @@ pub fn wire_type(ty: &SqlType) -> Type {
         SqlType::Timestamp(_) => Type::TIMESTAMP,
         SqlType::TimestampWithZone(..) => Type::TIMESTAMPTZ,
         SqlType::IntervalYearToMonth | SqlType::IntervalDayToSecond => Type::INTERVAL,
-        SqlType::Array(element) if !is_nested(element) => {
+        SqlType::Array(element) if !element.is_nested() => {
             let element = wire_type(element);
             let found = SCALAR_TYPES.iter().find(|(scalar, ..)| *scalar == element);
             found.map_or(Type::JSON, |(_, array, _)| array.clone())
@@ -74,10 +74,6 @@ pub fn wire_type(ty: &SqlType) -> Type {
 
 pub fn is_numeric(oid: u32) -> bool {
     oid == Type::NUMERIC.oid() || oid == Type::NUMERIC_ARRAY.oid()
-}
-
-pub fn is_nested(ty: &SqlType) -> bool {
-    matches!(ty, SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_))
 }
 
 pub fn type_modifier(ty: &SqlType) -> i32 {
@@ -91,7 +87,7 @@ pub fn type_modifier(ty: &SqlType) -> i32 {
         | SqlType::TimeWithZone(digits, _)
         | SqlType::Timestamp(digits)
         | SqlType::TimestampWithZone(digits, _) => digits.into(),
-        SqlType::Array(ref element) if !is_nested(element) => type_modifier(element),
+        SqlType::Array(ref element) if !element.is_nested() => type_modifier(element),
         _ => -1,
     }
 }

@@ -264,7 +264,7 @@ impl Translator<'_, '_, '_> {
     fn any_unknown(&mut self, comparison: &Comparison<'_>, values: &[Typed]) -> Result<Expr> {
         let relation = self.plan_subquery(comparison.query)?;
         if let ([value], [field]) = (values, relation.fields.as_slice())
-            && !is_nested(&value.ty)
+            && !value.ty.is_nested()
             && !is_correlated(&relation.plan)?
         {
             // NULL if there is no row at all.
@@ -346,7 +346,7 @@ fn deciding_aggregate(
         return Ok(None);
     };
     // NaN, and NULL inside a value, have no place in the order.
-    let is_ordered = |ty: &SqlType| !ty.is_float() && !is_nested(ty) && *ty != SqlType::Unknown;
+    let is_ordered = |ty: &SqlType| !ty.is_float() && !ty.is_nested() && *ty != SqlType::Unknown;
     let applies = is_ordered(&value.ty) && is_ordered(&field.ty) && !is_correlated(&rows.plan)?;
     Ok(applies.then_some(if seeks_greater { "max" } else { "min" }))
 }
@@ -368,10 +368,6 @@ fn rows_for_existence(mut plan: LogicalPlan) -> Result<LogicalPlan> {
 pub(super) fn keeps_first_row(limit: &datafusion::logical_expr::Limit) -> Result<bool> {
     Ok(matches!(limit.get_skip_type()?, SkipType::Literal(0))
         && !matches!(limit.get_fetch_type()?, FetchType::Literal(Some(0))))
-}
-
-fn is_nested(ty: &SqlType) -> bool {
-    matches!(ty, SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_))
 }
 
 pub(super) fn is_subquery_predicate(expr: &ast::Expr) -> bool {

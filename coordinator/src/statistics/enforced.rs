@@ -1,8 +1,6 @@
 //! Statistics describe a whole table. A filter that the connector enforces tells more of its column.
 
-use std::ops::Bound;
-
-use tributary_spi::{ColumnEstimate, Domain, Estimate, Scan, Value};
+use tributary_spi::{ColumnEstimate, Domain, Estimate, Range, Scan};
 
 pub(super) fn narrow(scan: &Scan, estimate: &mut Estimate) {
     for (position, column) in scan.columns.iter().zip(&mut estimate.columns) {
@@ -31,7 +29,7 @@ fn narrow_column(column: &mut ColumnEstimate, domain: &Domain, rows: Option<u64>
         let listed = values.len() as u64;
         column.distinct = column.distinct.map(|distinct| distinct.min(listed));
     }
-    let (low, high) = (end(&first.low), end(&last.high));
+    let (low, high) = (Range::value_at(&first.low), Range::value_at(&last.high));
     for known in [&mut column.min, &mut column.max].into_iter().flatten() {
         if let Some(low) = low.filter(|low| **low > *known) {
             known.clone_from(low);
@@ -39,12 +37,5 @@ fn narrow_column(column: &mut ColumnEstimate, domain: &Domain, rows: Option<u64>
         if let Some(high) = high.filter(|high| **high < *known) {
             known.clone_from(high);
         }
-    }
-}
-
-fn end(bound: &Bound<Value>) -> Option<&Value> {
-    match bound {
-        Bound::Included(value) | Bound::Excluded(value) => Some(value),
-        Bound::Unbounded => None,
     }
 }

@@ -27,6 +27,14 @@ impl Range {
         }
     }
 
+    /// Whether or not the range includes it.
+    pub fn value_at(bound: &Bound<Value>) -> Option<&Value> {
+        match bound {
+            Bound::Included(value) | Bound::Excluded(value) => Some(value),
+            Bound::Unbounded => None,
+        }
+    }
+
     pub fn as_point(&self) -> Option<&Value> {
         match (&self.low, &self.high) {
             (Bound::Included(low), Bound::Included(high)) if low == high => Some(low),

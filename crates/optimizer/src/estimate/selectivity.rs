@@ -120,10 +120,18 @@ impl Values {
         self.spread.distinct = (self.spread.distinct * of_values).max(1.0);
         self.spread.universe = (self.spread.universe * of_values).max(1.0);
         self.spread.nulls = of_nulls / share.max(f64::MIN_POSITIVE);
-        if let Some(low) = domain.ranges().first().and_then(|range| value(&range.low)) {
+        if let Some(low) = domain
+            .ranges()
+            .first()
+            .and_then(|range| Range::value_at(&range.low))
+        {
             self.min = self.min.take().max(Some(low.clone()));
         }
-        if let Some(high) = domain.ranges().last().and_then(|range| value(&range.high)) {
+        if let Some(high) = domain
+            .ranges()
+            .last()
+            .and_then(|range| Range::value_at(&range.high))
+        {
             self.max = Some(
                 self.max
                     .take()
@@ -147,17 +155,10 @@ impl Values {
             } else {
                 0.0
             };
-            Some(number(value(bound)?)? + step)
+            Some(number(Range::value_at(bound)?)? + step)
         };
         let low = end(&range.low, 1.0).map_or(min, |low| low.max(min));
         let high = end(&range.high, -1.0).map_or(max, |high| high.min(max));
         (high - low + 1.0).max(0.0) / (max - min + 1.0)
-    }
-}
-
-fn value(bound: &Bound<Value>) -> Option<&Value> {
-    match bound {
-        Bound::Included(value) | Bound::Excluded(value) => Some(value),
-        Bound::Unbounded => None,
     }
 }

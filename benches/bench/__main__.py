@@ -19,6 +19,7 @@ from bench import (
     federated,
     filtering,
     growth,
+    hbase,
     held_back,
     history,
     ingest,
@@ -100,6 +101,10 @@ def main() -> bool:
         case "scans":
             dataset = data.prepare("tpch", args.scale)
             return scans.run(tributary(), dataset, Repeats(1, args.runs), loads=not args.loaded)
+        case "hbase":
+            if args.rows < hbase.KEYS:
+                parser.error(f"--rows must be at least {hbase.KEYS}")
+            return hbase.run(tributary(), args.rows, Repeats(3, args.runs))
         case "points":
             return points.run(tributary(), args.minutes, with_trino=not args.without_trino)
         case "cache":
@@ -287,6 +292,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     scanned.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
     scanned.add_argument("--loaded", action="store_true", help="the running servers have the table")
+    wide = commands.add_parser("hbase", parents=[built], help="scan HBase, beside its Java client")
+    wide.add_argument("--rows", type=int, default=1_000_000, help="default: %(default)s")
+    wide.add_argument("--runs", type=int, default=7, help="the median counts (default: 7)")
     point = commands.add_parser("points", parents=[built], help="100 clients' point queries")
     point.add_argument("--minutes", type=float, default=5, help="of those clients (default: 5)")
     point.add_argument("--without-trino", action="store_true", help="compare only with no index")

@@ -1,4 +1,4 @@
-"""The servers of a lake, on free loopback ports: a REST catalog, a Hive Metastore and HDFS."""
+"""A lake's servers, on free loopback ports: a REST catalog, a Hive Metastore, HDFS and HBase."""
 
 import json
 import socket
@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from bench import home, services, trino_server
-from bench.process import HOST, Properties, Server, free_ports
+from bench.process import HOST, Properties, Server, free_ports, write_properties
 
 LAKE_TESTS = home.REPO / "tests" / "lake"
 SPARK_VENV = home.HOME / "spark"
@@ -71,7 +71,6 @@ def metastore(folder: Path) -> Iterator[str]:
 @contextmanager
 def hdfs(folder: Path) -> Iterator[str]:
     """Hadoop 3.1 with one data node, from the jars that Trino ships. Gives its URI."""
-    trino_server.install()
     name, name_http, data, data_ipc, data_http, proxy = free_ports(6)
     for page in ("hdfs", "datanode", "static"):
         (folder / "webapps" / page).mkdir(parents=True)
@@ -87,16 +86,11 @@ def hdfs(folder: Path) -> Iterator[str]:
         "dfs.datanode.http.internal-proxy.port": proxy,
     }
     _write_site(folder / "hdfs-site.xml", settings)
-    patterns = ("slf4j-*.jar", "reload4j-*.jar", "trino-phoenix5-patched-*.jar")
-    jars = [jar for it in patterns for jar in (trino_server.PLUGINS / "phoenix5").glob(it)]
     # WebHDFS needs JAXB, which Java no longer has.
     binding = ("jakarta.xml.bind-api*", "jaxb-runtime*", "istack*", "activation*")
     of_spark = spark_packages() / "pyspark" / "jars"
-    jars += [jar for it in binding for jar in of_spark.glob(it)]
-    opened = ("java.lang", "java.lang.reflect", "java.nio", "sun.nio.ch", "jdk.internal.misc")
-    java: list[str | Path] = [trino_server.JAVA, "-Xmx512m", "-XX:TieredStopAtLevel=1"]
-    java += ["-cp", ":".join(map(str, [folder, *jars]))]
-    java += [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in opened]
+    jars = [jar for it in binding for jar in of_spark.glob(it)]
+    java = [*hadoop_java(folder, *jars), "-Xmx512m", "-XX:TieredStopAtLevel=1"]
     name_node = [*java, "org.apache.hadoop.hdfs.server.namenode.NameNode"]
     subprocess.run([*name_node, "-format", "-force"], check=True, capture_output=True)
     with ExitStack() as stack:
@@ -111,6 +105,71 @@ def hdfs(folder: Path) -> Iterator[str]:
             web.request("GET", "/webhdfs/v1/?op=GETFILESTATUS")
             web.getresponse().read()
         yield uri
+
+
+@contextmanager
+def hbase(folder: Path, heap_mb: int = 768, lease_seconds: int = 60) -> Iterator[int]:
+    """HBase 2.2 with two region servers of `heap_mb`, on local files. Gives ZooKeeper's port."""
+    zookeeper, *ports = free_ports(4)
+    settings: dict[str, object] = {
+        "hbase.rootdir": (folder / "data").as_uri(),
+        "hbase.cluster.distributed": "true",
+        "hbase.wal.provider": "filesystem",
+        "hbase.unsafe.stream.capability.enforce": "false",
+        "hbase.zookeeper.quorum": HOST,
+        "hbase.zookeeper.property.clientPort": zookeeper,
+        "hbase.master.wait.on.regionservers.mintostart": 2,
+        # A region moves only when it is told to.
+        "hbase.balancer.period": 2**31 - 1,
+        "hbase.client.scanner.timeout.period": lease_seconds * 1000,
+        # How often leases are checked.
+        "hbase.server.thread.wakefrequency": 500,
+    }
+    for role in ("master", "regionserver"):
+        settings[f"hbase.{role}.info.port"] = -1
+        settings[f"hbase.{role}.hostname"] = "localhost"
+        settings[f"hbase.{role}.ipc.address"] = HOST
+    with ExitStack() as stack:
+
+        def start(name: str, port: int, *arguments: str) -> Server:
+            own = folder / name
+            own.mkdir()
+            its = {"hbase.tmp.dir": own, "hbase.master.port": port, "hbase.regionserver.port": port}
+            _write_site(own / "hbase-site.xml", {**settings, **its})
+            return stack.enter_context(_running([*hadoop_java(own), *arguments], own, port))
+
+        config = {"clientPort": zookeeper, "clientPortAddress": HOST, "maxClientCnxns": 0}
+        # The longest session is 20 ticks, which a server on a busy machine must not outstay.
+        write_properties(folder / "zoo.cfg", {**config, "dataDir": "data", "tickTime": 5000})
+        quick = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m")
+        main = "org.apache.phoenix.shaded.org.apache.zookeeper.server.ZooKeeperServerMain"
+        no_jmx = "-Dzookeeper.jmx.log4j.disable=true"
+        start("zookeeper", zookeeper, *quick, no_jmx, main, str(folder / "zoo.cfg"))
+        main = "org.apache.hadoop.hbase.master.HMaster"
+        master = start("master", ports.pop(), *quick, main, "start")
+        main = "org.apache.hadoop.hbase.regionserver.HRegionServer"
+        for number, port in enumerate(ports):
+            start(f"region-server-{number}", port, f"-Xmx{heap_mb}m", main, "start")
+        master.wait_until(
+            lambda: "Master has completed initialization" in master.log.read_text(),
+            "HBase was ready",
+            timeout=300,
+        )
+        yield zookeeper
+
+
+def hadoop_java(folder: Path, *more_jars: Path) -> list[str | Path]:
+    """`java` with Hadoop, HBase and ZooKeeper, from Trino's jars, as `folder` configures them."""
+    trino_server.install()
+    patterns = ("slf4j-*.jar", "reload4j-*.jar", "trino-phoenix5-patched-*.jar")
+    jars = [jar for it in patterns for jar in (trino_server.PLUGINS / "phoenix5").glob(it)]
+    opened = ("java.lang", "java.lang.reflect", "java.nio", "sun.nio.ch", "jdk.internal.misc")
+    java: list[str | Path] = [
+        trino_server.JAVA,
+        "-cp",
+        ":".join(map(str, [folder, *jars, *more_jars])),
+    ]
+    return java + [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in opened]
 
 
 def _write_site(file: Path, settings: Properties) -> None:

@@ -299,6 +299,10 @@ impl Connector for WithInformationSchema {
         self.inner().begin_write(session, target).await
     }
 
+    fn write_beside(&self, write: &Handle, reads: &[Arc<Table>]) -> Result<Handle> {
+        self.inner().write_beside(write, reads)
+    }
+
     fn write_layout(&self, write: &Handle) -> Result<WriteLayout> {
         self.inner().write_layout(write)
     }

@@ -87,7 +87,8 @@ impl Hive {
                 self.config.allow("rename-table").and(folder_name(&name))?;
                 record.name = name;
             }
-            TableChange::AddColumn(column) => {
+            TableChange::AddColumn(column, properties) => {
+                properties.finish()?;
                 self.config.allow("add-column")?;
                 record.storage.columns.push(hive_column(&column)?);
             }

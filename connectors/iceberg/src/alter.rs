@@ -115,12 +115,13 @@ impl Iceberg {
             TableChange::SetComment(comment) => {
                 return with_property(builder, COMMENT_KEY, comment);
             }
-            TableChange::AddColumn(column) if !column.nullable => {
+            TableChange::AddColumn(column, _) if !column.nullable => {
                 return Err(Error::not_supported(
                     "This connector does not support adding not null columns",
                 ));
             }
-            TableChange::AddColumn(column) => {
+            TableChange::AddColumn(column, properties) => {
+                properties.finish()?;
                 fields.push(types::new_column(&column, &mut last_id)?)
             }
             TableChange::DropColumn(name) => {

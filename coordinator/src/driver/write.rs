@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use tributary_exec::{Plan, PlannedWrite, WrittenRows};
+use tributary_exec::{Plan, PlannedWrite, Reuse, WrittenRows};
 use tributary_spi::{BatchStream, Catalog, Handle, Result, Scan, Session, WriteTarget};
 use tributary_sql::{Analysis, QueryPlan};
 
@@ -26,14 +26,6 @@ impl OpenWrite {
             self.written.add(&report)?;
         }
         Ok(self.written.count)
-    }
-
-    pub fn planned(&self) -> Result<PlannedWrite> {
-        Ok(PlannedWrite {
-            catalog: self.catalog.name.clone(),
-            handle: self.handle.clone(),
-            layout: self.catalog.connector.write_layout(&self.handle)?,
-        })
     }
 }
 
@@ -58,10 +50,22 @@ impl Driver<'_> {
     ) -> Result<()> {
         let kind = target.update_type();
         let write = self.begin_write(catalog, target).await?;
-        let plan = self.plan(rows.plan, Some(write.planned()?)).await?;
+        let plan = self.plan_write(rows, &write).await?;
         let (_, reports) = self.execute(Arc::clone(&plan))?;
         let count = self.finish_write(write, &plan, reports).await?;
         self.answer_with_count(kind, count).await
+    }
+
+    pub(super) async fn plan_write(&self, rows: QueryPlan, write: &OpenWrite) -> Result<Arc<Plan>> {
+        let reads = Reuse::tables_of(&rows.plan)?.into_iter();
+        let reads = Vec::from_iter(reads.map(|(_, table)| table));
+        let connector = &write.catalog.connector;
+        let planned = PlannedWrite {
+            catalog: write.catalog.name.clone(),
+            handle: connector.write_beside(&write.handle, &reads)?,
+            layout: connector.write_layout(&write.handle)?,
+        };
+        self.plan(rows.plan, Some(planned)).await
     }
 
     pub(super) async fn answer_with_count(&self, kind: &'static str, count: u64) -> Result<()> {

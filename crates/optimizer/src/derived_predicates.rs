@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
 use itertools::Itertools;
 use tributary_spi::Domain;
 
-use crate::domains::{as_predicate, constraint};
+use crate::domains::{as_predicate, constraint_by, exact_domain};
 use crate::plans::{assignments, filter, unaliased, with_inputs};
 
 /// A longer filter costs more than the join that it would spare.
@@ -43,7 +43,7 @@ fn implied<'a>(
 ) -> Vec<(Column, Domain)> {
     let domains = terms
         .into_iter()
-        .filter_map(|term| constraint(term, schema.as_arrow()).summary())
+        .filter_map(|term| constraint_by(term, schema.as_arrow(), exact_domain).summary())
         .flatten();
     domains
         .map(|(index, domain)| (Column::from(schema.qualified_field(index)), domain))

@@ -8,38 +8,81 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
 use itertools::Itertools;
 use tributary_spi::{Conjunction, Constraint, Domain, Range, SqlType, Value};
 
+const STARTS_WITH: &str = "$starts_with";
+
+type Reader = fn(&Expr, &Schema) -> Option<(usize, Domain)>;
+
 /// A filter that lets through at least the rows for which `expr` is true.
 pub fn constraint(expr: &Expr, table: &Schema) -> Constraint {
-    if let Some((column, domain)) = exact_domain(expr, table) {
+    constraint_by(expr, table, |term, table| {
+        exact_domain(term, table).or_else(|| prefix_domain(term, table))
+    })
+}
+
+/// The same, of only those terms that `read` knows.
+pub(crate) fn constraint_by(expr: &Expr, table: &Schema, read: Reader) -> Constraint {
+    if let Some((column, domain)) = read(expr, table) {
         return Constraint::on_column(column, domain);
     }
+    let of = |side| constraint_by(side, table, read);
     match expr {
         Expr::BinaryExpr(BinaryExpr {
             left,
             op: Operator::And,
             right,
-        }) => constraint(left, table).and(&constraint(right, table)),
+        }) => of(left).and(&of(right)),
         Expr::BinaryExpr(BinaryExpr {
             left,
             op: Operator::Or,
             right,
-        }) => constraint(left, table).or(&constraint(right, table)),
+        }) => of(left).or(&of(right)),
         _ => Constraint::all(),
     }
 }
 
+fn position(expr: &Expr, table: &Schema) -> Option<usize> {
+    let Expr::Column(column) = expr else {
+        return None;
+    };
+    let named = table
+        .fields()
+        .iter()
+        .positions(|it| *it.name() == column.name);
+    named.exactly_one().ok()
+}
+
+/// The texts that begin as `LIKE` or `starts_with` demands.
+fn prefix_domain(expr: &Expr, table: &Schema) -> Option<(usize, Domain)> {
+    fn text(expr: &Expr) -> Option<&str> {
+        expr.as_literal()?.try_as_str()?
+    }
+    let (subject, prefix) = match expr {
+        Expr::Like(like)
+            if !like.negated && !like.case_insensitive && like.escape_char.is_none() =>
+        {
+            let (mut prefix, mut pattern) = (String::new(), text(&like.pattern)?.chars());
+            while let Some(next) = pattern.next().filter(|it| !matches!(it, '%' | '_')) {
+                prefix.push(if next == '\\' { pattern.next()? } else { next });
+            }
+            (&*like.expr, prefix)
+        }
+        Expr::ScalarFunction(call) if call.name() == STARTS_WITH => {
+            (call.args.first()?, text(call.args.get(1)?)?.to_owned())
+        }
+        _ => return None,
+    };
+    let (place, last) = prefix.char_indices().rfind(|(_, it)| *it != char::MAX)?;
+    let beyond = format!("{}{}", &prefix[..place], (last..=char::MAX).nth(1)?);
+    let range = Range {
+        low: Included(Value::Text(prefix)),
+        high: Excluded(Value::Text(beyond)),
+    };
+    Some((position(subject, table)?, Domain::new([range], false)))
+}
+
 /// The column and the very values of it for which `expr` is true, if it is that simple.
 pub fn exact_domain(expr: &Expr, table: &Schema) -> Option<(usize, Domain)> {
-    let column = |expr: &Expr| match expr {
-        Expr::Column(column) => {
-            let fields = table.fields().iter();
-            fields
-                .positions(|field| *field.name() == column.name)
-                .exactly_one()
-                .ok()
-        }
-        _ => None,
-    };
+    let column = |expr: &Expr| position(expr, table);
     let value = |expr: &Expr, column: usize| match expr {
         Expr::Literal(scalar, _) if scalar.data_type() == *table.field(column).data_type() => {
             Value::from_scalar(scalar)

@@ -107,7 +107,7 @@ pub struct SortKey {
 #[derive(Debug, Clone)]
 pub enum TableChange {
     Rename(TableName),
-    AddColumn(Column),
+    AddColumn(Column, PropertyList),
     DropColumn(String),
     RenameColumn {
         from: String,
@@ -135,7 +135,7 @@ impl TableChange {
     pub fn update_type(&self) -> &'static str {
         match self {
             Self::Rename(_) => "RENAME TABLE",
-            Self::AddColumn(_) => "ADD COLUMN",
+            Self::AddColumn(..) => "ADD COLUMN",
             Self::DropColumn(_) => "DROP COLUMN",
             Self::RenameColumn { .. } => "RENAME COLUMN",
             Self::SetColumnType { .. } => "SET DATA TYPE",

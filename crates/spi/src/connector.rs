@@ -310,6 +310,11 @@ pub trait Connector: Debug + Send + Sync {
         Err(refuse(target.ability()))
     }
 
+    /// The write as its writers get it, when its rows are made from these tables of any catalog.
+    fn write_beside(&self, write: &Handle, _reads: &[Arc<Table>]) -> Result<Handle> {
+        Ok(write.clone())
+    }
+
     fn write_layout(&self, _write: &Handle) -> Result<WriteLayout> {
         Ok(WriteLayout::default())
     }

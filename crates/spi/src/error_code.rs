@@ -164,6 +164,9 @@ error_codes! {
         // Trino has neither of these.
         KafkaBadRecord "KAFKA_BAD_RECORD" 16908388,
         SnapshotNeeded "SNAPSHOT_NEEDED" 67108964,
+        // Nor has it a connector to HBase.
+        HBaseError "UNEXPECTED_HBASE_ERROR" 17039360,
+        HBaseBadData "HBASE_BAD_DATA" 17039460,
         MemoryLimitExceeded "MEMORY_LIMIT_EXCEEDED" 84017153,
         HiveMetastoreError "HIVE_METASTORE_ERROR" 16777216,
         HiveCannotOpenSplit "HIVE_CANNOT_OPEN_SPLIT" 16777219,

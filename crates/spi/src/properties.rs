@@ -45,6 +45,7 @@ impl fmt::Display for PropertyValue {
 pub enum PropertyOwner {
     Schema,
     Table,
+    Column,
     Procedure,
     Job,
 }
@@ -86,10 +87,15 @@ impl PropertyList {
         ))
     }
 
-    /// The places in storage that it names. Every property or argument that does is a `…location`.
+    /// The places in storage that it names. Every property or argument that does is a `…location`,
+    /// or a `…_table_name` of the source's own.
     pub fn locations(&self) -> impl Iterator<Item = &str> {
         self.values.iter().filter_map(|(name, value)| match value {
-            PropertyValue::Text(path) if name.ends_with("location") => Some(path.as_str()),
+            PropertyValue::Text(path)
+                if name.ends_with("location") || name.ends_with("_table_name") =>
+            {
+                Some(path.as_str())
+            }
             _ => None,
         })
     }
@@ -154,6 +160,7 @@ impl PropertyList {
         let (code, noun) = match self.owner {
             PropertyOwner::Schema => (ErrorCode::InvalidSchemaProperty, "Schema property"),
             PropertyOwner::Table => (ErrorCode::InvalidTableProperty, "Table property"),
+            PropertyOwner::Column => (ErrorCode::InvalidColumnProperty, "Column property"),
             PropertyOwner::Job => (ErrorCode::InvalidArguments, "Job property"),
             PropertyOwner::Procedure => (ErrorCode::InvalidProcedureArgument, "Argument"),
         };

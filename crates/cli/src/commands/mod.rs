@@ -18,10 +18,10 @@ mod shell;
 mod sql;
 mod terminal;
 
-use std::io::{IsTerminal, stderr};
+use std::io::{IsTerminal, Write, stderr, stdout};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 use tributary_config::LogFormat;
 
@@ -47,6 +47,8 @@ enum Command {
     Cluster(cluster::Arguments),
     /// Start a small cluster with sample data, and run a federated query on it
     Demo,
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn run() -> ExitCode {
@@ -61,6 +63,7 @@ pub fn run() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Cluster(arguments) => cluster::run(arguments),
         Command::Demo => demo::run(),
+        Command::Completions { shell } => print_completions(shell),
     };
     let (status, message) = match outcome {
         Ok(()) | Err(Failure::OutputClosed) => return ExitCode::SUCCESS,
@@ -71,11 +74,19 @@ pub fn run() -> ExitCode {
     ExitCode::from(status)
 }
 
+fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    // Into memory, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "tributary", &mut script);
+    Ok(stdout().write_all(&script)?)
+}
+
 fn start_logging(level: &str, format: LogFormat) {
     let wanted = std::env::var("TRIBUTARY_LOG").unwrap_or_default();
-    // openraft logs an error for each heartbeat that a dead peer misses. Later directives win.
+    // openraft logs an error for each heartbeat that a dead peer misses, and the ZooKeeper client
+    // each refusal, which its query reports. Later directives win.
     // The parser logs each literal, and so a catalog's password.
-    let filter = format!("{level},openraft=off,{wanted},sqlparser=off");
+    let filter = format!("{level},openraft=off,tokio_zookeeper=off,{wanted},sqlparser=off");
     let filter = EnvFilter::builder().parse_lossy(filter);
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)

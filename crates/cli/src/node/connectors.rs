@@ -19,14 +19,26 @@ const CONNECTORS: &[(&str, Constructor)] = &[
     ("postgresql", tributary_postgresql::connector),
     ("tpcds", tributary_tpc::tpcds),
     ("tpch", tributary_tpc::tpch),
-    // A worker never asks it anything. A coordinator's has the store, from `with_store`.
-    ("vdm", |it| tributary_vdm::connector(it, Store::in_memory())),
 ];
 
+type WithStore = fn(&CatalogDefinition, Store) -> Result<Arc<dyn Connector>>;
+
+/// These keep records in the state store, for which a worker never asks.
+const STORING: &[(&str, WithStore)] = &[
+    ("hbase", tributary_hbase::connector),
+    ("hbase-connector", tributary_hbase::connector),
+    ("vdm", tributary_vdm::connector),
+];
+
+fn named<C: Copy>(all: &[(&str, C)], definition: &CatalogDefinition) -> Option<C> {
+    let found = all.iter().find(|(name, _)| *name == definition.connector);
+    found.map(|(_, construct)| *construct)
+}
+
 pub fn with_store(connectors: ConnectorFactory, store: Store) -> ConnectorFactory {
-    Arc::new(move |definition| match definition.connector.as_str() {
-        "vdm" => tributary_vdm::connector(definition, store.clone()),
-        _ => connectors(definition),
+    Arc::new(move |definition| match named(STORING, definition) {
+        Some(construct) => construct(definition, store.clone()),
+        None => connectors(definition),
     })
 }
 
@@ -34,13 +46,15 @@ pub fn built_in(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
     if definition.name == PATH_CATALOG {
         return Ok(tributary_files::path_connector());
     }
-    if let Some((_, construct)) = CONNECTORS
-        .iter()
-        .find(|(name, _)| *name == definition.connector)
-    {
+    if let Some(construct) = named(CONNECTORS, definition) {
         return construct(definition);
     }
-    let names: Vec<_> = CONNECTORS.iter().map(|(name, _)| *name).collect();
+    if let Some(construct) = named(STORING, definition) {
+        return construct(definition, Store::in_memory());
+    }
+    let storing = STORING.iter().map(|(name, _)| *name);
+    let mut names = Vec::from_iter(CONNECTORS.iter().map(|(name, _)| *name).chain(storing));
+    names.sort_unstable();
     let (file, name) = (definition.file.display(), &definition.connector);
     Err(Error::configuration(format!(
         "{file}: 'connector.name' cannot be '{name}': it must be one of {}",

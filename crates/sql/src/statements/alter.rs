@@ -52,6 +52,7 @@ impl Analyzer<'_> {
             Alteration::AddColumn {
                 column,
                 if_not_exists: true,
+                ..
             } if has_column(&table, &column.name) => return Ok(SKIPPED),
             Alteration::DropColumn {
                 column,
@@ -63,9 +64,12 @@ impl Analyzer<'_> {
                 ..
             } if !has_column(&table, column) => return Ok(SKIPPED),
             Alteration::Rename(to) => TableChange::Rename(self.new_name(&path, to).await?),
-            Alteration::AddColumn { column, .. } => {
+            Alteration::AddColumn {
+                column, properties, ..
+            } => {
                 vacant(&table, &column.name)?;
-                TableChange::AddColumn(defined_column(column, &catalog)?)
+                let properties = self.property_list(PropertyOwner::Column, properties)?;
+                TableChange::AddColumn(defined_column(column, &catalog)?, properties)
             }
             Alteration::DropColumn { column, .. } => {
                 let column = existing(&table, column)?;

@@ -386,9 +386,10 @@ impl Reader<'_, '_> {
             return Ok(None);
         }
         self.parser.advance_token();
-        let mut columns = vec![self.column_definition()?];
-        while self.parser.consume_token(&Token::Comma) {
+        let mut columns = Vec::new();
+        while columns.is_empty() || self.parser.consume_token(&Token::Comma) {
             columns.push(self.column_definition()?);
+            self.refuse_column_properties()?;
         }
         self.parser.expect_token(&Token::RParen)?;
         Ok(Some(columns))
@@ -400,7 +401,6 @@ impl Reader<'_, '_> {
         let ty = parse_type(self.parser)?;
         let nullable = !self.words("not null");
         let comment = self.string_after("comment")?;
-        self.refuse_column_properties()?;
         Ok(ColumnDefinition {
             name,
             ty,

@@ -15,6 +15,7 @@ pub(crate) enum Alteration {
     Rename(Name),
     AddColumn {
         column: ColumnDefinition,
+        properties: Vec<(Ident, Expr)>,
         if_not_exists: bool,
     },
     DropColumn {
@@ -63,6 +64,7 @@ impl Reader<'_, '_> {
             let column = self.column_definition()?;
             Alteration::AddColumn {
                 column,
+                properties: self.properties()?,
                 if_not_exists,
             }
         } else if self.words("drop column") {

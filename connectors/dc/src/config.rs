@@ -144,7 +144,7 @@ impl Config {
             );
         }
         properties.ignore(IGNORED);
-        properties.finish()?;
+        properties.finish_with(&[])?;
         Ok(config)
     }
 

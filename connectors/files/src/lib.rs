@@ -31,7 +31,7 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
         let lifetime = properties.parsed("files.listing-cache-ttl")?;
         let lifetime = lifetime.map_or(Duration::ZERO, |TimeSpan(time)| time);
         properties
-            .finish()
+            .finish_with(&[])
             .map(|()| Files::new(lake, Some(root), lifetime))
     };
     Ok(Arc::new(configure().map_err(Error::configuration)?))

@@ -4,12 +4,15 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use tributary_config::{ConfigError, DataSize, Properties};
-use tributary_lake::{Lake, SplitLimits, Warehouse};
-use tributary_metastore::{FileMetastore, Metastore, StorageFormat, ThriftMetastore};
+use tributary_lake::{FOREIGN_LAKE_KEYS, Lake, SplitLimits, Warehouse};
+use tributary_metastore::{
+    FOREIGN_METASTORE_KEYS, FileMetastore, Metastore, StorageFormat, ThriftMetastore,
+};
 use tributary_spi::{CatalogDefinition, Error, ErrorCode, Result, SessionProperty};
 
 use crate::Hive;
 use crate::cached_listing::Caches;
+use crate::foreign_keys::FOREIGN_KEYS;
 use crate::format::FileKind;
 
 const METASTORE: &str = "hive.metastore";
@@ -27,29 +30,6 @@ const ABILITIES: [&str; 7] = [
     "drop-table",
     "rename-column",
     "rename-table",
-];
-
-/// Tuning of Trino and openLooKeng that has no counterpart here.
-const IGNORED: &[&str] = &[
-    "hive.allow-register-partition-procedure",
-    "hive.auto-vacuum-enabled",
-    "hive.collect-column-statistics-on-write",
-    "hive.dynamic-filter-partition-filtering",
-    "hive.dynamic-filtering-row-filtering-threshold",
-    "hive.dynamic-filtering.wait-timeout",
-    "hive.max-initial-split-size",
-    "hive.max-initial-splits",
-    "hive.max-partitions-per-writers",
-    "hive.metastore-cache-maximum-size",
-    "hive.metastore-db-cache-ttl",
-    "hive.metastore-db-refresh-interval",
-    "hive.metastore-refresh-interval",
-    "hive.metastore.user",
-    "hive.metastore.version-compatibility",
-    "hive.orc-predicate-pushdown-enabled",
-    "hive.orc.file-tail.",
-    "hive.orc.row-data.",
-    "hive.table-statistics-enabled",
 ];
 
 #[derive(Debug)]
@@ -103,8 +83,7 @@ impl Hive {
                 )),
             };
         let caches = Arc::new(Caches::new(&mut properties)?);
-        properties.ignore(IGNORED);
-        properties.finish()?;
+        properties.finish_with(&[&FOREIGN_KEYS, &FOREIGN_METASTORE_KEYS, &FOREIGN_LAKE_KEYS])?;
         let config = Arc::new(config);
         Ok(Self {
             lake,
@@ -166,12 +145,15 @@ impl Config {
             "Whether text that does not fit its table fails the query, or is NULL as in Hive",
         )?;
 
+        let modes = ["allow-all", "legacy", "read-only"].map(|mode| (mode, mode));
+        let security = properties.choice("hive.security", modes)?;
         let mut forbidden = Vec::new();
         for ability in ABILITIES {
-            forbidden.extend(
-                (properties.flag(&format!("hive.allow-{ability}"))? == Some(false))
-                    .then_some(ability),
-            );
+            // Trino's `legacy` forbids each of them until its key allows it.
+            let allowed = properties.flag(&format!("hive.allow-{ability}"))?;
+            if !allowed.unwrap_or(security != Some("legacy")) {
+                forbidden.push(ability);
+            }
         }
         let format = properties
             .text(STORAGE_FORMAT)
@@ -216,12 +198,7 @@ impl Config {
             immutable_partitions: properties
                 .flag("hive.immutable-partitions")?
                 .unwrap_or(false),
-            is_read_only: properties
-                .choice(
-                    "hive.security",
-                    [("allow-all", false), ("legacy", false), ("read-only", true)],
-                )?
-                .unwrap_or(false),
+            is_read_only: security == Some("read-only"),
             forbidden,
             bucket_pruning,
             codec,

@@ -14,6 +14,7 @@ mod config;
 mod connector;
 mod estimate;
 mod files;
+mod foreign_keys;
 mod format;
 mod journal;
 mod optimize;

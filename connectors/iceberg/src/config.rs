@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tributary_config::{ConfigError, DataSize, Properties, TimeSpan};
-use tributary_lake::{Codec, Lake, Location, SplitLimits, Warehouse};
+use tributary_lake::{Codec, FOREIGN_LAKE_KEYS, Lake, Location, SplitLimits, Warehouse};
+use tributary_metastore::FOREIGN_METASTORE_KEYS;
 use tributary_spi::{CatalogDefinition, Error, ErrorCode, Result, SessionProperty};
 
+use crate::foreign_keys::FOREIGN_KEYS;
 use crate::metadata::MetadataFiles;
 use crate::{Iceberg, catalog};
 
@@ -14,20 +16,6 @@ const CODEC: &str = "iceberg.compression-codec";
 const BIN_LOCATION: &str = "iceberg.recycle-bin.location";
 const FILES_PER_SPLIT: usize = 16;
 const TARGET_FILE_BYTES: u64 = 1 << 30;
-
-/// Tuning of Trino that has no counterpart here.
-const IGNORED: &[&str] = &[
-    "hive.metastore-cache-ttl",
-    "iceberg.dynamic-filtering.wait-timeout",
-    "iceberg.extended-statistics.",
-    "iceberg.jdbc-catalog.driver-class",
-    "iceberg.jdbc-catalog.schema-version",
-    "iceberg.max-partitions-per-writer",
-    "iceberg.minimum-assigned-split-weight",
-    "iceberg.projection-pushdown-enabled",
-    "iceberg.register-table-procedure.enabled",
-    "iceberg.table-statistics-enabled",
-];
 
 #[derive(Debug)]
 pub struct Config {
@@ -60,8 +48,7 @@ impl Iceberg {
         let config = Config::new(&mut properties, definition)?;
         let files = MetadataFiles::new(Arc::clone(&lake));
         let catalog = catalog::configured(&mut properties, definition, &files, &config.warehouse)?;
-        properties.ignore(IGNORED);
-        properties.finish()?;
+        properties.finish_with(&[&FOREIGN_KEYS, &FOREIGN_METASTORE_KEYS, &FOREIGN_LAKE_KEYS])?;
         Ok(Self {
             lake,
             files,

@@ -17,6 +17,7 @@ mod datum;
 mod deletes;
 mod describe;
 mod estimate;
+mod foreign_keys;
 mod growth;
 mod inspect;
 mod layout;

@@ -85,7 +85,7 @@ impl Kafka {
                 .flag("kafka.timestamp-upper-bound-force-push-down-enabled")?
                 .unwrap_or(false),
         };
-        keys.finish().map(|()| kafka)
+        keys.finish_with(&[]).map(|()| kafka)
     }
 }
 

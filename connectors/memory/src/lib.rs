@@ -37,8 +37,14 @@ pub fn connector(definition: &CatalogDefinition) -> Result<Arc<dyn Connector>> {
     properties.ignore(&[
         "memory.splits-per-node",
         "memory.enable-lazy-dynamic-filtering",
+        "memory.logical-part-processing-delay",
+        "memory.max-logical-part-size",
+        "memory.max-page-size",
+        "memory.spill-path",
+        "memory.table-statistics-enabled",
+        "memory.thread-pool-size",
     ]);
-    properties.finish().map_err(Error::configuration)?;
+    properties.finish_with(&[]).map_err(Error::configuration)?;
     let store = Store::new(max_data.map_or(DEFAULT_MAX_BYTES, |size| size.0));
     Ok(Arc::new(MemoryConnector {
         store: RwLock::new(store),

@@ -33,6 +33,6 @@ fn configured(
 ) -> Result<Arc<dyn Connector>> {
     let mut properties = Properties::new(&definition.file, definition.properties.clone());
     let dataset = configure(&mut properties).map_err(Error::configuration)?;
-    properties.finish().map_err(Error::configuration)?;
+    properties.finish_with(&[]).map_err(Error::configuration)?;
     Ok(Arc::new(GeneratedConnector { dataset }))
 }

@@ -27,7 +27,7 @@ pub fn connector(definition: &CatalogDefinition, store: Store) -> Result<Arc<dyn
         "vdm.metadata-cache-maximum-size",
         "vdm.metadata-cache-ttl",
     ]);
-    properties.finish().map_err(Error::configuration)?;
+    properties.finish_with(&[]).map_err(Error::configuration)?;
     let catalog = definition.name.clone();
     Ok(Arc::new(Mart { catalog, store }))
 }

@@ -1,14 +1,18 @@
 //! Properties files in the format of Trino and openLooKeng, and a node's settings.
 //!
 //! Start at [`Properties`]: a reader asks for each key it knows, then calls
-//! [`Properties::finish`], which refuses what is left and suggests the nearest known key.
+//! [`Properties::finish_with`], which refuses what is left and suggests the nearest known key.
 //!
 //! Every error names the file and the key. This crate knows no connector's keys.
 
 mod check;
 mod data_cache;
+mod foreign_files;
+mod foreign_keys;
+mod foreign_node_keys;
 mod history;
 mod indexes;
+mod jvm;
 mod log_format;
 mod node;
 mod pattern;
@@ -21,6 +25,7 @@ mod watched;
 
 pub use check::CheckConfig;
 pub use data_cache::DataCacheConfig;
+pub use foreign_keys::ForeignKeys;
 pub use history::{AdvisorConfig, HistoryConfig};
 pub use indexes::IndexConfig;
 pub use log_format::LogFormat;

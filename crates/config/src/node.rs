@@ -9,49 +9,12 @@ use std::time::Duration;
 
 use url::Url;
 
+use crate::foreign_node_keys::FOREIGN_NODE_KEYS;
+use crate::jvm::JvmOptions;
 use crate::{
     CheckConfig, DataCacheConfig, DataSize, IndexConfig, LogFormat, Properties, Result,
-    RetryPolicy, SecurityConfig, TimeSpan, resource_groups,
+    RetryPolicy, SecurityConfig, TimeSpan, foreign_files, named_file, resource_groups,
 };
-
-/// Keys of Trino and openLooKeng that tune what Tributary does not have.
-const WITHOUT_EFFECT: &[&str] = &[
-    "catalog.scanner-interval",
-    "catalog.share.",
-    "catalog.store",
-    "cube.metadata-cache-",
-    "discovery-server.enabled",
-    "exchange.",
-    "experimental.max-spill-per-node",
-    "experimental.reserved-pool-enabled",
-    "hetu.embedded-state-store.",
-    "hetu.heuristicindex.filter.cache.",
-    "hetu.multiple-coordinator.",
-    "hetu.split-cache-map.",
-    "http-server.https.truststore.",
-    "http-server.log.",
-    "http-server.threads.",
-    "internal-communication.https.keystore.",
-    "internal-communication.https.truststore.",
-    "jmx.",
-    "join-distribution-type",
-    "log.",
-    "memory.heap-headroom-per-node",
-    "node-scheduler.max-pending-splits-per-task",
-    "node-scheduler.max-splits-per-node",
-    "node.launcher-log-file",
-    "node.server-log-file",
-    "optimizer.",
-    "plugin.dir",
-    "query.execution-policy",
-    "query.low-memory-killer.",
-    "query.max-total-memory",
-    "query.max-total-memory-per-node",
-    "query.min-expire-age",
-    "sink.max-buffer-size",
-    "task.max-worker-threads",
-    "task.writer-count",
-];
 
 #[derive(Clone)]
 pub struct NodeConfig {
@@ -73,6 +36,8 @@ pub struct NodeConfig {
     /// Where relative paths start.
     pub base_dir: PathBuf,
     pub catalog_dir: PathBuf,
+    /// The catalogs whose files are not read.
+    pub disabled_catalogs: Vec<String>,
     /// Whether catalogs may be created and dropped, if the config says.
     pub dynamic_catalogs: Option<bool>,
     pub security: SecurityConfig,
@@ -119,13 +84,15 @@ impl NodeConfig {
         let mut files = Files {
             config: Properties::load_if_present(&dir.join("config.properties"))?,
             node: Properties::load_if_present(&dir.join("node.properties"))?,
+            jvm: JvmOptions::load(dir)?,
         };
+        foreign_files::check(dir)?;
         let mut config = Self {
             resource_groups: resource_groups::file(dir)?,
             ..Self::from_files(&mut files, dir)?
         };
         let security = &mut config.security;
-        security.read_files(dir)?;
+        security.read_files(&mut files.config, dir)?;
         let is_guarded = security.has_sign_in() || security.has_rules();
         let named = files.config.text("audit-log.path").map(|it| dir.join(it));
         let is_audited = files.config.flag("audit-log.enabled")?;
@@ -133,9 +100,9 @@ impl NodeConfig {
             security.audit_log = named.or(config.data_dir.as_ref().map(|it| it.join("audit.log")));
         }
         LogFormat::take(&mut files.config)?;
-        for mut properties in [files.config, files.node] {
-            properties.ignore(WITHOUT_EFFECT);
-            properties.finish()?;
+        files.jvm.check(&files.config)?;
+        for properties in [files.config, files.node] {
+            properties.finish_with(&[&FOREIGN_NODE_KEYS])?;
         }
         Ok(config)
     }
@@ -147,6 +114,7 @@ impl NodeConfig {
             &mut Files {
                 config: empty(),
                 node: empty(),
+                jvm: JvmOptions::default(),
             },
             dir,
         )
@@ -191,9 +159,13 @@ impl NodeConfig {
     }
 
     fn from_files(files: &mut Files, dir: &Path) -> Result<Self> {
-        let bind_ip = files
-            .either("node.bind-ip")?
-            .unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
+        let bind_ip: Option<IpAddr> = files.either("node.bind-ip")?;
+        if bind_ip.is_none() && files.jvm.is_present() {
+            tracing::warn!(
+                "Unlike Trino, a node listens on loopback alone until 'node.bind-ip' is set"
+            );
+        }
+        let bind_ip = bind_ip.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
         let internal_address: Option<String> = files.either("node.internal-address")?;
         let node_id = files.either("node.id")?;
         let environment = files
@@ -204,14 +176,14 @@ impl NodeConfig {
                 .either("node.data-dir")?
                 .unwrap_or_else(|| PathBuf::from("var")),
         );
-        let catalog_dir = dir.join(
-            files
-                .either("catalog.config-dir")?
-                .unwrap_or_else(|| PathBuf::from("catalog")),
-        );
-        let node_memory = files
-            .either("node.max-memory")?
-            .map_or_else(|| machine_memory() / 10 * 7, |DataSize(bytes)| bytes);
+        let catalog_dir: Option<String> = files.either("catalog.config-dir")?;
+        let catalog_dir = named_file(dir, catalog_dir.as_deref().unwrap_or("catalog"));
+        let disabled: Option<String> = files.either("catalog.disabled-catalogs")?;
+        let disabled = disabled.unwrap_or_default().to_lowercase();
+        let node_memory = match files.either("node.max-memory")? {
+            Some(DataSize(bytes)) => bytes,
+            None => files.jvm.heap(machine_memory())? / 10 * 7,
+        };
 
         let dynamic_enabled = (files.config.flag("catalog.dynamic-enabled")?)
             .or(files.node.flag("catalog.dynamic-enabled")?);
@@ -249,10 +221,11 @@ impl NodeConfig {
             config.text("spiller-spill-path"),
             config.text("experimental.spiller-spill-path"),
         ];
+        // Trino takes several folders, with commas between.
         let spill_dir = spill_path
-            .into_iter()
+            .iter()
             .flatten()
-            .next()
+            .find_map(|paths| paths.split(',').next())
             .map_or_else(|| data_dir.join("spill"), |path| dir.join(path));
         let size =
             |config: &mut Properties, key| Ok(config.parsed(key)?.map(|DataSize(bytes)| bytes));
@@ -273,6 +246,7 @@ impl NodeConfig {
             shared_secret,
             base_dir: dir.to_owned(),
             catalog_dir,
+            disabled_catalogs: disabled.split(',').map(|it| it.trim().to_owned()).collect(),
             dynamic_catalogs: management.or(dynamic_enabled),
             security,
             check: CheckConfig::take(config, dir)?,
@@ -323,6 +297,7 @@ impl NodeConfig {
 struct Files {
     config: Properties,
     node: Properties,
+    jvm: JvmOptions,
 }
 
 impl Files {

@@ -8,6 +8,8 @@ use std::str::FromStr;
 
 use java_properties::PropertiesIter;
 
+use crate::foreign_keys::{ForeignKeys, log_keys};
+
 /// What is wrong with a file, naming it and the key.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{}: {problem}", file.display())]
@@ -145,6 +147,35 @@ impl Properties {
             Some(nearest) => format!("unknown key '{key}'. Did you mean '{nearest}'?"),
             None => format!("unknown key '{key}'"),
         }))
+    }
+
+    /// As [`Self::finish`], once the keys of Trino and openLooKeng have had their warning or
+    /// their error. It also logs the keys for the manual's reference.
+    pub fn finish_with(mut self, foreign: &[&ForeignKeys]) -> Result<()> {
+        self.log_asked();
+        for keys in foreign {
+            keys.log(&self.file);
+        }
+        let mut harmless = Vec::new();
+        for (key, value) in &self.values {
+            let is_slip = self.asked.iter().any(|known| distance(key, known) <= 2);
+            let allowed = ForeignKeys::allow(foreign, key, value, is_slip);
+            if allowed.map_err(|problem| self.invalid(key, problem))? {
+                harmless.push(key.clone());
+            }
+        }
+        self.ignore(&Vec::from_iter(harmless.iter().map(String::as_str)));
+        self.finish()
+    }
+
+    /// Logs the keys that have been asked for, at the level `trace`.
+    pub fn log_asked(&self) {
+        let keys = Vec::from_iter(self.asked.iter().map(String::as_str));
+        log_keys(&self.file, "reads", &keys);
+    }
+
+    pub(crate) fn was_asked(&self, key: &str) -> bool {
+        self.asked.contains(key)
     }
 
     /// The keys that nobody has asked for yet.

@@ -12,6 +12,7 @@ pub(crate) fn file(dir: &Path) -> Result<Option<PathBuf>> {
     let mut properties = Properties::load(&path)?;
     properties.choice("resource-groups.configuration-manager", [("file", ())])?;
     let named = properties.required("resource-groups.config-file")?;
-    properties.finish()?;
+    properties.ignore(&["jmx.base-name"]);
+    properties.finish_with(&[])?;
     Ok(Some(named_file(dir, &named)))
 }

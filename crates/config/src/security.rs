@@ -7,6 +7,13 @@ use crate::{Pattern, Properties, Result, WatchedFile};
 
 const SIGN_IN: &str = "http-server.authentication.type";
 const KEYSTORE: &str = "http-server.https.keystore.path";
+/// Newer releases of Trino have words for it.
+const FORWARDED: [(&str, bool); 4] = [
+    ("true", true),
+    ("false", false),
+    ("accept", true),
+    ("ignore", false),
+];
 
 /// It has no `Debug`, for the keystore password's sake.
 #[derive(Clone, Default)]
@@ -96,7 +103,8 @@ impl SecurityConfig {
             serves_plain_http,
             keystore,
             encrypts_peers,
-            trusts_proxy: (config.flag("http-server.process-forwarded")?).unwrap_or(false),
+            trusts_proxy: (config.choice("http-server.process-forwarded", FORWARDED)?)
+                .unwrap_or(false),
             takes_plain_credentials: config
                 .flag("http-server.authentication.allow-insecure-over-http")?
                 .unwrap_or(false),
@@ -129,8 +137,10 @@ impl SecurityConfig {
             let problem = format!("cannot have {kind}: it is PASSWORD, JWT, both, or INSECURE");
             return Err(config.invalid(SIGN_IN, problem));
         }
+        let named = one_file(config, "password-authenticator.config-files", dir)?;
         if kinds.contains(&"PASSWORD") {
-            let mut file = Properties::load(&dir.join("password-authenticator.properties"))?;
+            let path = named.unwrap_or_else(|| dir.join("password-authenticator.properties"));
+            let mut file = Properties::load(&path)?;
             file.choice("password-authenticator.name", [("file", ())])?;
             let keys = ["file.password-file", "file.refresh-period"];
             self.passwords = Some(PasswordConfig {
@@ -138,7 +148,7 @@ impl SecurityConfig {
                 user_mapping: password_mapping,
             });
             file.ignore(&["file.auth-token-cache.max-size"]);
-            file.finish()?;
+            file.finish_with(&[])?;
         }
         if kinds.contains(&"JWT") {
             let invalid = |problem| config.invalid(&key("jwt.key-file"), problem);
@@ -158,17 +168,17 @@ impl SecurityConfig {
     }
 
     /// `group-provider.properties` and `access-control.properties`.
-    pub(crate) fn read_files(&mut self, dir: &Path) -> Result<()> {
+    pub(crate) fn read_files(&mut self, config: &mut Properties, dir: &Path) -> Result<()> {
         let path = dir.join("group-provider.properties");
         if path.exists() {
             let mut file = Properties::load(&path)?;
             file.choice("group-provider.name", [("file", ())])?;
             let keys = ["file.group-file", "file.refresh-period"];
             self.groups = Some(WatchedFile::take(&mut file, dir, keys)?);
-            file.finish()?;
+            file.finish_with(&[])?;
         }
-        let path = dir.join("access-control.properties");
-        if path.exists() {
+        let usual = Some(dir.join("access-control.properties")).filter(|it| it.exists());
+        if let Some(path) = one_file(config, "access-control.config-files", dir)?.or(usual) {
             const NAME: &str = "access-control.name";
             let mut file = Properties::load(&path)?;
             let names = [
@@ -182,7 +192,7 @@ impl SecurityConfig {
                 Some(access) => access,
                 None => AccessConfig::File(rules_file(&mut file, dir)?),
             };
-            file.finish()?;
+            file.finish_with(&[])?;
         }
         Ok(())
     }
@@ -209,6 +219,16 @@ impl SecurityConfig {
 
     pub fn has_rules(&self) -> bool {
         matches!(self.access, AccessConfig::File(_))
+    }
+}
+
+/// Trino takes a list here, and heeds every file of it.
+fn one_file(config: &mut Properties, key: &str, dir: &Path) -> Result<Option<PathBuf>> {
+    match config.text(key) {
+        Some(named) if named.contains(',') => {
+            Err(config.invalid(key, "can only name one file in Tributary"))
+        }
+        named => Ok(named.map(|it| named_file(dir, &it))),
     }
 }
 

@@ -12,6 +12,7 @@ mod coerce;
 mod conform;
 mod data_file;
 mod estimate;
+mod foreign_keys;
 mod format;
 mod indexing;
 mod lines;
@@ -34,6 +35,7 @@ use std::path::Path;
 use tributary_config::{ConfigError, Properties};
 
 pub use data_file::{DataFile, spread};
+pub use foreign_keys::FOREIGN_LAKE_KEYS;
 pub use format::{Compression, Format};
 pub use lines::{LineFormat, LineSyntax, parse_value, render_value};
 pub use matching::{FieldId, Matching};

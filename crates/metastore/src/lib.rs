@@ -4,6 +4,7 @@
 //! Iceberg connectors. A record that is replaced keeps the fields that are not modelled here.
 
 mod file;
+mod foreign_keys;
 mod formats;
 mod partition_name;
 mod records;
@@ -16,6 +17,7 @@ use tributary_lake::Location;
 use tributary_spi::{Result, TableName};
 
 pub use file::FileMetastore;
+pub use foreign_keys::FOREIGN_METASTORE_KEYS;
 pub use formats::StorageFormat;
 pub use partition_name::{NULL_PARTITION, partition_name, partition_values};
 pub use records::{Buckets, Descriptor, HiveColumn, HiveTable, Parameters, Partition};

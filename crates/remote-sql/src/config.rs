@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
-use tributary_config::{Properties, Result, TimeSpan};
+use tributary_config::{ForeignKeys, Properties, Result, TimeSpan};
 use tributary_spi::SqlType;
 
 use crate::{Allowed, Login, UrlSyntax};
@@ -21,28 +21,45 @@ const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Leaves room for the product of three such numbers in a decimal's 38 digits.
 const DEFAULT_DECIMAL_SCALE: u8 = 10;
 
-/// Keys of Trino and openLooKeng that tune what is not here, and change no answer.
-const IGNORED: &[&str] = &[
-    "case-insensitive-name-matching",
-    "case-insensitive-name-matching.cache-ttl",
-    "complex-join-pushdown.enabled",
-    "domain-compaction-threshold",
-    "dynamic-filtering.",
-    "experimental.join-pushdown.",
-    "fetch-size",
-    "insert.non-transactional-insert.enabled",
-    "jdbc.connection.pool.",
-    "jdbc.pushdown-module",
-    "jdbc.table-split-fields",
-    "jdbc.table-split-stepCalc-refresh-interval",
-    "jdbc.table-split-stepCalc-threads",
-    "join-pushdown.",
-    "metadata.",
-    "query.comment-format",
-    "query.reuse-connection",
-    "use-connection-pool",
-    "write.",
-];
+const FOREIGN_KEYS: ForeignKeys = ForeignKeys {
+    without_effect: &[
+        "bootstrap.quiet",
+        "case-insensitive-name-matching",
+        "case-insensitive-name-matching.cache-ttl",
+        "complex-join-pushdown.enabled",
+        "domain-compaction-threshold",
+        "dynamic-filtering.",
+        "experimental.join-pushdown.",
+        "fetch-size",
+        "insert.non-transactional-insert.enabled",
+        "jdbc.bulk-list-columns.enabled",
+        "jdbc.connection.pool.",
+        "jdbc.pushdown-module",
+        "jdbc.table-split-fields",
+        "jdbc.table-split-stepCalc-refresh-interval",
+        "jdbc.table-split-stepCalc-threads",
+        "join-pushdown.",
+        "metadata-cache-enabled",
+        "metadata-cache-maximum-size",
+        "metadata-cache-ttl",
+        "metadata.",
+        "query.comment-format",
+        "query.reuse-connection",
+        "remote-query-async-cancellation.enabled",
+        "use-connection-pool",
+        "write.",
+    ],
+    only_as: &["credential-provider.type=INLINE"],
+    refused: &[
+        "case-insensitive-name-matching.config-file",
+        "case-insensitive-name-matching.config-file.",
+        "connection-credential-file",
+        "encrypted-properties",
+        "keystore-",
+        "password-credential-name",
+        "user-credential-name",
+    ],
+};
 
 pub struct SourceConfig {
     pub login: Login,
@@ -111,8 +128,7 @@ impl SourceConfig {
         let reads_ranges = is_on("jdbc.table-split-enabled")?;
         let drops_tables = is_on(DROP_KEY)?;
         let metadata_lifetime = properties.parsed("metadata.cache-ttl")?;
-        properties.ignore(IGNORED);
-        properties.finish()?;
+        properties.finish_with(&[&FOREIGN_KEYS])?;
         Ok(Self {
             login,
             pool,

@@ -35,6 +35,7 @@ pub(crate) fn configure(properties: &mut Properties) -> tributary_config::Result
         "tpch.produce-pages",
         "tpch.max-rows-per-page",
         "tpch.partitioning-enabled",
+        "tpch.predicate-pushdown-enabled",
     ]);
     let money = if decimals {
         SqlType::decimal(12, 2)

@@ -10,6 +10,60 @@ use tributary_spi::{CatalogDefinition, ConnectorFactory, Error, Result};
 
 use super::connectors;
 
+/// Those of Trino and openLooKeng that are not here. A file that names one does not stop the start.
+const FOREIGN_CONNECTORS: &[&str] = &[
+    "accumulo",
+    "ai",
+    "atop",
+    "bigquery",
+    "blackhole",
+    "carbondata",
+    "cassandra",
+    "clickhouse",
+    "dameng",
+    "delta-lake",
+    "delta_lake",
+    "druid",
+    "duckdb",
+    "elasticsearch",
+    "example-http",
+    "example_http",
+    "exasol",
+    "faker",
+    "greenplum",
+    "gsheets",
+    "hana",
+    "hudi",
+    "ignite",
+    "jmx",
+    "kinesis",
+    "kudu",
+    "kylin",
+    "lakehouse",
+    "local_file",
+    "localfile",
+    "loki",
+    "mariadb",
+    "mongodb",
+    "omnidata-openlookeng",
+    "opengauss",
+    "opensearch",
+    "oracle",
+    "phoenix5",
+    "pinot",
+    "presto-thrift",
+    "prometheus",
+    "raptor_legacy",
+    "redis",
+    "redshift",
+    "singledata",
+    "singlestore",
+    "snowflake",
+    "sqlserver",
+    "trino_thrift",
+    "vertica",
+];
+
 #[derive(Clone)]
 pub struct Setup {
     pub config: NodeConfig,
@@ -39,16 +93,25 @@ impl Setup {
                 let Some(name) = catalog_name(&file) else {
                     continue;
                 };
+                if config.disabled_catalogs.contains(&name) {
+                    continue;
+                }
                 if name == SYSTEM_CATALOG || catalogs.contains_key(&name) {
                     return Err(Error::configuration(format!(
                         "{}: there already is a catalog '{name}'",
                         file.display()
                     )));
                 }
-                catalogs.insert(
-                    name.clone(),
-                    read_catalog(name, file, &dir, &mut config.security)?,
-                );
+                let catalog = read_catalog(name.clone(), file, &dir, &mut config.security)?;
+                if FOREIGN_CONNECTORS.contains(&catalog.connector.as_str()) {
+                    tracing::warn!(
+                        "{}: the catalog is left out, since Tributary has no connector '{}'",
+                        catalog.file.display(),
+                        catalog.connector
+                    );
+                    continue;
+                }
+                catalogs.insert(name, catalog);
             }
         }
         Ok(Self {
@@ -93,6 +156,7 @@ fn read_catalog(
         .map_err(Error::configuration)?;
     (security.take_catalog_rules(&name, &mut properties, base_dir))
         .map_err(Error::configuration)?;
+    properties.log_asked();
     Ok(CatalogDefinition {
         name,
         connector,

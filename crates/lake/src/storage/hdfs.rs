@@ -12,7 +12,7 @@ use hdfs_native::file::{FileReader, FileWriter};
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use tributary_config::{ConfigError, Properties};
+use tributary_config::{ConfigError, Properties, named_file};
 use tributary_spi::{Error, ErrorCode, Result};
 use uuid::Uuid;
 
@@ -46,12 +46,14 @@ impl Hdfs {
         let mut config = BTreeMap::new();
         let files = properties.text(RESOURCES).unwrap_or_default();
         for file in files.split(',').map(str::trim).filter(|it| !it.is_empty()) {
-            config.extend(read_site_file(&base_dir.join(file)).map_err(|problem| {
-                properties.invalid(
-                    RESOURCES,
-                    format_args!("names {file}, which cannot be read: {problem}"),
-                )
-            })?);
+            config.extend(
+                read_site_file(&named_file(base_dir, file)).map_err(|problem| {
+                    properties.invalid(
+                        RESOURCES,
+                        format_args!("names {file}, which cannot be read: {problem}"),
+                    )
+                })?,
+            );
         }
         let written = properties.text(AUTHENTICATION);
         let asked = written

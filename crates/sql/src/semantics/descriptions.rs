@@ -21,6 +21,9 @@ pub(crate) fn function_descriptions(session: &Session) -> Vec<FunctionDescriptio
     let mut all = Vec::new();
     for name in function_names() {
         for form in forms_of(name) {
+            if !form.is_listed {
+                continue;
+            }
             for (parameters, argument_types) in form.overloads() {
                 let call = sample_call(form.body, parameters, session);
                 let found = || {

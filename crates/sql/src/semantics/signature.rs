@@ -155,6 +155,8 @@ pub(super) struct Function {
     pub body: Body,
     /// For `SHOW FUNCTIONS`, where a sample call would not tell it.
     pub result: Option<&'static str>,
+    /// `false` for a form that is only there to be refused by name.
+    pub is_listed: bool,
     parameters: Parameters,
     required: usize,
     variadic: bool,
@@ -167,6 +169,7 @@ impl Function {
             names,
             body,
             result: None,
+            is_listed: true,
             parameters,
             required: parameters.len(),
             variadic: false,
@@ -238,6 +241,13 @@ impl Function {
     pub const fn returning(self, result: &'static str) -> Self {
         Self {
             result: Some(result),
+            ..self
+        }
+    }
+
+    pub const fn unlisted(self) -> Self {
+        Self {
+            is_listed: false,
             ..self
         }
     }

@@ -166,7 +166,8 @@ pub(in crate::semantics) const FUNCTIONS: &[Function] = &[
             args = as_doubles(args, session)?;
         }
         folded_like_first(&ours::GEOMETRIC_MEAN, args)
-    }),
+    })
+    .returning("real or double"),
     of_pairs!("covar_samp", TO_REAL => COVAR_SAMP),
     of_pairs!("covar_samp", Double => COVAR_SAMP),
     of_pairs!("covar_pop", TO_REAL => COVAR_POP),
@@ -198,15 +199,20 @@ pub(in crate::semantics) const FUNCTIONS: &[Function] = &[
         BIGINT,
         distinct_counts::CARDINALITY,
     ),
-    Function::aggregate(PERCENTILE, &[SAMPLE, Double], percentile),
-    Function::aggregate(PERCENTILE, &[SAMPLE, Double, Double], percentile),
-    Function::aggregate(PERCENTILE, &[SAMPLE, ArrayOf(&Double)], percentiles),
-    Function::aggregate(PERCENTILE, &[SAMPLE, Double, ArrayOf(&Double)], percentiles),
+    Function::aggregate(PERCENTILE, &[SAMPLE, Double], percentile)
+        .returning("bigint, real or double"),
+    Function::aggregate(PERCENTILE, &[SAMPLE, Double, Double], percentile)
+        .returning("bigint, real or double"),
+    Function::aggregate(PERCENTILE, &[SAMPLE, ArrayOf(&Double)], percentiles)
+        .returning("array(bigint, real or double)"),
+    Function::aggregate(PERCENTILE, &[SAMPLE, Double, ArrayOf(&Double)], percentiles)
+        .returning("array(bigint, real or double)"),
     Function::aggregate(PERCENTILE, &[SAMPLE, Double, Double, Double], |_, _| {
         Err(Error::not_supported(
             "approx_percentile with an accuracy is not supported",
         ))
-    }),
+    })
+    .unlisted(),
     Function::aggregate(
         &["approx_most_frequent"],
         &[Bigint, COUNTED, Bigint],
@@ -214,7 +220,8 @@ pub(in crate::semantics) const FUNCTIONS: &[Function] = &[
             let ty = map_of(second(&args), SqlType::Bigint);
             folded(&ours::APPROX_MOST_FREQUENT, args, ty)
         },
-    ),
+    )
+    .returning("map(bigint or varchar,bigint)"),
     Function::aggregate(
         &["numeric_histogram"],
         &[Bigint, FLOAT, Double],
@@ -223,6 +230,7 @@ pub(in crate::semantics) const FUNCTIONS: &[Function] = &[
             folded(&ours::NUMERIC_HISTOGRAM, args, ty)
         },
     )
+    .returning("map(real or double,real or double)")
     .optional(1),
 ];
 

@@ -32,10 +32,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         DATE,
         Kernel::new("$last_day_of_month", last_day_of_month),
     ),
-    Function::scalar(&["date_trunc"], &[Varchar, Calendar], truncate),
-    Function::scalar(&["date_trunc"], &[Varchar, CLOCK], truncate),
-    Function::scalar(&["date_add"], &[Varchar, Bigint, Calendar], add),
-    Function::scalar(&["date_add"], &[Varchar, Bigint, CLOCK], add),
+    Function::scalar(&["date_trunc"], &[Varchar, Calendar], truncate)
+        .returning("date or timestamp"),
+    Function::scalar(&["date_trunc"], &[Varchar, CLOCK], truncate).returning("time or timestamp"),
+    Function::scalar(&["date_add"], &[Varchar, Bigint, Calendar], add)
+        .returning("date or timestamp"),
+    Function::scalar(&["date_add"], &[Varchar, Bigint, CLOCK], add).returning("time or timestamp"),
     Function::scalar(&["date_diff"], &[Varchar, Calendar, Calendar], difference),
     Function::scalar(&["date_diff"], &[Varchar, CLOCK, CLOCK], difference),
 ];

@@ -38,10 +38,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::scalar(&["current_date"], &[], current_date),
     Function::scalar(&["now"], &[], current_timestamp),
-    Function::scalar(&["current_timestamp"], &[Bigint], current_timestamp).optional(1),
-    Function::scalar(&["current_time"], &[Bigint], current_time).optional(1),
-    Function::scalar(&["localtimestamp"], &[Bigint], local_timestamp).optional(1),
-    Function::scalar(&["localtime"], &[Bigint], local_time).optional(1),
+    Function::scalar(&["current_timestamp"], &[Bigint], current_timestamp)
+        .optional(1)
+        .returning("timestamp(p) with time zone"),
+    Function::scalar(&["current_time"], &[Bigint], current_time)
+        .optional(1)
+        .returning("time(p) with time zone"),
+    Function::scalar(&["localtimestamp"], &[Bigint], local_timestamp)
+        .optional(1)
+        .returning("timestamp(p)"),
+    Function::scalar(&["localtime"], &[Bigint], local_time)
+        .optional(1)
+        .returning("time(p)"),
 ];
 
 fn text(value: &str) -> Result<Typed> {

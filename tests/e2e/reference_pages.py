@@ -18,9 +18,36 @@ from bench import home
 from bench.process import HOST, write_properties
 
 DOCS = home.REPO / "docs"
-HOW = (
-    "It is generated: [Configuration](../configuration.md#the-reference) says how to write it anew."
-)
+HOW = "It is generated; [Configuration](../configuration.md#the-reference) says how."
+KEYS_INTRODUCTION = f"""# Every key and session property
+
+This page lists what the code reads, each with the place that gives its meaning and its default.
+{HOW}"""
+SESSION_INTRODUCTION = """
+## Session properties
+
+One with no default follows the node's keys. A catalog's own start with its name.
+
+| Property | Type | Default | Description | Explained in |
+|---|---|---|---|---|"""
+FOREIGN_INTRODUCTION = """
+## Keys of Trino and openLooKeng
+
+[Differences](../differences.md#what-becomes-of-each-key) has the rule. A `*` stands for the keys
+that start so and are not named elsewhere on this page. Some connectors take a few more tuning keys
+with a warning."""
+FUNCTIONS_INTRODUCTION = f"""# Every function
+
+This page lists the rows of `SHOW FUNCTIONS`, each with the place that explains it.
+{HOW}
+
+An argument may have any type that [coerces](../types.md) to the one shown. A capital letter stands
+for any type, and not always for the same. A result with alternatives follows the argument that has
+them, and some functions keep a narrower integer or a `real`. Forms with a syntax of their own, such
+as `CAST` and `json_value`, are not listed.
+
+| Function | Kind | Arguments and result | Explained in |
+|---|---|---|---|"""
 
 # Some keys are asked for only when another has some value. These files reach all of them.
 NODE_FILES = {
@@ -116,8 +143,8 @@ def mentions():
 
 
 def explanation(name, pages):
-    """The place on those pages that best explains it: a row of its own, on the first that has one."""
-    pattern = re.compile(rf"(SET SESSION )?{re.escape(name)}($|[=(\[]| =)")
+    """Where those pages best explain it: in a row of its own, on the first that has one."""
+    pattern = re.compile(rf"(SET SESSION |<catalog>\.)?{re.escape(name)}($|[=(\[]| =)")
     found = [it for it in mentions() if it.page in pages and pattern.match(it.text)]
     found = [it for it in found if it.heading != "Missing"]
     return min(found, key=lambda it: (not it.is_subject, pages.index(it.page)), default=None)
@@ -170,68 +197,40 @@ class Reference:
         return ""
 
     def _configuration(self):
-        general = sorted(path.name for path in DOCS.glob("*.md"))
-        general = [it for it in general if it not in ("benchmarks.md", "differences.md")]
-        general.sort(key=lambda it: it != "configuration.md")
-
-        def pages_of(connector):
-            return [f"connectors/{it}.md" for it in PAGES_OF.get(connector, [connector])] + general
-
-        lines = [
-            "# Every key and session property",
-            "",
-            "This page lists what the code reads, each with the place that gives its meaning and its default.",
-            HOW,
-        ]
-        sections = [(f"{name}.properties", name, general) for name in NODE_FILES]
-        sections += [(f"The {name} connector", name, pages_of(name)) for name in sorted(CATALOGS)]
+        lines = [KEYS_INTRODUCTION]
+        sections = [(f"{name}.properties", name, _general_pages()) for name in NODE_FILES]
+        sections += [(f"The {name} connector", name, _pages_of(name)) for name in sorted(CATALOGS)]
         for title, name, pages in sections:
             lines += ["", f"## {title}", "", "| Key | Explained in |", "|---|---|"]
-            lines += [
-                f"| `{key}` | {self._link(key, pages)} |"
-                for key in sorted(self.keys[name]["reads"])
-            ]
+            for key in sorted(self.keys[name]["reads"]):
+                lines.append(_row(f"`{key}`", self._link(key, pages)))
+        return "\n".join([*lines, *self._session(), *self._foreign_keys(), ""])
 
-        lines += ["", "## Session properties", ""]
-        lines += [
-            "One with no default follows the node's keys. A catalog's own start with its name.",
-            "",
-        ]
-        lines += [
-            "| Property | Type | Default | Description | Explained in |",
-            "|---|---|---|---|---|",
-        ]
+    def _session(self):
+        yield SESSION_INTRODUCTION
         for row in self.session_properties:
             catalog, _, name = row["Name"].rpartition(".")
+            # A connector's second sample has the same.
             if not catalog or catalog in CATALOGS:
-                link = self._link(name, pages_of(catalog) if catalog else general)
+                link = self._link(name, _pages_of(catalog) if catalog else _general_pages())
                 default = row["Default"] and f"`{row['Default']}`"
-                lines += [
-                    f"| `{row['Name']}` | {row['Type']} | {default} | {row['Description']} | {link} |"
-                ]
+                yield _row(f"`{row['Name']}`", row["Type"], default, row["Description"], link)
 
-        lines += ["", "## Keys of Trino and openLooKeng", ""]
-        lines += [
-            "[Differences](../differences.md#what-becomes-of-each-key) has the rule. A `*` stands for the keys that start so, unless they are listed"
-            " above.\nSome connectors take a few more tuning keys with a warning."
-        ]
-        users = defaultdict(list)
-        for title, name, _ in sections:
+    def _foreign_keys(self):
+        """Keys that several files share are listed once."""
+        files, groups = defaultdict(list), defaultdict(lambda: defaultdict(list))
+        for name in [*NODE_FILES, *sorted(CATALOGS)]:
             for verb in FOREIGN:
                 for key in self.keys[name][verb]:
-                    users[verb, key].append(title if name in NODE_FILES else name)
-        groups = defaultdict(lambda: defaultdict(list))
-        for (verb, key), titles in sorted(users.items()):
-            groups[", ".join(titles)][verb].append(key + "*" * key.endswith((".", "-")))
+                    files[verb, key].append(f"{name}.properties" if name in NODE_FILES else name)
+        for (verb, key), names in sorted(files.items()):
+            groups[" and ".join(names)][verb].append(key + "*" * key.endswith((".", "-")))
+        yield FOREIGN_INTRODUCTION
         for title, verbs in sorted(groups.items()):
-            lines += ["", f"### In {title}"]
+            yield f"\n### For {title}"
             for verb in filter(verbs.get, FOREIGN):
-                keys = ", ".join(f"`{key}`" for key in verbs[verb])
-                lines += [
-                    "",
-                    *textwrap.wrap(f"**{FOREIGN[verb]}:** {keys}", 120, break_on_hyphens=False),
-                ]
-        return "\n".join(lines) + "\n"
+                text = f"**{FOREIGN[verb]}:** " + ", ".join(f"`{key}`" for key in verbs[verb])
+                yield "\n" + textwrap.fill(text, 120, break_on_hyphens=False)
 
     def _functions(self):
         pages = sorted(str(it.relative_to(DOCS)) for it in DOCS.glob("functions/*.md"))
@@ -239,20 +238,24 @@ class Reference:
         for row in self.functions:
             form = f"`({row['Argument Types']})` → `{row['Return Type']}`"
             forms[row["Function"]][form] = row["Function Type"]
-        lines = [
-            "# Every function",
-            "",
-            "This page lists the rows of `SHOW FUNCTIONS`, each with the place that explains it.",
-            HOW,
-            "",
-            "An argument may have any type that [coerces](../types.md) to the one shown. Capital letters stand for any type, and",
-            "not always for the same. Where a result has alternatives, it follows the argument that has them, and some functions",
-            "keep a narrower integer or a `real`. Forms with a syntax of their own, such as `CAST` and `json_value`, are not listed.",
-            "",
-            "| Function | Kind | Arguments and result | Explained in |",
-            "|---|---|---|---|",
-        ]
+        lines = [FUNCTIONS_INTRODUCTION]
         for name, found in sorted(forms.items()):
             kinds = ", ".join(sorted(set(found.values())))
-            lines += [f"| `{name}` | {kinds} | {'<br>'.join(found)} | {self._link(name, pages)} |"]
-        return "\n".join(lines) + "\n"
+            lines.append(
+                _row(f"`{name}`", kinds, "<br>".join(sorted(found)), self._link(name, pages))
+            )
+        return "\n".join([*lines, ""])
+
+
+def _general_pages():
+    names = {path.name for path in DOCS.glob("*.md")} - {"benchmarks.md", "differences.md"}
+    return sorted(names, key=lambda it: (it != "configuration.md", it))
+
+
+def _pages_of(connector):
+    own = [f"connectors/{it}.md" for it in PAGES_OF.get(connector, [connector])]
+    return own + _general_pages()
+
+
+def _row(*cells):
+    return f"| {' | '.join(cells)} |"

@@ -1,4 +1,4 @@
-"""Folders of Trino and openLooKeng, for Hive, Iceberg, MySQL and PostgreSQL, start a node unchanged.
+"""The folders of Trino and openLooKeng start a node unchanged.
 
 `tests/lake/test_same_folder.py` shows that the first is one which Trino takes, with these answers.
 """
@@ -159,7 +159,7 @@ def test_the_heap_bounds_a_querys_memory(start):
         "config.properties": "spill-enabled=false",
         "catalog/tpch.properties": "connector.name=tpch",
     }
-    sql = "SELECT count(*) FROM (SELECT DISTINCT orderkey, linenumber, comment FROM tpch.tiny.lineitem)"
+    sql = "SELECT count(*) FROM (SELECT DISTINCT orderkey, linenumber FROM tpch.tiny.lineitem)"
     small = start(files | {"jvm.config": "-Xmx1G\n-Xmx1M"}, sql)
     assert "EXCEEDED_LOCAL_MEMORY_LIMIT" in small.stderr
     assert "listens on loopback alone" in small.stderr

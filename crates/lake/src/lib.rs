@@ -35,6 +35,7 @@ use std::path::Path;
 use tributary_config::{ConfigError, Properties};
 
 pub use data_file::{DataFile, spread};
+pub use estimate::decoded_row_width;
 pub use foreign_keys::FOREIGN_LAKE_KEYS;
 pub use format::{Compression, Format};
 pub use lines::{LineFormat, LineSyntax, parse_value, render_value};

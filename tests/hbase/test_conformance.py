@@ -1,0 +1,22 @@
+"""The HBase connector passes the suite that every connector does."""
+
+import pytest
+
+from conformance import SCHEMA, Can, Entry, Subject, Suite, by_sql
+
+HBASE = Entry(
+    "hbase",
+    Can.WRITE | Can.DELETE | Can.ALTER | Can.COMMENT,
+    by_sql(),
+    failed_insert_leaves_rows=True,
+)
+
+
+@pytest.fixture(scope="module")
+def subject(cluster, java):
+    yield Subject(cluster.coordinator.port, HBASE)
+    java.call("drop_namespace", namespace=SCHEMA)
+
+
+class TestHBase(Suite):
+    pass

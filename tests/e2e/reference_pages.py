@@ -68,6 +68,7 @@ OTHER_FILES = {
 CATALOGS = {
     "dc": [{"connection-url": "http://SOURCE"}],
     "files": [{"files.root": "."}],
+    "hbase-connector": [{"hbase.zookeeper.quorum": "SOURCE"}],
     "hive": [{"hive.security": "file", "security.config-file": "rules.json"}],
     "iceberg": [
         {"iceberg.security": "file", "security.config-file": "rules.json"},
@@ -81,9 +82,10 @@ CATALOGS = {
     "tpch": [{}],
     "vdm": [{}],
 }
-OTHER_NAMES = {"hive-hadoop2"}
+OTHER_NAMES = {"hbase", "hive-hadoop2"}
 # The pages that explain a connector's keys, if those are not just the one of its name.
 PAGES_OF = {
+    "hbase-connector": ["hbase"],
     "hive": ["hive", "files"],
     "iceberg": ["iceberg", "hive", "files"],
     "files": ["files", "hive"],

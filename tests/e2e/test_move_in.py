@@ -125,10 +125,7 @@ def test_other_folders_load(start, origin):
         ("config.properties", "experimental.spill-encryption-enabled=true", "can only be false"),
         ("config.properties", "sql.forced-session-time-zone=CET", "does not have"),
         ("config.properties", "access-control.config-files=a,b", "can only name one file"),
-        ("session-property-config.properties", "", "is not supported"),
         ("jvm.config", "-Xmx16GB", "'-Xmx' must have a size"),
-        ("jvm.config", "-Duser.timezone=Asia/Shanghai", "can only be UTC"),
-        ("jvm.config", "-Dhttp-server.authentication.type=PASSWORD", "in config.properties"),
         ("catalog/a.properties", HIVE + "hive.parquet.time-zone=CET", "can only be UTC"),
         ("catalog/a.properties", HIVE + "hive.s3.sse.enabled=true", "can only be false"),
         ("catalog/a.properties", HIVE + "s3.sse.customer-key=hush", "does not have"),
@@ -143,6 +140,20 @@ def test_what_cannot_be_neglected_stops_the_start(start, file, text, expected):
     assert file in result.stderr
     assert expected in result.stderr
     assert "hush" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "expected"),
+    [
+        ("session-property-config.properties", "", "clients must set"),
+        ("jvm.config", "-Duser.timezone=Asia/Shanghai", "whose zone is UTC"),
+        ("jvm.config", "-Dhttp-server.authentication.type=PASSWORD", "in config.properties"),
+    ],
+)
+def test_a_file_that_is_not_heeded_gets_a_warning(start, file, text, expected):
+    result = start({file: text})
+    assert result.returncode == 0
+    assert expected in result.stderr
 
 
 def test_access_rules_hold_under_another_files_name(start):

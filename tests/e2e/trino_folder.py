@@ -61,6 +61,7 @@ hive.metastore.catalog.dir=s3://{bucket}/hive
 hive.metastore-cache-ttl=0s
 hive.metastore-refresh-max-threads=5
 hive.security=legacy
+hive.allow-drop-table=false
 hive.allow-rename-table=true
 hive.max-outstanding-splits=500
 hive.parquet.time-zone=UTC

@@ -149,9 +149,7 @@ impl Config {
         let security = properties.choice("hive.security", modes)?;
         let mut forbidden = Vec::new();
         for ability in ABILITIES {
-            // Trino's `legacy` forbids each of them until its key allows it.
-            let allowed = properties.flag(&format!("hive.allow-{ability}"))?;
-            if !allowed.unwrap_or(security != Some("legacy")) {
+            if properties.flag(&format!("hive.allow-{ability}"))? == Some(false) {
                 forbidden.push(ability);
             }
         }

@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use crate::{ConfigError, Result};
-
 /// Each with what takes its place.
 const WITHOUT_EFFECT: &[(&str, &str)] = &[
     (
@@ -17,25 +15,20 @@ const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("hetu-metastore.properties", "its records are not imported"),
     ("log.properties", "TRIBUTARY_LOG sets the levels"),
     (
+        "session-property-config.properties",
+        "clients must set these session properties",
+    ),
+    (
         "state-store.properties",
         "discovery.uri lists the coordinators",
     ),
 ];
 
-pub(crate) fn check(dir: &Path) -> Result<()> {
+pub(crate) fn warn(dir: &Path) {
     for (name, instead) in WITHOUT_EFFECT {
         let file = dir.join(name);
         if file.exists() {
             tracing::warn!("{} has no effect in Tributary: {instead}", file.display());
         }
     }
-    let file = dir.join("session-property-config.properties");
-    if file.exists() {
-        let problem = "is not supported: clients must set these session properties themselves";
-        return Err(ConfigError {
-            file,
-            problem: problem.to_owned(),
-        });
-    }
-    Ok(())
 }

@@ -47,23 +47,18 @@ impl JvmOptions {
         Ok(heap.min(machine))
     }
 
-    /// Refuses the system properties by which Trino would answer otherwise, or be set up otherwise.
-    pub fn check(&self, config: &Properties) -> Result<()> {
-        if self
-            .value("-Duser.timezone=")
-            .is_some_and(|zone| !UTC.contains(&zone))
-        {
-            return Err(self.error(
-                "'-Duser.timezone' can only be UTC in Tributary, which reads Hive's timestamps in that zone",
-            ));
+    /// Of the system properties by which Trino would answer otherwise, or be set up otherwise.
+    pub fn warn(&self, config: &Properties) {
+        let file = self.file.display();
+        if (self.value("-Duser.timezone=")).is_some_and(|zone| !UTC.contains(&zone)) {
+            tracing::warn!(
+                "{file}: '-Duser.timezone' has no effect in Tributary, whose zone is UTC"
+            );
         }
-        let mut keys =
+        let keys =
             (self.options.iter()).filter_map(|it| Some(it.strip_prefix("-D")?.split_once('=')?.0));
-        match keys.find(|key| config.was_asked(key)) {
-            Some(key) => {
-                Err(self.error(format!("'{key}' must be set in config.properties instead")))
-            }
-            None => Ok(()),
+        for key in keys.filter(|key| config.was_asked(key)) {
+            tracing::warn!("{file}: '{key}' has no effect there: set it in config.properties");
         }
     }
 

@@ -86,7 +86,7 @@ impl NodeConfig {
             node: Properties::load_if_present(&dir.join("node.properties"))?,
             jvm: JvmOptions::load(dir)?,
         };
-        foreign_files::check(dir)?;
+        foreign_files::warn(dir);
         let mut config = Self {
             resource_groups: resource_groups::file(dir)?,
             ..Self::from_files(&mut files, dir)?
@@ -100,7 +100,7 @@ impl NodeConfig {
             security.audit_log = named.or(config.data_dir.as_ref().map(|it| it.join("audit.log")));
         }
         LogFormat::take(&mut files.config)?;
-        files.jvm.check(&files.config)?;
+        files.jvm.warn(&files.config);
         for properties in [files.config, files.node] {
             properties.finish_with(&[&FOREIGN_NODE_KEYS])?;
         }

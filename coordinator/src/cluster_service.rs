@@ -29,20 +29,10 @@ impl ClusterService {
     }
 
     fn announce(&self, announcement: Announcement) -> Result<AnnouncementReply> {
-        let expected = [
-            ("version", env!("CARGO_PKG_VERSION"), &announcement.version),
-            (
-                "node.environment",
-                &self.0.config.environment,
-                &announcement.environment,
-            ),
-        ];
-        if let Some((what, ours, theirs)) = expected
-            .into_iter()
-            .find(|(_, ours, theirs)| ours != theirs)
-        {
+        let (ours, theirs) = (&self.0.config.environment, &announcement.environment);
+        if ours != theirs {
             return Err(Error::configuration(format!(
-                "The coordinator's {what} is '{ours}', and the worker's is '{theirs}'"
+                "The coordinator's node.environment is '{ours}', and the worker's is '{theirs}'"
             )));
         }
         if self.0.config.security.encrypts_peers && !announcement.grpc_uri.starts_with("https:") {

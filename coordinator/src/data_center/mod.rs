@@ -17,6 +17,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tributary_exec::between_clusters::{
     MAX_MESSAGE_BYTES, decode_filters, encode_column, encode_failure, encode_rows,
 };
+use tributary_exec::versions::admit_data_center;
 use tributary_proto::data_center_server::{DataCenter, DataCenterServer};
 use tributary_proto::{
     Acknowledgement, Answer, Caller, Noted, Page, Question, RemoteQuery, TransferId,
@@ -56,6 +57,8 @@ fn session(signed_in: &crate::Caller, caller: Option<Caller>) -> Result<Session>
     let caller = caller.filter(|caller| !caller.user.is_empty());
     let caller =
         caller.ok_or_else(|| Error::new(ErrorCode::GenericUserError, "The call names no user"))?;
+    admit_data_center(&caller)
+        .inspect_err(|problem| tracing::warn!(%problem, "another data centre is refused"))?;
     let given = |text: String| Some(text).filter(|text| !text.is_empty());
     signed_in.vouch_for(Session {
         identity: Identity::named(caller.user),

@@ -36,6 +36,7 @@ mod stages;
 mod table_source;
 mod task;
 mod tuning;
+pub mod versions;
 
 pub use batch_size::decoded_size;
 pub use dynamic_filters::{

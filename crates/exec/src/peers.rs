@@ -22,6 +22,8 @@ use tributary_security::tls::ClusterKey;
 use tributary_spi::{Error, ErrorCode, Result};
 use url::Url;
 
+use crate::versions::{VERSION, VERSION_HEADER};
+
 pub type PeerChannel = BoxCloneSyncChannel;
 
 const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-tributary-token");
@@ -142,7 +144,9 @@ impl Peers {
         let token = self.token.clone();
         Ok(PeerChannel::new(channel.map_request(
             move |mut request: Request<Body>| {
-                request.headers_mut().insert(TOKEN_HEADER, token.clone());
+                let headers = request.headers_mut();
+                headers.insert(TOKEN_HEADER, token.clone());
+                headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
                 request
             },
         )))

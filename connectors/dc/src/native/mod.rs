@@ -15,6 +15,7 @@ use tonic::transport::Endpoint;
 use tonic::{Code, Response, Status};
 use tower::ServiceExt;
 use tributary_exec::between_clusters::{MAX_MESSAGE_BYTES, decode_rows, encode_filters};
+use tributary_exec::versions::{DATA_CENTER_PROTOCOL, VERSION};
 use tributary_exec::{PeerChannel, ResultFilter, connect_lazily};
 use tributary_proto::data_center_client::DataCenterClient;
 use tributary_proto::{Answer, Caller, Question, RemoteColumn, RemoteQuery, TransferId};
@@ -113,6 +114,8 @@ impl Native {
             time_zone: session.zone_name().to_owned(),
             route: session.route.clone(),
             source: self.config.source.clone(),
+            version: VERSION.to_owned(),
+            protocol: DATA_CENTER_PROTOCOL,
         })
     }
 

@@ -1,6 +1,7 @@
 //! One running node: a coordinator, a worker or both.
 
 mod connectors;
+mod gate;
 mod health;
 mod in_process;
 mod ports;
@@ -193,8 +194,8 @@ impl Node {
         };
         node.router = entrance.guard(node.router.merge(health.router()));
 
-        let secret = InterceptorLayer::new(move |request| engine.peers.admit(request));
-        let mut services = services.into_axum_router().layer(secret);
+        let gate = InterceptorLayer::new(gate::Gate::new(engine));
+        let mut services = services.into_axum_router().layer(gate);
         // Added after the layer, since clients do not have the cluster's secret.
         if let Some(coordinator) = &node.coordinator {
             let flight = tributary_coordinator::flight::service(Arc::clone(coordinator));

@@ -368,7 +368,7 @@ impl Driver<'_> {
                 rows: Some(rows),
             } if analyze => {
                 let write = self.begin_write(catalog, target).await?;
-                (self.plan_write(rows, &write).await?, Some(write))
+                (self.plan_write(rows.plan, &write).await?, Some(write))
             }
             Analysis::Write {
                 catalog,

@@ -120,7 +120,7 @@ impl Driver<'_> {
         match rewrite {
             Some((target, rows)) => {
                 let write = self.begin_write(catalog.clone(), target).await?;
-                let plan = self.plan_write(rows, &write).await?;
+                let plan = self.plan_write(rows.plan, &write).await?;
                 let (_, reports) = self.execute(Arc::clone(&plan))?;
                 self.finish_write(write, &plan, reports).await?;
             }

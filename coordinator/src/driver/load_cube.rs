@@ -174,7 +174,7 @@ impl Driver<'_> {
             },
         };
         let mut write = self.begin_write(storage, target).await?;
-        let (_, reports) = self.execute(self.plan_write(rows, &write).await?)?;
+        let (_, reports) = self.execute(self.plan_write(rows.plan, &write).await?)?;
         let count = write.collect(reports).await?;
         Ok((write, count))
     }

@@ -349,7 +349,7 @@ impl Driver<'_> {
                 WriteTarget::Existing(Arc::clone(table)),
             )
             .await?;
-        let (_, reports) = self.execute(self.plan_write(rows, &write).await?)?;
+        let (_, reports) = self.execute(self.plan_write(rows.plan, &write).await?)?;
         let count = write.collect(reports).await?;
         let committed = self.commit_write(write, Vec::new()).await;
         committed.map_err(|error| {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use tributary_exec::{Plan, PlannedWrite, Reuse, WrittenRows};
 use tributary_spi::{BatchStream, Catalog, Handle, Result, Scan, Session, WriteTarget};
@@ -50,14 +51,14 @@ impl Driver<'_> {
     ) -> Result<()> {
         let kind = target.update_type();
         let write = self.begin_write(catalog, target).await?;
-        let plan = self.plan_write(rows, &write).await?;
+        let plan = self.plan_write(rows.plan, &write).await?;
         let (_, reports) = self.execute(Arc::clone(&plan))?;
         let count = self.finish_write(write, &plan, reports).await?;
         self.answer_with_count(kind, count).await
     }
 
-    pub(super) async fn plan_write(&self, rows: QueryPlan, write: &OpenWrite) -> Result<Arc<Plan>> {
-        let reads = Reuse::tables_of(&rows.plan)?.into_iter();
+    pub(super) async fn plan_write(&self, rows: LogicalPlan, write: &OpenWrite) -> Result<Arc<Plan>> {
+        let reads = Reuse::tables_of(&rows)?.into_iter();
         let reads = Vec::from_iter(reads.map(|(_, table)| table));
         let connector = &write.catalog.connector;
         let planned = PlannedWrite {
@@ -65,7 +66,7 @@ impl Driver<'_> {
             handle: connector.write_beside(&write.handle, &reads)?,
             layout: connector.write_layout(&write.handle)?,
         };
-        self.plan(rows.plan, Some(planned)).await
+        self.plan(rows, Some(planned)).await
     }
 
     pub(super) async fn answer_with_count(&self, kind: &'static str, count: u64) -> Result<()> {

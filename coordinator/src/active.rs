@@ -1,5 +1,6 @@
 //! What only the active coordinator does: it judges which nodes are alive, and tidies the store.
 
+use std::collections::HashMap;
 use std::sync::Weak;
 use std::time::Duration;
 
@@ -76,18 +77,18 @@ pub(crate) async fn act(coordinator: Weak<Coordinator>, lease: Lease) {
 }
 
 async fn judge(coordinator: &Coordinator, lease: &Lease) -> Result<()> {
-    let stored = coordinator.store.all::<NodeRecord>();
-    let heard = coordinator.nodes_heard().into_iter().map(NodeRecord::alive);
-    let heard: Vec<_> = heard.collect();
-    for record in heard.iter().filter(|record| !stored.contains(record)) {
-        lease.put(record).await?;
+    let stored = coordinator.store.all::<NodeRecord>().into_iter();
+    let mut unheard: HashMap<_, _> = stored.map(|it| (it.key(), it)).collect();
+    for record in coordinator.nodes_heard().into_iter().map(NodeRecord::alive) {
+        if unheard.remove(&record.node_id).as_ref() != Some(&record) {
+            lease.put(&record).await?;
+        }
     }
     // One that has just started has not yet heard from all.
     if coordinator.started.elapsed() < SILENCE {
         return Ok(());
     }
-    let is_silent = |record: &NodeRecord| heard.iter().all(|it| it.node_id != record.node_id);
-    for record in stored.into_iter().filter(is_silent) {
+    for record in unheard.into_values() {
         if record.leaving || record.lost.is_some_and(|it| is_older(it, LOST_NODE_KEPT)) {
             lease.remove::<NodeRecord>(&record.node_id).await?;
         } else if record.lost.is_none() {

@@ -1,6 +1,6 @@
 //! Keeps each split for the worker that is best placed to read it, for as long as that pays.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
@@ -12,14 +12,22 @@ use url::Url;
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A slow worker must not make the coordinator list a whole table ahead.
 const MAX_WAITING_PER_WORKER: usize = 256;
+/// Splits are hashed into slots, so that the workers are compared once for a slot, not for a split.
+const SLOTS: u64 = 1 << 16;
 
-/// In the order of their tasks.
-pub(crate) struct Homes(Vec<Worker>);
+pub(crate) struct Homes {
+    /// In the order of their tasks.
+    workers: Vec<Worker>,
+    tasks_on_host: HashMap<String, Vec<usize>>,
+    /// Of the slots met so far.
+    owners: HashMap<u64, usize>,
+    /// How many splits wait, and for which task. None is zero.
+    backlogs: BTreeSet<(usize, usize)>,
+}
 
 struct Worker {
     /// Of its address.
     digest: u64,
-    host: String,
     waiting: VecDeque<Split>,
     idle_since: Option<Instant>,
 }
@@ -31,49 +39,63 @@ pub(crate) enum Next {
     Split(Split),
 }
 
-fn digest(value: impl std::hash::Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+/// SplitMix64's last step, which costs a small part of what the standard hasher does.
+fn mix(value: u64) -> u64 {
+    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ (value >> 31)
 }
 
 impl Homes {
     pub fn new(workers: &[Url]) -> Self {
         let worker = |address: &Url| Worker {
-            digest: digest(address),
-            host: address.host_str().unwrap_or_default().to_owned(),
+            digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(address),
             waiting: VecDeque::new(),
             idle_since: None,
         };
-        Self(workers.iter().map(worker).collect())
+        let mut tasks_on_host: HashMap<String, Vec<usize>> = HashMap::new();
+        for (task, address) in workers.iter().enumerate() {
+            let host = address.host_str().unwrap_or_default().to_owned();
+            tasks_on_host.entry(host).or_default().push(task);
+        }
+        Self {
+            workers: workers.iter().map(worker).collect(),
+            tasks_on_host,
+            owners: HashMap::new(),
+            backlogs: BTreeSet::new(),
+        }
     }
 
-    pub fn keep(&mut self, split: Split) {
+    /// Returns the task that it is kept for.
+    pub fn keep(&mut self, split: Split) -> usize {
         let owner = self.owner(&split.home);
-        self.0[owner].waiting.push_back(split);
+        let waiting = &mut self.workers[owner].waiting;
+        self.backlogs.remove(&(waiting.len(), owner));
+        waiting.push_back(split);
+        self.backlogs.insert((waiting.len(), owner));
+        owner
     }
 
     /// By rendezvous hashing: a worker that comes or goes moves no split between the others.
-    fn owner(&self, home: &Home) -> usize {
-        let claim = |worker: &Worker| {
-            (
-                home.hosts.contains(&worker.host),
-                digest((worker.digest, home.key)),
-            )
-        };
-        (0..self.0.len())
-            .max_by_key(|task| claim(&self.0[*task]))
-            .unwrap_or_default()
+    fn owner(&mut self, home: &Home) -> usize {
+        let (slot, workers) = (home.key % SLOTS, &self.workers);
+        let seed = mix(slot);
+        let claim = |task: &usize| mix(workers[*task].digest ^ seed);
+        let near = (home.hosts.iter()).filter_map(|host| self.tasks_on_host.get(host));
+        if let Some(task) = near.flatten().copied().max_by_key(claim) {
+            return task;
+        }
+        let of_all = || (0..workers.len()).max_by_key(claim).unwrap_or_default();
+        *self.owners.entry(slot).or_insert_with(of_all)
     }
 
     pub fn is_full(&self) -> bool {
-        self.0
-            .iter()
-            .any(|it| it.waiting.len() >= MAX_WAITING_PER_WORKER)
+        (self.backlogs.last()).is_some_and(|(waiting, _)| *waiting >= MAX_WAITING_PER_WORKER)
     }
 
     pub fn own(&mut self, task: usize) -> Option<Split> {
-        let worker = self.0.get_mut(task)?;
-        let split = worker.waiting.pop_front()?;
-        worker.idle_since = None;
+        let split = self.take(task, VecDeque::pop_front)?;
+        self.workers[task].idle_since = None;
         Some(split)
     }
 
@@ -81,21 +103,32 @@ impl Homes {
     pub fn leftover(&mut self, task: usize) -> Next {
         let now = Instant::now();
         let idle_since = self
-            .0
+            .workers
             .get_mut(task)
             .map(|it| *it.idle_since.get_or_insert(now));
         let deadline = idle_since.map_or(now, |since| since + PATIENCE);
-        match self
-            .0
-            .iter_mut()
-            .map(|it| &mut it.waiting)
-            .max_by_key(|it| it.len())
-        {
-            Some(waiting) if !waiting.is_empty() && now < deadline => Next::NotBefore(deadline),
-            waiting => waiting
-                .and_then(VecDeque::pop_back)
+        match self.backlogs.last().copied() {
+            None => Next::None,
+            Some(_) if now < deadline => Next::NotBefore(deadline),
+            Some((_, behind)) => self
+                .take(behind, VecDeque::pop_back)
                 .map_or(Next::None, Next::Split),
         }
+    }
+
+    fn take(
+        &mut self,
+        task: usize,
+        pop: impl FnOnce(&mut VecDeque<Split>) -> Option<Split>,
+    ) -> Option<Split> {
+        let waiting = &mut self.workers.get_mut(task)?.waiting;
+        let split = pop(waiting)?;
+        let left = waiting.len();
+        self.backlogs.remove(&(left + 1, task));
+        if left > 0 {
+            self.backlogs.insert((left, task));
+        }
+        Some(split)
     }
 }
 
@@ -111,7 +144,7 @@ mod tests {
                 .iter()
                 .map(|it| format!("http://{it}:1").parse().unwrap()),
         );
-        let (homes, hosts) = (
+        let (mut homes, hosts) = (
             Homes::new(&addresses),
             Vec::from_iter(hosts.iter().map(|it| it.to_string())),
         );

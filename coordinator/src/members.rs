@@ -1,6 +1,6 @@
 //! The workers of the cluster, as they announce themselves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -50,7 +50,7 @@ pub(crate) struct Members {
     this_node: Member,
     workers: Mutex<BTreeMap<String, Worker>>,
     /// The incarnations that the active coordinator has found lost.
-    judged_lost: Mutex<Vec<String>>,
+    judged_lost: Mutex<HashSet<String>>,
 }
 
 struct Worker {
@@ -156,7 +156,7 @@ impl Members {
         }
     }
 
-    pub fn accept_verdicts(&self, lost: Vec<String>) {
+    pub fn accept_verdicts(&self, lost: HashSet<String>) {
         *self.judged_lost.lock() = lost;
     }
 
@@ -164,9 +164,20 @@ impl Members {
         self.judged_lost.lock().contains(&member.incarnation)
     }
 
-    pub fn hears(&self, address: &Url) -> bool {
-        let is_it = |member: &Member| member.grpc_uri.as_ref() == Some(address);
-        is_it(&self.this_node) || self.workers.lock().values().any(|it| is_it(&it.member))
+    /// One of these gRPC addresses that is of no node that is heard.
+    pub fn unheard(&self, mut addresses: BTreeSet<Url>) -> Option<Url> {
+        if addresses.is_empty() {
+            return None;
+        }
+        let workers = self.workers.lock();
+        let heard = workers
+            .values()
+            .map(|it| &it.member)
+            .chain([&self.this_node]);
+        for address in heard.filter_map(|it| it.grpc_uri.as_ref()) {
+            addresses.remove(address);
+        }
+        addresses.pop_first()
     }
 
     /// This node first.

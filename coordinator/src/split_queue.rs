@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::OptionFuture;
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{Mutex, Notify};
@@ -40,6 +41,8 @@ struct ScanQueue {
     listing: Mutex<Option<Listing>>,
     /// Wakes the tasks that wait for others to take their own splits.
     taken: Notify,
+    /// For each worker's task: wakes it when a split of its own has been listed.
+    kept: Vec<Notify>,
 }
 
 struct Listing {
@@ -70,6 +73,7 @@ impl SplitQueues {
                 cached: caches.wanted(&planned.catalog, &planned.scan.table),
                 listing: Mutex::default(),
                 taken: Notify::new(),
+                kept: plan.workers.iter().map(|_| Notify::new()).collect(),
             };
             Ok((planned.id, queue))
         };
@@ -137,11 +141,26 @@ impl SplitQueues {
     ) -> Result<Option<Split>> {
         loop {
             let taken = queue.taken.notified();
+            let kept = queue.kept.get(request.task_index as usize);
+            let kept = OptionFuture::from(kept.map(Notify::notified));
             match self.try_take(queue, request, is_idle).await? {
-                Next::None => return Ok(None),
-                Next::NotBefore(deadline) => drop(tokio::time::timeout_at(deadline, taken).await),
+                Next::None => {
+                    // An idle task gets none only when none is left for any.
+                    if is_idle {
+                        queue.taken.notify_waiters();
+                    }
+                    return Ok(None);
+                }
+                Next::NotBefore(deadline) => {
+                    tokio::select! {
+                        () = tokio::time::sleep_until(deadline) => {}
+                        () = taken => {}
+                        Some(()) = kept => {}
+                    }
+                }
                 Next::Split(split) => {
-                    queue.taken.notify_waiters();
+                    // One is enough to go on with the listing, which wakes those that it finds work for.
+                    queue.taken.notify_one();
                     self.scheduled.add(1);
                     return Ok(Some(split));
                 }
@@ -243,7 +262,11 @@ impl ScanQueue {
                 Some(split) => Next::Split(split),
                 None if !is_listed && !homes.is_full() => {
                     match self.next_listed(listing).await?.zip(listing.homes.as_mut()) {
-                        Some((split, homes)) => homes.keep(split),
+                        Some((split, homes)) => {
+                            if let Some(owner) = self.kept.get(homes.keep(split)) {
+                                owner.notify_waiters();
+                            }
+                        }
                         None => is_listed = true,
                     }
                     continue;

@@ -160,7 +160,7 @@ async fn lose_a_worker(coordinator: &Coordinator, query: &Query) -> Error {
     loop {
         sleep(CHECK_INTERVAL).await;
         let used = query.execution().map(|it| it.workers_used());
-        let lost = (used.into_iter().flatten()).find(|it| !coordinator.members.hears(it));
+        let lost = used.and_then(|used| coordinator.members.unheard(used));
         if let Some(worker) = lost.filter(|_| query.can_rewind()) {
             let message = format!("The worker at {worker} has stopped announcing itself");
             return Error::new(ErrorCode::RemoteTaskError, message);

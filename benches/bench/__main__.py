@@ -11,6 +11,7 @@ from bench import (
     binary,
     cluster,
     coordinators,
+    crowd,
     cubes,
     data,
     data_cache,
@@ -80,6 +81,10 @@ def main() -> bool:
             return node.run(tributary(), args.rows)
         case "coordinators":
             return coordinators.run(tributary())
+        case "crowd":
+            if args.workers[0] < 2 or args.splits[0] < args.workers[-1]:
+                parser.error("--workers must be at least 2, and no more than --splits")
+            return crowd.run(tributary(), args.workers, args.splits)
         case "faults":
             checker = Path(args.checker).resolve() if args.checker else binary.build_checker()
             return harness.run(tributary(), checker, args.faults, args.seed, args.failover_limit)
@@ -252,6 +257,12 @@ def _parser() -> argparse.ArgumentParser:
         parents=[built],
         help="latency on three coordinators, and under long queries",
     )
+    crowded = commands.add_parser(
+        "crowd", parents=[built], help="a coordinator's costs with many simulated workers"
+    )
+    for option, usual in (("--workers", crowd.WORKERS), ("--splits", crowd.SPLITS)):
+        meaning = f"default: {','.join(map(str, usual))}"
+        crowded.add_argument(option, type=_numbers, default=usual, help=meaning)
     faulty = commands.add_parser(
         "faults", parents=[built], help="kill, pause and cut off nodes under queries and DDL"
     )

@@ -8,8 +8,6 @@ from typing import Any
 import fastavro
 import pyarrow as pa
 from pyiceberg.catalog.sql import SqlCatalog
-from pyiceberg.table.refs import SnapshotRefType
-from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
 
 from bench.process import Properties
@@ -59,17 +57,16 @@ def write(folder: Path, sizes: Iterable[int]) -> Properties:
     catalog = SqlCatalog(_CATALOG, uri=f"sqlite:///{database}", warehouse=folder.as_uri())
     catalog.create_namespace("s")
     for files in sizes:
-        snapshot = Snapshot(
-            snapshot_id=_SNAPSHOT,
-            sequence_number=1,
-            manifest_list=_write_manifests(folder, files).as_uri(),
-            summary=Summary(Operation.APPEND),
-        )
+        snapshot = {
+            "snapshot-id": _SNAPSHOT,
+            "sequence-number": 1,
+            "manifest-list": _write_manifests(folder, files).as_uri(),
+            "summary": {"operation": "append"},
+        }
+        branch = {"ref-name": "main", "type": "branch", "snapshot-id": _SNAPSHOT}
         updates = (
-            AddSnapshotUpdate(snapshot=snapshot),
-            SetSnapshotRefUpdate(
-                ref_name="main", type=SnapshotRefType.BRANCH, snapshot_id=_SNAPSHOT
-            ),
+            AddSnapshotUpdate.model_validate({"snapshot": snapshot}),
+            SetSnapshotRefUpdate.model_validate(branch),
         )
         table = catalog.create_table(table_name(files), pa.schema([("k", pa.int64())]))
         catalog.commit_table(table, (), updates)

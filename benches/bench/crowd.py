@@ -21,8 +21,7 @@ SPLITS = (100_000, 1_000_000)
 
 _IDLE_SECONDS = 3
 # One Python process cannot keep up the true pace of a thousand workers and serve a query too.
-_MOST_ANNOUNCEMENTS_IN_QUERIES = 500
-_LONGEST_ANNOUNCE_SECONDS = 2
+_SLOW_ANNOUNCE_SECONDS = 2
 _PATIENCE = 300
 _PLANS = 5
 _JOIN = """SELECT count(*) FROM tpch.sf100000.lineitem l JOIN tpch.sf100000.orders o
@@ -105,11 +104,7 @@ class _Crowd:
         self._cluster = cluster
         self._workers = workers
         self._cpu = cpu.Clock(cluster.coordinator.process.pid)
-        self._pace = min(
-            max(ANNOUNCE_SECONDS, workers.count / _MOST_ANNOUNCEMENTS_IN_QUERIES),
-            _LONGEST_ANNOUNCE_SECONDS,
-        )
-        workers.announce_seconds = self._pace
+        workers.announce_seconds = _SLOW_ANNOUNCE_SECONDS
         # The worker that each file went to in the last query.
         self._readers: dict[bytes, int] = {}
         self._count_nodes()
@@ -119,7 +114,7 @@ class _Crowd:
         await self._gather()
         workers = self._workers
         workers.announce_seconds = ANNOUNCE_SECONDS
-        await asyncio.sleep(self._pace + 1)
+        await asyncio.sleep(_SLOW_ANNOUNCE_SECONDS)
         began, spent, heard = time.monotonic(), self._cpu.seconds(), workers.announcements
         await asyncio.sleep(_IDLE_SECONDS)
         spent, heard = self._cpu.seconds() - spent, workers.announcements - heard
@@ -127,7 +122,7 @@ class _Crowd:
         held = memory.resident_mb(self._cluster.pids())
         grown = (held - self._alone_mb) / workers.count
         workers.check()
-        workers.announce_seconds = self._pace
+        workers.announce_seconds = _SLOW_ANNOUNCE_SECONDS
         await asyncio.sleep(2 * ANNOUNCE_SECONDS)
         return [f"{it:.0f}" for it in (rate, spent / heard * 1e6, held, grown * 1e3)]
 

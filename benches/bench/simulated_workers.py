@@ -52,7 +52,7 @@ class Workers:
 
     def __init__(self, count: int, coordinator: str, version: str) -> None:
         self.count = count
-        self.announce_seconds = ANNOUNCE_SECONDS
+        self.announce_seconds: float = ANNOUNCE_SECONDS
         self.announcements = 0
         self._version = version
         self._headers = (("x-tributary-token", _TOKEN), ("x-tributary-version", version))

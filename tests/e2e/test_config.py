@@ -85,6 +85,6 @@ def test_the_shipped_config_and_its_examples_load(binary, tmp_path):
         remote = (etc / "catalog" / "dc.properties").read_text()
         files = {"catalog/dc.properties": remote.replace(":9080", f":{deaf.getsockname()[1]}")}
         result = run(binary, etc, files, env={"MYSQL_PASSWORD": "x", "POSTGRESQL_PASSWORD": "x"})
-    catalogs = ["dc", "files", "hive", "iceberg", "kafka", "memory", "mysql", "postgresql", "s3"]
-    catalogs += ["system", "tpcds", "tpch"]
+    catalogs = ["dc", "files", "hbase", "hive", "iceberg", "kafka", "memory", "mysql"]
+    catalogs += ["postgresql", "s3", "system", "tpcds", "tpch", "vdm"]
     assert result.stdout.split() == ["Catalog", *catalogs], result.stderr

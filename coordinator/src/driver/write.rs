@@ -57,7 +57,11 @@ impl Driver<'_> {
         self.answer_with_count(kind, count).await
     }
 
-    pub(super) async fn plan_write(&self, rows: LogicalPlan, write: &OpenWrite) -> Result<Arc<Plan>> {
+    pub(super) async fn plan_write(
+        &self,
+        rows: LogicalPlan,
+        write: &OpenWrite,
+    ) -> Result<Arc<Plan>> {
         let reads = Reuse::tables_of(&rows)?.into_iter();
         let reads = Vec::from_iter(reads.map(|(_, table)| table));
         let connector = &write.catalog.connector;

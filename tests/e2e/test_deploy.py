@@ -134,7 +134,8 @@ def test_each_connector_has_an_example(binary, tmp_path):
     connectors = set(re.search(r"one of ([\w, -]+)", refusal)[1].split(", "))
     shipped = "".join(file.read_text() for file in ETC.glob("*/*.properties"))
     named = set(re.findall(r"^connector\.name=(.+)$", shipped, re.MULTILINE))
-    assert connectors - named == {"hive-hadoop2"}  # Another name of `hive`.
+    other_names = {"hbase-connector": "hbase", "hive-hadoop2": "hive"}
+    assert {other_names.get(n, n) for n in connectors} == {other_names.get(n, n) for n in named}
 
 
 def test_every_example_loads_with_no_warning(binary, tmp_path):

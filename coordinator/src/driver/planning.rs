@@ -7,9 +7,11 @@ use datafusion::logical_expr::LogicalPlan;
 use tributary_advisor::PhaseName;
 use tributary_exec::{Plan, PlanRequest, PlannedWrite, Reuse, Signature, Tuning};
 use tributary_spi::Result;
+use tributary_state::Record;
 
 use super::Driver;
 use crate::cubes::Versions;
+use crate::state::RUNNING_STATE;
 
 const TUNING_SWITCH: &str = "history_tuning_enabled";
 /// A query that needs less than this share of the workers' memory does not wait for it.
@@ -93,7 +95,9 @@ impl Driver<'_> {
     /// To learn a source's version may take a listing of it, so that waits until a summary is chosen.
     async fn plan_with_reuse(&self, logical: LogicalPlan, tuning: &Tuning) -> Result<Plan> {
         let (settings, config) = (&self.context.settings, &self.coordinator.config);
-        let revision = self.coordinator.store.revision();
+        // A cluster writes these by itself all the time, and no plan depends on them.
+        let bookkeeping = [&RUNNING_STATE[..], &[tributary_jobs::Status::KIND]].concat();
+        let revision = self.coordinator.store.revision_without(&bookkeeping);
         let mut offers = self.offers(&logical).await?;
         loop {
             let summaries = Vec::from_iter(offers.iter().map(|it| it.summary.clone()));

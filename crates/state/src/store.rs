@@ -79,6 +79,11 @@ impl Store {
         self.memory.revision()
     }
 
+    /// Differs after any change but one to a record of these kinds.
+    pub fn revision_without(&self, kinds: &[&str]) -> u64 {
+        self.memory.revision_without(kinds)
+    }
+
     pub fn get<R: Record>(&self, key: &str) -> Result<Option<R>> {
         let json = self.memory.get(R::KIND, key);
         json.map(|json| decode(&json)).transpose()
@@ -207,6 +212,16 @@ pub(crate) mod tests {
 
     #[derive(Serialize, Deserialize)]
     pub(crate) struct Tag(pub String);
+
+    #[tokio::test]
+    async fn a_revision_can_leave_a_kind_out() {
+        let store = Store::in_memory();
+        let revisions = || [Tag::KIND, Note::KIND].map(|kind| store.revision_without(&[kind]));
+        let [without_tags, without_notes] = revisions();
+        store.put(&Tag("a".to_owned())).await.unwrap();
+        assert_eq!(revisions()[0], without_tags);
+        assert_ne!(revisions()[1], without_notes);
+    }
 
     impl Record for Tag {
         const KIND: &'static str = "tag";

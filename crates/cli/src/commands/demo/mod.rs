@@ -22,6 +22,7 @@ use cluster::Cluster;
 const NODES: &str =
     "SELECT node_id, http_uri, coordinator, state FROM system.runtime.nodes ORDER BY node_id";
 const JOIN: &str = "\
+-- tributary: ignore no-partition-filter
 SELECT n.name AS nation, ch.name AS channel, count(*) AS sales, sum(s.amount) AS revenue
 FROM files.shop.sales s                                 -- Parquet, a folder for each year
 JOIN files.shop.channels ch ON ch.id = s.channel_id     -- CSV

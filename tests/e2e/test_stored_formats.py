@@ -4,12 +4,14 @@ The expected answers follow from the statements in `tests/fixtures/write.py`.
 """
 
 import re
+import socket
 from contextlib import contextmanager
 
 import pytest
 
-from bench import brokers, home
+from bench import brokers, hbase_client, home
 from bench.cluster import COORDINATOR, write_etc
+from bench.process import HOST
 from database_source import MYSQL, opened
 from stored_formats import (
     BUCKET,
@@ -270,6 +272,24 @@ def test_a_group_forms_again(binary, archive, tmp_path, call):
         for node in group.nodes.values():
             assert call(node).run("SHOW CATALOGS").rows == [["added"], ["kept"], ["system"]]
             assert UNREADABLE not in node.log.read_text()
+
+
+@pytest.mark.parametrize("archive", releases("hbase"))
+def test_an_hbase_table_keeps_its_mapping(binary, archive, tmp_path):
+    unpack(contents(archive), tmp_path)
+    # In place of ZooKeeper, which none of this needs.
+    with socket.create_server((HOST, 0)) as silent:
+        catalog = hbase_client.catalog(silent.getsockname()[1])
+        with server(binary, tmp_path, {"hbase": catalog}) as cluster:
+            columns = cluster.query("DESCRIBE hbase.default.meters")
+            [(definition,)] = cluster.query("SHOW CREATE TABLE hbase.default.meters")
+    assert columns == [
+        ("reading", "double", "r:kwh", "In kWh"),
+        ("id", "bigint", "row key", ""),
+        ("site", "varchar", "s:name", ""),
+    ]
+    for part in ("Read monthly", "external = false", "encoding = 'binary'", "stored'"):
+        assert part in definition
 
 
 def newer(content):

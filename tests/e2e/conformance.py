@@ -139,6 +139,7 @@ class Entry:
     # Puts `EDGES` into the source. One that has only rows of its own returns a sample of them.
     load: Callable[["Subject"], Sample | None]
     # Where a connector's page says that it departs from the others.
+    drop_leaves_rows: bool = False
     failed_insert_leaves_rows: bool = False
     renamed_column_is_null: bool = False
     sample_is_a_view: bool = False
@@ -383,9 +384,9 @@ class Suite:
         if subject.changes(Can.CREATE_TABLE, create):
             subject.holds_its_rows(table, "*")
             subject.rows(f"DROP TABLE {table}")
-            # The rows of a dropped table do not come back with its name.
             subject.rows(f"{create} WITH NO DATA")
-            subject.has(f"SELECT * FROM {table}", [])
+            left = subject.sample.rows if subject.entry.drop_leaves_rows else []
+            subject.has(f"SELECT * FROM {table}", left)
             subject.rows(f"DROP TABLE {table}")
 
     def test_not_null(self, subject):

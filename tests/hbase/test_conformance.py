@@ -8,6 +8,8 @@ HBASE = Entry(
     "hbase",
     Can.WRITE | Can.DELETE | Can.ALTER | Can.COMMENT,
     by_sql(),
+    # Tables are external unless they say otherwise.
+    drop_leaves_rows=True,
     failed_insert_leaves_rows=True,
 )
 

@@ -61,3 +61,17 @@ def test_a_crate_uses_only_those_above_it():
 def test_only_the_binary_uses_a_connector():
     users = {user for user, used in uses() if Path(used).match(CONNECTORS)}
     assert users == {"crates/cli"}
+
+
+def test_the_coordinator_and_the_worker_spell_no_connectors_name():
+    # These two are also plain words.
+    names = {Path(folder).name for folder in folders(CONNECTORS)} - {"files", "memory"}
+    quoted = re.compile(f'"(?:{"|".join(names)})"')
+    found = [
+        (str(file.relative_to(REPO)), name)
+        for crate in ("coordinator", "worker")
+        for file in (REPO / crate / "src").rglob("*.rs")
+        if file.name != "tests.rs"
+        for name in quoted.findall(file.read_text().split("#[cfg(test)]\nmod tests {")[0])
+    ]
+    assert found == []

@@ -14,8 +14,6 @@ use super::{Rejection, forbidden};
 use crate::{Caller, Coordinator, Member, SYSTEM_CATALOG};
 
 const LONGEST_PROBE: Duration = Duration::from_secs(2);
-/// The `connector.name` of another data centre.
-const DATA_CENTER: &str = "dc";
 
 pub async fn session(
     State(coordinator): State<Arc<Coordinator>>,
@@ -50,12 +48,12 @@ pub async fn cluster(
         return Err(forbidden(denied("select from table system.runtime.nodes")));
     }
     let catalogs = coordinator.catalogs.pin();
-    let links = catalogs
-        .visible_names(&who)
-        .filter(|name| coordinator.catalogs.connector_name(name) == DATA_CENTER);
+    // A catalog that holds catalogs is another data centre.
     let links = Vec::from_iter(
-        links
+        catalogs
+            .visible_names(&who)
             .filter_map(|name| catalogs.get(name))
+            .filter(|catalog| catalog.connector.nested(SYSTEM_CATALOG).is_some())
             .map(|catalog| link(&coordinator, &who, catalog)),
     );
     let jobs_table = TableName::new("runtime", "jobs");

@@ -197,6 +197,7 @@ public class Client {
                     admin.createTable(descriptor.build(), splits);
                 }
             }
+            case "disable" -> admin.disableTable(table);
             case "drop" -> drop(table);
             case "put" -> put(table, request.columns, request.rows);
             case "load" -> load(table, request.count);

@@ -23,7 +23,7 @@ COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-EVERYTHING, ONLY_VALUES, NOTHING = ("values", "ranges"), ("values",), ()
+EVERYTHING, ONLY_VALUES = ("values", "ranges"), ("values",)
 PATIENT = {"dynamic_filtering_wait_time": "60s"}
 
 
@@ -71,10 +71,9 @@ KEYS = {
     "binary_date": Key("date", Column("date"), day, EVERYTHING),
     "binary_timestamp": Key("timestamp(3)", Column("timestamp"), moment, EVERYTHING),
     "text_bigint": Key("bigint", Column("long", text=True), integers(64), ONLY_VALUES),
-    "text_date": Key("date", Column("date", text=True), day, NOTHING),
-    "text_timestamp": Key("timestamp(3)", Column("timestamp", text=True), moment, NOTHING),
-    "binary_decimal": Key("decimal(5, 2)", Column("decimal"), cents, NOTHING),
-    "binary_double": Key("double", Column("double"), lambda r: float(cents(r)), NOTHING),
+    "text_date": Key("date", Column("date", text=True), day, ONLY_VALUES),
+    "text_timestamp": Key("timestamp(3)", Column("timestamp", text=True), moment, ONLY_VALUES),
+    "binary_decimal": Key("decimal(5, 2)", Column("decimal"), cents, ONLY_VALUES),
 }
 
 
@@ -187,6 +186,13 @@ def test_only_the_regions_and_rows_of_the_keys_are_read(hbase, java, items, wher
 )
 def test_values_that_no_key_can_have(hbase, items, where, count):
     hbase.check(f"SELECT count(v) FROM items WHERE {where}", [(count,)])
+
+
+def test_more_values_than_become_gets(hbase, items):
+    found = range(500, 3500, 2)
+    rows, stats = hbase.run(f"SELECT v FROM items WHERE id IN {tuple(f'k{n:04}' for n in found)}")
+    assert sorted(rows) == [(n,) for n in found]
+    assert stats["processedRows"] < 3000
 
 
 def test_both_workers_read_regions(hbase, items):

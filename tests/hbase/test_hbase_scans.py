@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from hbase_catalog import KEY, KEY_AND_V
+from hbase_catalog import KEY
 
 from bench import trino_server
 from bench.hbase_client import Column
@@ -14,15 +14,25 @@ from raw_http import Http
 from warehouse import eventually
 
 # Far more than the buffers between a region and a client hold.
-ROWS, WIDTH = 4000, 25_000
+ROWS, WIDTH = 4000, 5000
+# Several, so that a response may end in the middle of a row.
+CELLS = ("v", "w", "x", "y", "z")
 
 
 def key_of(number):
     return f"{number:05}"
 
 
-def value_of(key):
-    return key * (WIDTH // len(key))
+def values_of(key):
+    return [key.ljust(WIDTH, name) for name in CELLS]
+
+
+def layout(names):
+    return [KEY, *(Column("string", name) for name in names)]
+
+
+def declared(names):
+    return ", ".join(f"{name} varchar" for name in ("id", *names))
 
 
 class Server:
@@ -50,7 +60,7 @@ class HeldScan:
     def __init__(self, hbase, java, table):
         self.http, stored = Http(hbase.port), hbase.stored(table)
         before = java.reads(stored)
-        self.page = self.http.first_with_rows(f"SELECT id, v FROM {hbase.full(table)}")
+        self.page = self.http.first_with_rows(f"SELECT * FROM {hbase.full(table)}")
         self.rows_read = lambda: java.reads(stored) - before
 
     def assert_under_way(self):
@@ -61,8 +71,8 @@ class HeldScan:
         while True:
             assert "error" not in self.page, self.page["error"]["message"]
             rows = self.page.get("data", [])
-            assert [key for key, value in rows if value != value_of(key)] == []
-            keys += [key for key, _ in rows]
+            assert [key for key, *values in rows if values != values_of(key)] == []
+            keys += [key for key, *_ in rows]
             if "nextUri" not in self.page:
                 break
             self.page = self.http.send("GET", self.page["nextUri"]).json
@@ -77,9 +87,9 @@ def load(hbase, java, table):
     java.create(stored)
     for start in range(0, ROWS, 500):
         keys = map(key_of, range(start, start + 500))
-        java.put(stored, KEY_AND_V, [(key, value_of(key)) for key in keys])
+        java.put(stored, layout(CELLS), [(key, *values_of(key)) for key in keys])
     java.call("flush", stored)
-    hbase.rows(f"CREATE TABLE {table} (id varchar, v varchar)")
+    hbase.rows(f"CREATE TABLE {table} ({declared(CELLS)})")
     return stored
 
 
@@ -142,7 +152,7 @@ def test_cancelling_a_query_closes_its_scanner(hbase, java, wide, server):
 def test_a_limit_closes_its_scanner(hbase, java, wide, server, where):
     eventually(lambda: server.open_scanners() == 0)
     expired, reads = server.expired_leases(wide), java.reads(wide)
-    assert len(hbase.rows(f"SELECT v FROM wide WHERE {where} LIMIT 3")) == 3
+    assert len(hbase.rows(f"SELECT * FROM wide WHERE {where} LIMIT 3")) == 3
     eventually(lambda: server.open_scanners() == 0)
     assert server.expired_leases(wide) == expired
     assert java.reads(wide) - reads < ROWS
@@ -150,8 +160,8 @@ def test_a_limit_closes_its_scanner(hbase, java, wide, server, where):
 
 def test_gets_of_more_than_one_response_can_hold(hbase, wide):
     keys = tuple(key_of(n) for n in range(1, ROWS, 4))
-    sql = f"SELECT id, length(v) FROM wide WHERE id IN {keys}"
-    assert hbase.sorted(sql) == [(key, WIDTH) for key in keys]
+    sql = f"SELECT id, length(v || w || x || y || z) FROM wide WHERE id IN {keys}"
+    assert hbase.sorted(sql) == [(key, len(CELLS) * WIDTH) for key in keys]
 
 
 def test_a_row_that_is_larger_than_a_response(hbase, java):
@@ -159,8 +169,8 @@ def test_a_row_that_is_larger_than_a_response(hbase, java):
     java.create(stored)
     sizes = {"a": 1, "b": 3_000_000, "c": 1, "d": 2_000_000, "e": 1}
     rows = [(key, *(str(n) * size for n in range(len(names)))) for key, size in sizes.items()]
-    java.put(stored, [KEY, *(Column("string", name) for name in names)], rows)
-    hbase.rows(f"CREATE TABLE tall (id varchar, {', '.join(f'{it} varchar' for it in names)})")
+    java.put(stored, layout(names), rows)
+    hbase.rows(f"CREATE TABLE tall ({declared(names)})")
     summaries = ", ".join(f"length({name}), substr({name}, -1)" for name in names)
     expected = [(key, *(it for v in cells for it in (len(v), v[-1]))) for key, *cells in rows]
     for where in ("true", f"id IN {tuple(sizes)}"):

@@ -7,6 +7,7 @@ from bench import hbase_client
 from bench.cluster import Cluster
 from bench.process import HOST, free_ports
 from test_config import run as run_with_files
+from warehouse import eventually
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,7 @@ def test_schemas_are_namespaces(hbase, java):
     java.call("drop", ours.stored("unmapped"))
     hbase.rows(f"DROP SCHEMA {ours.schema}")
     assert ours.schema not in java.call("namespaces")
-    ours.assert_fails("CREATE TABLE t (id varchar, v varchar)", "SCHEMA_NOT_FOUND")
+    ours.assert_fails("CREATE TABLE t (id varchar, v varchar)", "NOT_FOUND", ours.schema)
 
 
 def test_dropping_an_external_table_leaves_its_data(hbase, java):
@@ -135,7 +136,7 @@ def test_a_mapping_outlives_its_table_and_follows_a_new_one(hbase, java):
     ("properties", "word"),
     [
         ("column_mapping = 'first:family:a'", "second"),
-        ("column_mapping = 'first:family:a, second:family:a'", "second"),
+        ("column_mapping = 'first:family:a, second:family:a'", "family:a"),
         ("column_mapping = 'first:family:a, second:lacking:b'", "lacking"),
         ("column_mapping = 'first:family:a, second:family:b, third:family:c'", "third"),
         ("column_mapping = 'first:family:a, first:family:c, second:family:b'", "first"),
@@ -164,6 +165,17 @@ def test_other_types_are_refused_before_a_table_is_made(hbase, java, sql_type):
     sql = f"CREATE TABLE odd (id varchar, odd {sql_type}) WITH (encoding = 'binary')"
     hbase.assert_fails(sql, "NOT_SUPPORTED", "odd")
     assert not java.call("exists", hbase.stored("odd"))
+
+
+def test_a_row_key_cannot_be_a_floating_point_number(hbase):
+    hbase.assert_fails("CREATE TABLE odd (id double, v varchar)", "NOT_SUPPORTED", "row key")
+
+
+def test_a_disabled_table_is_named(hbase, java):
+    hbase.rows("CREATE TABLE off AS SELECT 'k' AS id, 'x' AS v")
+    java.call("disable", hbase.stored("off"))
+    for sql in ("SELECT * FROM off", "INSERT INTO off VALUES ('k', 'y')"):
+        assert "disabled" in hbase.refusal(sql)
 
 
 def test_show_create_table_makes_the_same_mapping(hbase, existing):
@@ -198,6 +210,14 @@ def test_alter_table_changes_only_the_mapping(hbase, java):
     assert hbase.dicts("SELECT * FROM later") == [{"key": "k", "renamed": 1, "again": "x"}]
 
 
+def test_a_column_in_a_new_family_adds_that_family(hbase, java):
+    hbase.script("""CREATE TABLE grown (id varchar, v varchar);
+        ALTER TABLE grown ADD COLUMN n smallint
+            WITH (family = 'more', qualifier = 'N', encoding = 'binary');
+        INSERT INTO grown VALUES ('k', 'x', 258)""")
+    assert java.cells(hbase.stored("grown")) == {b"k": {"family:v": b"x", "more:N": b"\1\2"}}
+
+
 def test_split_by_char_splits_a_new_table_and_loses_no_row(hbase, java):
     hbase.rows("CREATE TABLE cut (id varchar, v bigint) WITH (split_by_char = '0~9,a~z,A~Z')")
     assert [region.start for region in java.regions(hbase.stored("cut"))] == [b"", b"A", b"a"]
@@ -219,10 +239,11 @@ def test_create_table_as(hbase, java, existing):
     assert java.cells(existing) == before and not hbase.exists("onto")
 
 
-def test_a_failed_create_table_as_can_be_run_again(hbase):
+def test_a_failed_create_table_as_can_be_run_again(hbase, java):
     sql = "CREATE TABLE retried AS SELECT n, 6 / n AS v FROM UNNEST(ARRAY[{}]) AS t (n)"
     hbase.assert_fails(sql.format("1, 0"), "DIVISION_BY_ZERO")
     assert not hbase.exists("retried")
+    eventually(lambda: not java.call("exists", hbase.stored("retried")))
     hbase.rows(sql.format("2"))
     assert hbase.rows("SELECT * FROM retried") == [(2, 3)]
 

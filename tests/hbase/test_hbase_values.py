@@ -1,5 +1,6 @@
 """What the Java client writes reads right, and the other way round, in both encodings."""
 
+import re
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -81,8 +82,14 @@ def test_the_java_client_decodes_our_rows(hbase, java, encoding):
     assert decoded == java.scan(its, layout(encoding))
 
 
-def test_our_cells_are_the_java_clients_byte_for_byte(hbase, java, encoding):
+def test_our_cells_are_the_java_clients_but_for_exponents(hbase, java, encoding):
     ours, its = (java.cells(hbase.stored(f"{writer}_{encoding}")) for writer in ("ours", "java"))
+    # Java's parsers, which the test above uses, take a number in any notation.
+    for key, cells in its.items():
+        for place, value in cells.items():
+            if encoding == "text" and re.fullmatch(rb"[-0-9.]+E-?[0-9]+", value):
+                assert Decimal(ours[key][place].decode()) == Decimal(value.decode())
+                ours[key][place] = value
     assert ours == its
 
 
@@ -116,17 +123,16 @@ def scratch(hbase, java):
         ("decimal(10, 2)", "decimal", "-12E+3", "-12000.00"),
         ("decimal(10, 2)", "decimal", "7.2500000", "7.25"),
         ("varchar(3)", "string", "中😀é", "中😀é"),
-        ("timestamp(0)", "timestamp", "1960-01-02 03:04:05", "1960-01-02 03:04:05"),
+        ("timestamp(0)", "timestamp", "1960-01-02 03:04:05.0", "1960-01-02 03:04:05"),
     ],
 )
 def test_odd_values_both_ways(hbase, java, scratch, way, sql_type, java_type, spelled, expected):
     table = scratch(sql_type, way, Column(java_type, text=way == "text"), spelled)
     assert str(hbase.value(f"SELECT amount FROM {table}")) == expected
     hbase.rows(f"INSERT INTO {table} SELECT * FROM {table}")
-    [(_, again)] = java.scan(
-        hbase.stored("scratch"), [KEY, Column(java_type, table, text=way == "text")]
-    )
-    assert again.removesuffix(".0") == spelled.removesuffix(".0") or again == expected
+    columns = [KEY, Column(java_type, table, text=way == "text")]
+    rewritten = expected if java_type == "decimal" else spelled
+    assert java.scan(hbase.stored("scratch"), columns) == [("row-17", rewritten)]
 
 
 def test_a_binary_time_has_milliseconds(hbase, scratch):
@@ -144,6 +150,9 @@ def test_a_binary_time_has_milliseconds(hbase, scratch):
         ("boolean", "text", b"maybe"),
         ("double", "text", b"1,5"),
         ("decimal(3, 1)", "text", b"100.0"),
+        ("decimal(3, 1)", "text", b"1.25"),
+        ("varchar(3)", "text", b"four"),
+        ("timestamp(0)", "binary", (1500).to_bytes(8)),
         ("decimal(3, 1)", "text", b"1E+2000000000"),
         ("date", "text", b"2023-02-29"),
         ("time(3)", "text", b"25:00:00"),
@@ -165,8 +174,7 @@ def test_a_binary_time_has_milliseconds(hbase, scratch):
 )
 def test_a_cell_that_does_not_decode_names_its_row_and_column(hbase, scratch, sql_type, way, cell):
     table = scratch(sql_type, way, Column("bytes"), cell)
-    message = hbase.refusal(f"SELECT amount FROM {table}")
-    assert "row-17" in message and "amount" in message
+    hbase.assert_fails(f"SELECT amount FROM {table}", "HBASE_BAD_DATA", "row-17", "amount")
     assert hbase.rows(f"SELECT id FROM {table}") == [("row-17",)]
 
 
@@ -178,8 +186,7 @@ def test_a_key_that_does_not_decode_is_named(hbase, java, key, sql_type, way):
     table = f"key_{key.encode().hex()}"
     hbase.rows(f"CREATE TABLE {table} (number {sql_type}, v varchar) WITH (encoding = '{way}')")
     java.put(hbase.stored(table), KEY_AND_V, [(key, "x")])
-    message = hbase.refusal(f"SELECT * FROM {table}")
-    assert key in message and "number" in message
+    hbase.assert_fails(f"SELECT * FROM {table}", "HBASE_BAD_DATA", key, "number")
 
 
 def test_each_column_and_the_key_may_have_its_own_encoding(hbase, java):

@@ -34,7 +34,8 @@ def test_a_row_of_nulls_exists(hbase, java):
         INSERT INTO blank VALUES ('new', NULL), ('old', 'x');
         INSERT INTO blank VALUES ('old', NULL)""")
     assert hbase.sorted("SELECT * FROM blank") == [("new", None), ("old", None)]
-    assert java.cells(hbase.stored("blank")) == {k: {"family:": b""} for k in (b"new", b"old")}
+    marker = {"family:_tributary_row": b""}
+    assert java.cells(hbase.stored("blank")) == {b"new": marker, b"old": marker}
 
 
 def test_a_table_may_be_only_its_key(hbase):
@@ -49,10 +50,17 @@ def test_a_key_that_hbase_cannot_hold_fails(hbase, java, key):
     assert java.cells(hbase.stored("keyless")) == {}
 
 
+def test_a_small_insert_that_fails_leaves_nothing(hbase, java):
+    hbase.rows("CREATE TABLE undone (id bigint, v bigint)")
+    sql = f"INSERT INTO undone SELECT id, 1 / (900 - id) FROM {numbers(1000)}"
+    hbase.assert_fails(sql, "DIVISION_BY_ZERO", batch_size=100)
+    assert java.cells(hbase.stored("undone")) == {}
+
+
 def test_a_cell_that_the_server_refuses_fails_the_insert(hbase):
     hbase.rows("CREATE TABLE huge (id varchar, v varchar)")
-    eleven_mb = "array_join(repeat(lpad('', 11000, 'x'), 1000), '')"
-    assert "exceeds" in hbase.refusal(f"INSERT INTO huge VALUES ('k', {eleven_mb})")
+    eleven_mb = f"(SELECT array_join(array_agg(lpad('', 11000, 'x')), '') FROM {numbers(1000)})"
+    assert "exceeds" in hbase.refusal(f"INSERT INTO huge SELECT 'k', {eleven_mb}")
 
 
 def test_many_rows_go_to_their_regions_and_an_insert_does_not_see_its_own(hbase, java):

@@ -212,6 +212,17 @@ def test_only_the_needed_columns_are_fetched(hbase, items):
             assert 0 < fetched(narrow, where) < 250 * count, (narrow, where)
 
 
+def test_a_scan_of_all_columns_stops_fetching_cells_that_are_not_mapped(hbase, java):
+    stored, count, blob = hbase.stored("blobs"), 10_000, "x" * 2000
+    java.create(stored)
+    rows = [(f"k{n:04}", str(n), blob if n >= 100 else None) for n in range(count)]
+    java.put(stored, [KEY, Column("string", "v"), Column("string", "blob")], rows)
+    hbase.rows("CREATE TABLE blobs (id varchar, v varchar)")
+    found, stats = hbase.run("SELECT * FROM blobs")
+    assert sorted(found) == [row[:2] for row in rows]
+    assert stats["physicalInputBytes"] < count * len(blob) / 4
+
+
 def test_every_row_counts_whichever_cells_it_has(hbase, java):
     stored = hbase.stored("sparse")
     java.create(stored, ["family", "other"])

@@ -3,11 +3,11 @@
 import pytest
 from hbase_catalog import KEY_AND_V
 
+from access_rules import ALL, DENIED, guarded, outcome
 from bench import hbase_client
 from bench.cluster import Cluster
 from bench.process import HOST, free_ports
 from test_config import run as run_with_files
-from warehouse import eventually
 
 
 @pytest.fixture(scope="module")
@@ -243,9 +243,24 @@ def test_a_failed_create_table_as_can_be_run_again(hbase, java):
     sql = "CREATE TABLE retried AS SELECT n, 6 / n AS v FROM UNNEST(ARRAY[{}]) AS t (n)"
     hbase.assert_fails(sql.format("1, 0"), "DIVISION_BY_ZERO")
     assert not hbase.exists("retried")
-    eventually(lambda: not java.call("exists", hbase.stored("retried")))
     hbase.rows(sql.format("2"))
     assert hbase.rows("SELECT * FROM retried") == [(2, 3)]
+
+
+def test_mapping_another_table_and_overwriting_rows_are_rights(
+    binary, zookeeper, hbase, existing, tmp_path
+):
+    rules = {
+        "schemas": [{"owner": True}],
+        "tables": [{"user": "adder", "privileges": ["INSERT"]}, {"privileges": ALL}],
+        "paths": [{"user": "admin", "path": existing, "allow": True}],
+    }
+    table = hbase.full("guarded")
+    create = f"CREATE TABLE {table} (id varchar) WITH (hbase_table_name = '{existing}')"
+    with guarded(binary, tmp_path, {"hbase": hbase_client.catalog(zookeeper)}, rules) as server:
+        assert outcome(server.connect(user="other"), create) == DENIED
+        assert outcome(server.connect(user="admin"), create) == []
+        assert outcome(server.connect(user="adder"), f"INSERT INTO {table} VALUES 'a'") == DENIED
 
 
 def test_mappings_survive_a_restart(binary, zookeeper, hbase, existing, tmp_path):

@@ -1,6 +1,5 @@
 """What the Java client writes reads right, and the other way round, in both encodings."""
 
-import re
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -82,14 +81,8 @@ def test_the_java_client_decodes_our_rows(hbase, java, encoding):
     assert decoded == java.scan(its, layout(encoding))
 
 
-def test_our_cells_are_the_java_clients_but_for_exponents(hbase, java, encoding):
+def test_our_cells_are_the_java_clients(hbase, java, encoding):
     ours, its = (java.cells(hbase.stored(f"{writer}_{encoding}")) for writer in ("ours", "java"))
-    # Java's parsers, which the test above uses, take a number in any notation.
-    for key, cells in its.items():
-        for place, value in cells.items():
-            if encoding == "text" and re.fullmatch(rb"[-0-9.]+E-?[0-9]+", value):
-                assert Decimal(ours[key][place].decode()) == Decimal(value.decode())
-                ours[key][place] = value
     assert ours == its
 
 

@@ -17,6 +17,7 @@ mod metadata;
 mod properties;
 mod pushdown;
 mod read;
+mod unfinished;
 mod write;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub fn connector(definition: &CatalogDefinition, store: Store) -> Result<Arc<dyn
         null_text: config.null_text.map(Arc::from),
         store,
         sizes: estimate::Sizes::default(),
+        unfinished: unfinished::Unfinished::default(),
     }))
 }
 
@@ -45,6 +47,7 @@ struct HBase {
     null_text: Option<Arc<str>>,
     store: Store,
     sizes: estimate::Sizes,
+    unfinished: unfinished::Unfinished,
 }
 
 impl From<Fault> for Error {

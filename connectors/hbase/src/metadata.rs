@@ -62,6 +62,7 @@ impl HBase {
         let source = &mapping.source;
         let places = mapping.columns.iter().filter_map(MappedColumn::place);
         let mut needed = Vec::from_iter(places.map(|(family, _)| family).unique());
+        self.unfinished.wait_for(source).await?;
         let Some(families) = self.client.families(source).await? else {
             if declaration.names_source && mapping.is_external {
                 let problem = format!(
@@ -74,6 +75,7 @@ impl HBase {
                 .client
                 .create_table(source, &needed, declaration.split_keys))
             .await?;
+            self.unfinished.add(source);
             return Ok((mapping, true));
         };
         if let Some(family) = needed.iter().find(|it| !families.iter().any(|f| f == *it)) {

@@ -21,6 +21,8 @@ use crate::mapping::{MappedColumn, Mapping};
 use crate::{HBase, pushdown};
 
 const GETS_AT_ONCE: usize = 256;
+/// The server filters cells once more than one part in this many of a block is not wanted.
+const WASTE_DIVISOR: usize = 8;
 /// Of a key in an error, which never shows a cell: its column may be masked.
 const SHOWN_BYTES: usize = 100;
 
@@ -46,10 +48,14 @@ impl HBase {
             let mapping: Mapping = request.scan.table.handle.decode()?;
             let spans = wanted_keys(&mapping, &request, &split.handle.decode()?)?;
             let rows = Rows::new(&mapping, &request.scan, null_text.as_deref())?;
-            let mut blocks = fetched(&client, &mapping, spans, rows.selection());
+            let selection = Arc::new(rows.selection());
+            let mut blocks = fetched(&client, &mapping, spans, Arc::clone(&selection));
             while let Some(block) = blocks.try_next().await? {
                 request.physical_bytes.add(block.len() as u64);
-                let batch = rows.decode(&block)?;
+                let (batch, waste) = rows.decode(&block)?;
+                if waste > block.len() / WASTE_DIVISOR {
+                    selection.suspend(false);
+                }
                 for first in (0..batch.num_rows()).step_by(request.batch_size) {
                     yield batch.slice(first, request.batch_size.min(batch.num_rows() - first));
                 }
@@ -75,11 +81,10 @@ fn fetched<'a>(
     client: &'a Arc<Client>,
     mapping: &'a Mapping,
     spans: Vec<Span>,
-    selection: Selection,
+    selection: Arc<Selection>,
 ) -> futures::stream::BoxStream<'a, Result<Bytes>> {
     let (keys, ranges): (Vec<_>, Vec<_>) = spans.into_iter().partition(Span::is_one_key);
     let keys = Vec::from_iter(keys.into_iter().map(|span| Bytes::from(span.start)));
-    let selection = Arc::new(selection);
     Box::pin(try_stream! {
         for keys in keys.chunks(GETS_AT_ONCE) {
             for block in client.get(&mapping.source, keys.to_vec(), &selection).await? {
@@ -100,7 +105,7 @@ struct Rows<'a> {
     mapping: &'a Mapping,
     scan: &'a Scan,
     columns: Vec<&'a MappedColumn>,
-    /// The qualifiers and families of those that are cells, sorted.
+    /// The families and qualifiers of those that are cells, in the order in which they arrive.
     places: Vec<(&'a [u8], &'a [u8])>,
     null_text: Option<&'a [u8]>,
 }
@@ -127,23 +132,34 @@ impl<'a> Rows<'a> {
         let needs_a_cell = scanned.any(|(position, column)| {
             column.cell.is_some() && domains.get(position).is_some_and(|it| !it.null_passes())
         });
-        match needs_a_cell {
-            true => Selection::of_rows_with(places),
-            false => Selection::of_all_rows(places),
+        if needs_a_cell {
+            return Selection::of_rows_with(places);
         }
+        let selection = Selection::of_all_rows(places);
+        let mapped = self.mapping.columns.len() - 1;
+        selection.suspend(mapped > 0 && self.places.len() == mapped);
+        selection
     }
 
-    fn decode(&self, block: &[u8]) -> Result<RecordBatch> {
+    /// Gives also the bytes of the cells that are no column's.
+    fn decode(&self, block: &[u8]) -> Result<(RecordBatch, usize)> {
         let mut keys: Vec<&[u8]> = Vec::new();
         let mut values = vec![Vec::new(); self.places.len()];
+        let (mut next, mut waste) = (0, 0);
         for cell in cells(block) {
             let cell = cell?;
-            if keys.last() != Some(&cell.row) {
+            if keys.last().is_none_or(|last| !is_same(last, cell.row)) {
                 keys.push(cell.row);
                 values.iter_mut().for_each(|column| column.push(None));
+                next = 0;
             }
-            if let Ok(place) = self.places.binary_search(&(cell.qualifier, cell.family)) {
-                values[place][keys.len() - 1] = Some(cell.value);
+            let place = match self.places.get(next) {
+                Some((f, q)) if is_same(q, cell.qualifier) && is_same(f, cell.family) => Ok(next),
+                _ => self.places.binary_search(&(cell.family, cell.qualifier)),
+            };
+            match place {
+                Ok(place) => (values[place][keys.len() - 1], next) = (Some(cell.value), place + 1),
+                Err(_) => waste += cell.length,
             }
         }
         let arrays = self.columns.iter().map(|column| {
@@ -154,7 +170,8 @@ impl<'a> Rows<'a> {
         });
         let options = RecordBatchOptions::new().with_row_count(Some(keys.len()));
         let (schema, arrays) = (self.scan.schema(), arrays.try_collect()?);
-        Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
+        let batch = RecordBatch::try_new_with_options(schema, arrays, &options)?;
+        Ok((batch, waste))
     }
 
     fn array<'b>(
@@ -205,10 +222,14 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// The qualifier comes first, since it tells most cells apart.
+/// These are a few bytes long, so a call of `memcmp` would take most of the time.
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len() && one.iter().zip(other).all(|(a, b)| a == b)
+}
+
 fn sought(column: &MappedColumn) -> Option<(&[u8], &[u8])> {
     let (family, qualifier) = column.place()?;
-    Some((qualifier.as_bytes(), family.as_bytes()))
+    Some((family.as_bytes(), qualifier.as_bytes()))
 }
 
 /// As text if it is that, or else as HBase's shell shows it.

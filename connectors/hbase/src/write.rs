@@ -16,6 +16,7 @@ use tributary_spi::{
 use crate::client::{Changes, LONGEST_ROW_KEY};
 use crate::encoding::datum_at;
 use crate::mapping::{MappedColumn, Mapping};
+use crate::unfinished::Finishing;
 use crate::{HBase, properties};
 
 const BATCH_ROWS: usize = 2000;
@@ -157,6 +158,7 @@ impl HBase {
     }
 
     pub async fn commit(&self, write: &Write, held: Vec<Bytes>) -> Result<()> {
+        let _finishing = self.finishing(write);
         if let Err(error) = self.apply(write, held).await {
             self.abort(write).await;
             return Err(error);
@@ -169,13 +171,18 @@ impl HBase {
 
     pub async fn abort(&self, write: &Write) {
         let source = &write.mapping.source;
-        // Another statement may have mapped it meanwhile.
+        let _finishing = self.finishing(write);
+        // Another coordinator may have mapped it meanwhile.
         if write.kind == Kind::CreateSource
             && self.mappings(None).iter().all(|it| it.source != *source)
             && let Err(fault) = self.client.delete_table(source).await
         {
             tracing::warn!(%source, fault = fault.message, "an unfinished HBase table is left");
         }
+    }
+
+    fn finishing<'a>(&'a self, write: &'a Write) -> Option<Finishing<'a>> {
+        (write.kind == Kind::CreateSource).then(|| self.unfinished.finishing(&write.mapping.source))
     }
 
     async fn apply(&self, write: &Write, batches: Vec<Bytes>) -> Result<()> {

@@ -201,3 +201,37 @@ pub(crate) fn as_predicate(column: Expr, layout: &DataType, domain: &Domain) -> 
             .unwrap_or(lit(false)),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use datafusion::logical_expr::col;
+
+    use super::*;
+
+    #[track_caller]
+    fn check(filter: Expr, expected: Option<(&str, &str)>) {
+        let table = Schema::new(vec![SqlType::VARCHAR.field("a")]);
+        let expected = expected.map_or_else(Constraint::all, |(low, high)| {
+            let range = Range {
+                low: Included(Value::Text(low.to_owned())),
+                high: Excluded(Value::Text(high.to_owned())),
+            };
+            Constraint::on_column(0, Domain::new([range], false))
+        });
+        assert_eq!(constraint(&filter, &table), expected);
+    }
+
+    #[test]
+    fn a_patterns_prefix_is_a_range() {
+        let like = |pattern: &str| col("a").like(lit(pattern));
+        check(like("ab%z"), Some(("ab", "ac")));
+        check(like("a_c"), Some(("a", "b")));
+        check(like(r"a\%\\%"), Some((r"a%\", "a%]")));
+        check(like("\u{d7ff}%"), Some(("\u{d7ff}", "\u{e000}")));
+        check(like("a\u{10ffff}%"), Some(("a\u{10ffff}", "b")));
+        check(like("\u{10ffff}%"), None);
+        check(like("%a"), None);
+        check(col("a").not_like(lit("a%")), None);
+        check(col("a").ilike(lit("a%")), None);
+    }
+}

@@ -12,6 +12,7 @@ pub struct Cell<'a> {
     pub value: &'a [u8],
     /// Where it begins in its block.
     pub offset: usize,
+    pub length: usize,
 }
 
 /// Those of a row are together.
@@ -27,6 +28,7 @@ pub fn cells(block: &[u8]) -> impl Iterator<Item = Result<Cell<'_>>> {
     })
 }
 
+#[inline]
 fn first_cell(bytes: &[u8], offset: usize) -> Option<(Cell<'_>, &[u8])> {
     let (length, bytes) = length_of::<4>(bytes)?;
     let (cell, others) = bytes.split_at_checked(length)?;
@@ -43,6 +45,7 @@ fn first_cell(bytes: &[u8], offset: usize) -> Option<(Cell<'_>, &[u8])> {
         qualifier: key.get(..key.len().checked_sub(KEY_TAIL)?)?,
         value: value.get(..value_length)?,
         offset,
+        length,
     };
     Some((cell, others))
 }

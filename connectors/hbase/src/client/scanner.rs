@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use itertools::Itertools;
 use tokio::sync::mpsc;
 
 use super::connection::Service;
@@ -71,42 +72,47 @@ impl TableScan {
         Ok(())
     }
 
-    /// Gives the key at which the region ends.
+    /// Gives the key from which to go on.
     async fn read_next_region(&mut self) -> Result<Option<Vec<u8>>> {
         let client = Arc::clone(&self.client);
         let regions = client.regions(&self.table).await?;
         let region = &regions[position_of(&regions, &self.left.start)];
-        let mut scanner = RegionScanner::new(&client, region, &self.left, &self.selection)?;
-        let outcome = self.hand_on(&mut scanner).await;
+        let is_suspended = self.selection.is_suspended();
+        let selection = match is_suspended {
+            true => &Selection::default(),
+            false => &*self.selection,
+        };
+        let mut scanner = RegionScanner::new(&client, region, &self.left, selection)?;
+        let outcome = self.hand_on(&mut scanner, is_suspended).await;
+        let next = match scanner.request {
+            Some(_) => Some(self.left.start.clone()),
+            None => region.keys.stop.clone(),
+        };
         scanner.close().await;
-        outcome.map(|()| region.keys.stop.clone())
+        outcome.map(|()| next)
     }
 
-    async fn hand_on(&mut self, scanner: &mut RegionScanner<'_>) -> Result<()> {
+    /// Until the region ends, the reader leaves, or the selection changes.
+    async fn hand_on(&mut self, scanner: &mut RegionScanner<'_>, is_suspended: bool) -> Result<()> {
         // It may end in a part of a row.
         let mut held = Vec::new();
         // Room comes first, so that the scan is never more than one block ahead of its reader.
         while let Ok(room) = self.sender.reserve().await
+            && self.selection.is_suspended() == is_suspended
             && let Some(mut block) = scanner.next().await?
         {
             if !held.is_empty() {
                 held.extend_from_slice(&block);
                 block = std::mem::take(&mut held).into();
             }
-            let (mut last, mut before) = (None, None);
-            for cell in cells(&block) {
-                let cell = cell?;
-                if last.is_none_or(|(row, _)| row != cell.row) {
-                    before = last.replace((cell.row, cell.offset));
-                }
-            }
-            let (whole, end) = match last {
-                Some((_, offset)) if scanner.is_within_row => (before, offset),
-                _ => (last, block.len()),
-            };
+            let starts = cells(&block).map_ok(|cell| (cell.row, cell.offset));
+            let starts: Vec<_> = starts.try_collect()?;
+            let mut rows = starts.chunk_by(|one, other| one.0 == other.0);
+            let unfinished = scanner.is_within_row.then(|| rows.next_back()).flatten();
+            let end = unfinished.map_or(block.len(), |row| row[0].1);
             held.extend_from_slice(&block[end..]);
-            if let Some((row, _)) = whole {
-                self.left.start = after(row);
+            if let Some([(last_whole, _), ..]) = rows.next_back() {
+                self.left.start = after(last_whole);
                 self.retries = Retries::default();
                 room.send(block.slice(..end));
             }

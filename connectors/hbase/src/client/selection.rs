@@ -1,5 +1,7 @@
 //! Which cells a server is to send.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use bytes::Bytes;
 use itertools::Itertools;
 use prost::Message;
@@ -22,6 +24,7 @@ const NOT_EQUAL: i32 = 3;
 pub struct Selection {
     pub(super) columns: Vec<FamilyColumns>,
     pub(super) filter: Option<Named>,
+    is_suspended: AtomicBool,
 }
 
 impl Selection {
@@ -29,7 +32,7 @@ impl Selection {
     pub fn of_rows_with<'a>(places: impl IntoIterator<Item = Place<'a>>) -> Self {
         Self {
             columns: by_family(places),
-            filter: None,
+            ..Self::default()
         }
     }
 
@@ -53,14 +56,27 @@ impl Selection {
         let sign_of_row = list(ALL_OF, first.chain(unwanted).chain([key]));
         let wanted = tests(EQUAL, (ALL_OF, ANY_OF));
         Self {
-            columns: Vec::new(),
             filter: Some(list(ANY_OF, wanted.chain([sign_of_row]))),
+            ..Self::default()
         }
+    }
+
+    /// While it is suspended, scans fetch every cell. If the rows have no others, that is the same
+    /// for less of the server's time. A scan that is under way follows with its next request.
+    pub fn suspend(&self, is_suspended: bool) {
+        self.is_suspended.store(is_suspended, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_suspended(&self) -> bool {
+        self.is_suspended.load(Ordering::Relaxed)
     }
 }
 
+fn bytes(text: &str) -> Bytes {
+    Bytes::copy_from_slice(text.as_bytes())
+}
+
 fn by_family<'a>(places: impl IntoIterator<Item = Place<'a>>) -> Vec<FamilyColumns> {
-    let bytes = |text: &str| Bytes::copy_from_slice(text.as_bytes());
     let families = places.into_iter().into_group_map().into_iter();
     Vec::from_iter(families.map(|(family, qualifiers)| FamilyColumns {
         family: bytes(family),

@@ -22,6 +22,7 @@ pub fn whole_number_layout(ty: &SqlType) -> Option<(usize, i64)> {
     })
 }
 
+#[inline]
 pub fn decode(bytes: &[u8], ty: &SqlType) -> Option<Datum<'static>> {
     Some(match (ty, bytes) {
         (SqlType::Boolean, [byte]) => Datum::Boolean(*byte != 0),

@@ -60,6 +60,7 @@ impl Encoding {
     }
 
     /// `None` unless the type holds just that value: nothing is rounded or cut.
+    #[inline]
     pub fn decode<'a>(self, bytes: &'a [u8], ty: &SqlType) -> Option<Datum<'a>> {
         let datum = match (ty, self) {
             (SqlType::Varbinary, _) => Datum::Bytes(bytes),
@@ -148,6 +149,15 @@ mod tests {
             b"-Infinity",
             Datum::Double(f64::NEG_INFINITY),
         );
+        check(Text, SqlType::Double, b"1.0E-4", Datum::Double(0.0001));
+        check(Text, SqlType::Real, b"-1.25E7", Datum::Real(-12_500_000.0));
+        check(
+            Text,
+            SqlType::decimal(12, 10),
+            b"-1.20E-8",
+            Datum::Decimal(-120),
+        );
+        check(Text, SqlType::decimal(12, 10), b"0E-10", Datum::Decimal(0));
         check(Text, SqlType::Date, b"1969-12-31", number(-1));
         check(Text, SqlType::Time(3), b"00:00:01", number(1_000_000));
         check(

@@ -1,5 +1,7 @@
 //! What Java's `toString` writes and its `valueOf` reads, with times as in `java.sql`.
 
+use std::fmt::{Debug, UpperExp};
+
 use arrow::temporal_conversions::{date32_to_datetime, timestamp_us_to_datetime};
 use bigdecimal::BigDecimal;
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, Timelike};
@@ -56,11 +58,9 @@ pub fn encode(datum: Datum<'_>, ty: &SqlType) -> Option<String> {
     };
     Some(match (datum, ty) {
         (Datum::Boolean(value), _) => value.to_string(),
-        (Datum::Real(number), _) => format!("{number:?}").replace("inf", "Infinity"),
-        (Datum::Double(number), _) => format!("{number:?}").replace("inf", "Infinity"),
-        (Datum::Decimal(digits), SqlType::Decimal { scale, .. }) => {
-            BigDecimal::new(digits.into(), (*scale).into()).to_plain_string()
-        }
+        (Datum::Real(number), _) => float(number),
+        (Datum::Double(number), _) => float(number),
+        (Datum::Decimal(digits), SqlType::Decimal { scale, .. }) => decimal(digits, *scale),
         (Datum::Integer(days), SqlType::Date) => date32_to_datetime(days.try_into().ok()?)?
             .date()
             .to_string(),
@@ -76,4 +76,26 @@ pub fn encode(datum: Datum<'_>, ty: &SqlType) -> Option<String> {
         (Datum::Integer(number), _) => number.to_string(),
         _ => return None,
     })
+}
+
+fn float<F: Copy + Debug + UpperExp + Into<f64>>(number: F) -> String {
+    let size = number.into().abs();
+    if size == 0.0 || !size.is_finite() || (1e-3..1e7).contains(&size) {
+        return format!("{number:?}").replace("inf", "Infinity");
+    }
+    let text = format!("{number:E}");
+    match text.contains('.') {
+        true => text,
+        false => text.replace('E', ".0E"),
+    }
+}
+
+/// Java gives it an exponent below a millionth.
+fn decimal(digits: i128, scale: u8) -> String {
+    let places = digits.unsigned_abs().checked_ilog10().unwrap_or_default();
+    let plain = |scale: u32| BigDecimal::new(digits.into(), scale.into()).to_plain_string();
+    match u32::from(scale).saturating_sub(places) {
+        ..=6 => plain(scale.into()),
+        exponent => format!("{}E-{exponent}", plain(places)),
+    }
 }

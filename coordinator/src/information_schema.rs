@@ -303,6 +303,10 @@ impl Connector for WithInformationSchema {
         self.inner().write_beside(write, reads)
     }
 
+    fn writes_early(&self, write: &Handle) -> bool {
+        self.inner().writes_early(write)
+    }
+
     fn write_layout(&self, write: &Handle) -> Result<WriteLayout> {
         self.inner().write_layout(write)
     }

@@ -168,6 +168,7 @@ struct Inner {
     dismissed: bool,
     /// A write that has begun to commit can no longer be cancelled.
     committing: bool,
+    may_have_written: bool,
     started: Option<Instant>,
     planned: Option<Instant>,
     ended: Option<Instant>,
@@ -216,6 +217,7 @@ impl Query {
                 has_given_rows: false,
                 dismissed: false,
                 committing: false,
+                may_have_written: false,
                 started: None,
                 planned: None,
                 ended: None,
@@ -481,7 +483,7 @@ impl Query {
         self.inner.lock().can_rewind()
     }
 
-    /// Readies it for another attempt, unless a row has gone out or a write has begun to commit.
+    /// Readies it for another attempt, unless a row has gone out or a write may have shown.
     pub(crate) fn rewind(&self) -> bool {
         let mut inner = self.inner.lock();
         let can_rewind = inner.can_rewind();
@@ -570,6 +572,10 @@ impl Query {
         inner.error.clone().map_or(Ok(()), Err)
     }
 
+    pub(crate) fn forbid_retries(&self) {
+        self.inner.lock().may_have_written = true;
+    }
+
     pub(crate) fn has_begun_commit(&self) -> bool {
         self.inner.lock().committing
     }
@@ -636,7 +642,7 @@ impl Inner {
     }
 
     fn can_rewind(&self) -> bool {
-        !self.has_given_rows && !self.committing && !self.state.is_done()
+        !self.has_given_rows && !self.committing && !self.may_have_written && !self.state.is_done()
     }
 }
 

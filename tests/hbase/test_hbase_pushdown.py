@@ -223,6 +223,14 @@ def test_a_scan_of_all_columns_stops_fetching_cells_that_are_not_mapped(hbase, j
     assert stats["physicalInputBytes"] < count * len(blob) / 4
 
 
+def test_a_region_that_can_hold_no_row(hbase, java):
+    java.create(hbase.stored("salted"), splits=[b"\0", b"\1"])
+    hbase.rows("CREATE TABLE salted (id varbinary)")
+    hbase.rows("INSERT INTO salted VALUES X'00', X'0001', X'01'")
+    assert hbase.sorted("SELECT * FROM salted") == [(b"\0",), (b"\0\1",), (b"\1",)]
+    assert hbase.rows("SELECT * FROM salted WHERE id = X''") == []
+
+
 def test_every_row_counts_whichever_cells_it_has(hbase, java):
     stored = hbase.stored("sparse")
     java.create(stored, ["family", "other"])

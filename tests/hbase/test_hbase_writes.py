@@ -1,8 +1,13 @@
 """INSERT and DELETE, as the Java client then finds the table."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from hbase_catalog import KEY, KEY_AND_V
+from trino.exceptions import TrinoQueryError
 
+from bench import hbase_client
+from bench.cluster import Cluster
 from bench.hbase_client import Column
 from lake_catalog import numbers
 
@@ -133,3 +138,24 @@ def test_update_and_merge_are_refused(hbase, sql):
     hbase.rows("CREATE TABLE IF NOT EXISTS fixed AS SELECT 'k' AS id, 'old' AS v")
     hbase.assert_fails(sql, "NOT_SUPPORTED")
     assert hbase.rows("SELECT * FROM fixed") == [("k", "old")]
+
+
+def test_an_insert_that_has_shown_rows_is_not_run_again(binary, zookeeper, hbase, java, tmp_path):
+    catalogs = {"hbase": hbase_client.catalog(zookeeper), "tpch": {"connector.name": "tpch"}}
+    sql = "INSERT INTO once SELECT CAST(uuid() AS varchar), orderkey FROM tpch.sf100.orders"
+    with Cluster(binary, tmp_path, catalogs, workers=2) as own, ThreadPoolExecutor() as threads:
+        user = hbase.but(port=own.coordinator.port)
+        user.rows("CREATE TABLE once (id varchar, v bigint)")
+        inserting = threads.submit(user.rows, sql, query_max_run_time="90s")
+        own.coordinator.wait_until(lambda: user.rows("SELECT id FROM once LIMIT 1"), "rows showed")
+        own.nodes["worker-1"].kill()
+        with pytest.raises(TrinoQueryError, match="REMOTE_TASK_ERROR"):
+            inserting.result()
+
+
+def test_a_create_table_as_that_is_cut_short_can_be_run_again(hbase):
+    # HBase takes far longer than that to make a table.
+    sql = "CREATE TABLE hurried AS SELECT 1 AS id"
+    with pytest.raises(TrinoQueryError, match="EXCEEDED_TIME_LIMIT"):
+        hbase.rows(sql, query_max_run_time="200ms")
+    assert hbase.value(sql) == 1

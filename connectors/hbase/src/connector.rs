@@ -100,6 +100,10 @@ impl Connector for HBase {
         Handle::new(&write.decode::<Write>()?.beside(reads)?)
     }
 
+    fn writes_early(&self, write: &Handle) -> bool {
+        write.decode().is_ok_and(|it: Write| !it.could_read_itself)
+    }
+
     async fn write(&self, _: &Session, write: &Handle, rows: BatchStream) -> Result<Vec<Bytes>> {
         self.write_rows(&write.decode()?, rows).await
     }

@@ -36,7 +36,7 @@ pub fn connector(definition: &CatalogDefinition, store: Store) -> Result<Arc<dyn
         null_text: config.null_text.map(Arc::from),
         store,
         sizes: estimate::Sizes::default(),
-        unfinished: unfinished::Unfinished::default(),
+        unfinished: Arc::default(),
     }))
 }
 
@@ -47,7 +47,7 @@ struct HBase {
     null_text: Option<Arc<str>>,
     store: Store,
     sizes: estimate::Sizes,
-    unfinished: unfinished::Unfinished,
+    unfinished: Arc<unfinished::Unfinished>,
 }
 
 impl From<Fault> for Error {

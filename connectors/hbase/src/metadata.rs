@@ -71,11 +71,9 @@ impl HBase {
                 return Err(properties.invalid(SOURCE, problem));
             }
             needed.extend(needed.is_empty().then_some(mapping.main_family.as_str()));
-            (self
-                .client
-                .create_table(source, &needed, declaration.split_keys))
-            .await?;
-            self.unfinished.add(source);
+            let families = Vec::from_iter(needed.into_iter().map(str::to_owned));
+            let split_keys = declaration.split_keys;
+            self.create_source(source, families, split_keys).await?;
             return Ok((mapping, true));
         };
         if let Some(family) = needed.iter().find(|it| !families.iter().any(|f| f == *it)) {

@@ -112,8 +112,7 @@ fn between(low: Bound<Vec<u8>>, high: Bound<Vec<u8>>) -> Span {
 }
 
 fn merged(mut spans: Vec<Span>) -> Vec<Span> {
-    // No row has an empty key, and a get of one is refused.
-    spans.retain(|span| !span.ends_by(&span.start) && !span.ends_by(&[0]));
+    spans.retain(|span| !span.ends_by(&span.start));
     spans.sort_by(|one, other| one.start.cmp(&other.start));
     spans.dedup_by(|next, last| {
         let overlaps = !last.ends_by(&next.start);

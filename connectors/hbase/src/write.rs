@@ -16,7 +16,7 @@ use tributary_spi::{
 use crate::client::{Changes, LONGEST_ROW_KEY};
 use crate::encoding::datum_at;
 use crate::mapping::{MappedColumn, Mapping};
-use crate::unfinished::Finishing;
+use crate::unfinished::{self, Finishing};
 use crate::{HBase, properties};
 
 const BATCH_ROWS: usize = 2000;
@@ -30,7 +30,7 @@ const ROW_MARK: &str = "_tributary_row";
 pub struct Write {
     mapping: Mapping,
     kind: Kind,
-    could_read_itself: bool,
+    pub could_read_itself: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,9 +175,8 @@ impl HBase {
         // Another coordinator may have mapped it meanwhile.
         if write.kind == Kind::CreateSource
             && self.mappings(None).iter().all(|it| it.source != *source)
-            && let Err(fault) = self.client.delete_table(source).await
         {
-            tracing::warn!(%source, fault = fault.message, "an unfinished HBase table is left");
+            unfinished::delete(&self.client, source).await;
         }
     }
 

@@ -70,6 +70,10 @@ impl Driver<'_> {
             handle: connector.write_beside(&write.handle, &reads)?,
             layout: connector.write_layout(&write.handle)?,
         };
+        if connector.writes_early(&planned.handle) {
+            self.query.forbid_retries();
+            self.coordinator.secure_commit(self.query).await?;
+        }
         self.plan(rows, Some(planned)).await
     }
 

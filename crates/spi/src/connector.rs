@@ -315,6 +315,12 @@ pub trait Connector: Debug + Send + Sync {
         Ok(write.clone())
     }
 
+    /// Whether those writers may change the source before the commit. Such a statement is never
+    /// run a second time.
+    fn writes_early(&self, _write: &Handle) -> bool {
+        false
+    }
+
     fn write_layout(&self, _write: &Handle) -> Result<WriteLayout> {
         Ok(WriteLayout::default())
     }

@@ -49,13 +49,13 @@ impl Client {
     pub async fn create_table(
         &self,
         table: &TableId,
-        families: &[&str],
+        families: &[String],
         split_keys: Vec<Bytes>,
     ) -> Result<()> {
         let request = CreateTable {
             schema: TableSchema {
                 table: Some(table.message()),
-                families: families.iter().copied().map(name).collect(),
+                families: families.iter().map(|it| name(it)).collect(),
             },
             split_keys,
             nonce_group: rand::random(),

@@ -65,7 +65,7 @@ impl Pool {
                 Some(stream) => stream,
                 None => timeout(CONNECT_TIMEOUT, connect(server, service)).await??,
             };
-            stream.write_all(&call).await?;
+            timeout(CALL_TIMEOUT, stream.write_all(&call)).await??;
             let reply = timeout(CALL_TIMEOUT, read_frame(&mut stream)).await??;
             Ok((stream, reply))
         };

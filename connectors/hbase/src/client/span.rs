@@ -26,7 +26,9 @@ impl Span {
     }
 
     pub fn is_one_key(&self) -> bool {
-        self.stop.as_ref().and_then(|stop| stop.strip_suffix(&[0])) == Some(&self.start)
+        let last = self.stop.as_ref().and_then(|stop| stop.strip_suffix(&[0]));
+        // No row has an empty key, and a get of one is refused.
+        !self.start.is_empty() && last == Some(&self.start)
     }
 
     pub fn ends_by(&self, key: &[u8]) -> bool {

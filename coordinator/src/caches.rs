@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 use tributary_spi::{Constraint, Result, Table, TableName};
-use tributary_state::{Record, Store, key_of_names};
+use tributary_state::{Record, Store, key_of_table};
 
 use crate::column_values::ColumnValues;
 
@@ -24,12 +24,8 @@ impl Record for CachedTable {
     const KIND: &'static str = "cached-table";
 
     fn key(&self) -> String {
-        key(&self.catalog, &self.table)
+        key_of_table(&self.catalog, &self.table)
     }
-}
-
-fn key(catalog: &str, table: &TableName) -> String {
-    key_of_names(&[catalog, &table.schema, &table.table])
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,7 +70,7 @@ impl Caches {
     }
 
     pub fn find(&self, catalog: &str, table: &TableName) -> Result<Option<CachedTable>> {
-        Ok(self.store.get(&key(catalog, table))?)
+        Ok(self.store.get(&key_of_table(catalog, table))?)
     }
 
     pub async fn put(&self, cached: &CachedTable) -> Result<()> {
@@ -84,7 +80,7 @@ impl Caches {
     pub async fn remove(&self, catalog: &str, table: &TableName) -> Result<()> {
         Ok(self
             .store
-            .remove::<CachedTable>(&key(catalog, table))
+            .remove::<CachedTable>(&key_of_table(catalog, table))
             .await?)
     }
 

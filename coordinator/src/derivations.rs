@@ -16,7 +16,7 @@ use tributary_security::Access;
 use tributary_spi::{
     FullName, Identity, Result, Rights, RuleExpression, TableChange, TableName, TableRights,
 };
-use tributary_state::{Record, Store, key_of_names};
+use tributary_state::{Record, Store, key_of_table};
 
 use crate::history::Flow;
 
@@ -63,12 +63,8 @@ impl Record for Derivation {
     const KIND: &'static str = "derivation";
 
     fn key(&self) -> String {
-        key(&self.table.catalog, &self.table.name)
+        key_of_table(&self.table.catalog, &self.table.name)
     }
-}
-
-fn key(catalog: &str, name: &TableName) -> String {
-    key_of_names(&[catalog, &name.schema, &name.table])
 }
 
 impl Derivations {
@@ -82,7 +78,7 @@ impl Derivations {
     }
 
     fn find(&self, table: &FullName) -> Result<Option<Derivation>> {
-        Ok(self.store.get(&key(&table.catalog, &table.name))?)
+        Ok(self.store.get(&key_of_table(&table.catalog, &table.name))?)
     }
 
     /// Call it before the rows can be seen. `usage` is that of the statement which `writer` has had analysed.
@@ -266,7 +262,7 @@ impl Derivations {
         if !self.has_rules {
             return None;
         }
-        let Ok(derivation) = self.store.get::<Derivation>(&key(catalog, name)) else {
+        let Ok(derivation) = self.store.get::<Derivation>(&key_of_table(catalog, name)) else {
             return Some(TableRights::default());
         };
         let (mut rights, mut on_sources) = (TableRights::all(), BTreeMap::new());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tributary_config::{ConfigError, Properties};
+use tributary_config::{ConfigError, Properties, hosts_with_ports};
 use tributary_spi::CatalogDefinition;
 
 use crate::client::Settings;
@@ -30,14 +30,7 @@ impl Config {
         let mut keys = Properties::new(&definition.file, definition.properties.clone());
         refuse_kerberos(&mut keys)?;
         let port: Option<u16> = keys.parsed("hbase.zookeeper.property.clientPort")?;
-        let hosts = keys.required(QUORUM)?;
-        let hosts = hosts.split(',').map(str::trim).filter(|it| !it.is_empty());
-        let quorum: Vec<_> = hosts
-            .map(|host| match host.rsplit_once(':') {
-                Some((_, port)) if !port.ends_with(']') => host.to_owned(),
-                _ => format!("{host}:{}", port.unwrap_or(2181)),
-            })
-            .collect();
+        let quorum = hosts_with_ports(&keys.required(QUORUM)?, port.unwrap_or(2181));
         if quorum.is_empty() || quorum.iter().any(|it| it.contains(['/', '@', ' '])) {
             return Err(keys.invalid(QUORUM, "must list hosts, with commas between them"));
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tributary_spi::{Column, Error, Handle, Placement, Result, SqlType, Table, TableName};
-use tributary_state::{Record, key_of_names};
+use tributary_state::{Record, nested_key};
 
 use crate::client::{Place, TableId};
 use crate::encoding::Encoding;
@@ -94,15 +94,10 @@ impl Mapping {
     }
 }
 
-/// Ends in a dot, so that the key of a catalog or a schema begins those of its tables.
-pub fn key(names: &[&str]) -> String {
-    key_of_names(names) + "."
-}
-
 impl Record for Mapping {
     const KIND: &'static str = "hbase-table";
 
     fn key(&self) -> String {
-        key(&[&self.catalog, &self.name.schema, &self.name.table])
+        nested_key(&[&self.catalog, &self.name.schema, &self.name.table])
     }
 }

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use tributary_spi::{Error, ErrorCode, PropertyList, Result, TableName};
-use tributary_state::Record;
+use tributary_state::{Record, nested_key};
 
 use crate::HBase;
 use crate::client::TableId;
-use crate::mapping::{FORMAT, MappedColumn, Mapping, key};
+use crate::mapping::{FORMAT, MappedColumn, Mapping};
 use crate::properties::{COLUMN_MAPPING, Declaration, SOURCE};
 
 impl HBase {
     /// Those of the catalog, or of one schema.
     pub fn mappings(&self, schema: Option<&str>) -> Vec<Mapping> {
         let names = Vec::from_iter([self.catalog.as_str()].into_iter().chain(schema));
-        self.store.under(&key(&names))
+        self.store.under(&nested_key(&names))
     }
 
     pub fn mapping(&self, name: &TableName) -> Result<Option<Mapping>> {
-        let key = key(&[&self.catalog, &name.schema, &name.table]);
+        let key = nested_key(&[&self.catalog, &name.schema, &name.table]);
         match self.store.get::<Mapping>(&key)? {
             Some(Mapping { format, .. }) if format > FORMAT => Err(Error::not_supported(format!(
                 "The mapping of '{name}' has format {format}, and this release reads up to {FORMAT}"

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tributary_config::{ConfigError, Properties, TimeSpan, named_file};
+use tributary_config::{ConfigError, Properties, TimeSpan, hosts_with_ports, named_file};
 use tributary_spi::{CatalogDefinition, Connector, Error, ErrorCode, Result};
 
 use crate::client::Client;
@@ -52,11 +52,7 @@ struct Kafka {
 impl Kafka {
     fn new(definition: &CatalogDefinition) -> Result<Self, ConfigError> {
         let mut keys = Properties::new(&definition.file, definition.properties.clone());
-        let with_port = |node: String| match node.rsplit_once(':') {
-            Some((_, port)) if !port.ends_with(']') => node,
-            _ => format!("{node}:{DEFAULT_PORT}"),
-        };
-        let nodes = Vec::from_iter(listed(&keys.required(NODES)?).map(with_port));
+        let nodes = hosts_with_ports(&keys.required(NODES)?, DEFAULT_PORT);
         if nodes.is_empty() || nodes.iter().any(|it| it.contains(['/', '@'])) {
             return Err(keys.invalid(NODES, "must list brokers as host:port"));
         }

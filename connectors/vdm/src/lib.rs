@@ -16,9 +16,9 @@ use tributary_spi::{
     Placement, PropertyList, ReadRequest, Result, Scan, Session, Split, SplitStream, Table,
     TableChange, TableName, View, refuse,
 };
-use tributary_state::Store;
+use tributary_state::{Store, nested_key};
 
-use crate::records::{StoredSchema, StoredView, key};
+use crate::records::{StoredSchema, StoredView};
 
 pub fn connector(definition: &CatalogDefinition, store: Store) -> Result<Arc<dyn Connector>> {
     let mut properties = Properties::new(&definition.file, definition.properties.clone());
@@ -40,11 +40,11 @@ struct Mart {
 
 impl Mart {
     fn views_in(&self, schema: &str) -> Vec<StoredView> {
-        self.store.under(&key(&[&self.catalog, schema]))
+        self.store.under(&nested_key(&[&self.catalog, schema]))
     }
 
     fn key_of(&self, name: &TableName) -> String {
-        key(&[&self.catalog, &name.schema, &name.table])
+        nested_key(&[&self.catalog, &name.schema, &name.table])
     }
 
     /// The error of a change that another has come before.
@@ -63,7 +63,7 @@ fn no_data() -> Error {
 impl Connector for Mart {
     /// A view that was made while its schema was dropped keeps the schema alive.
     async fn schemas(&self, _: &Session) -> Result<Vec<String>> {
-        let own = key(&[&self.catalog]);
+        let own = nested_key(&[&self.catalog]);
         let created = self.store.under::<StoredSchema>(&own).into_iter();
         let in_use = self.store.under::<StoredView>(&own).into_iter();
         let names = created
@@ -142,7 +142,7 @@ impl Connector for Mart {
             schema,
             "still has views",
         )?;
-        let key = key(&[&self.catalog, schema]);
+        let key = nested_key(&[&self.catalog, schema]);
         let dropped = self.store.delete::<StoredSchema>(&key).await?;
         self.require(dropped, ErrorCode::SchemaNotFound, schema, "does not exist")
     }

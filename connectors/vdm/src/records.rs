@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tributary_spi::View;
-use tributary_state::{Record, key_of_names};
+use tributary_state::{Record, nested_key};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredSchema {
@@ -18,16 +18,11 @@ pub(crate) struct StoredView {
     pub view: View,
 }
 
-/// Ends in a dot, so that a key begins those of what it holds.
-pub(crate) fn key(names: &[&str]) -> String {
-    key_of_names(names) + "."
-}
-
 impl Record for StoredSchema {
     const KIND: &'static str = "mart-schema";
 
     fn key(&self) -> String {
-        key(&[&self.catalog, &self.schema])
+        nested_key(&[&self.catalog, &self.schema])
     }
 }
 
@@ -35,6 +30,6 @@ impl Record for StoredView {
     const KIND: &'static str = "view";
 
     fn key(&self) -> String {
-        key(&[&self.catalog, &self.schema, &self.name])
+        nested_key(&[&self.catalog, &self.schema, &self.name])
     }
 }

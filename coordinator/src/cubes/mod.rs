@@ -8,7 +8,7 @@ mod record;
 mod versions;
 
 use tributary_spi::{Error, ErrorCode, Result, TableName};
-use tributary_state::{Store, key_of_names};
+use tributary_state::{Store, key_of_table};
 
 pub(crate) use condition::Condition;
 pub(crate) use record::{CubeRecord, State};
@@ -28,7 +28,7 @@ impl Cubes {
     }
 
     pub fn find(&self, catalog: &str, name: &TableName) -> Result<Option<CubeRecord>> {
-        Ok(self.store.get(&key(catalog, name))?)
+        Ok(self.store.get(&key_of_table(catalog, name))?)
     }
 
     pub fn named(&self, catalog: &str, name: &TableName) -> Result<CubeRecord> {
@@ -64,11 +64,7 @@ impl Cubes {
     }
 
     pub async fn remove(&self, cube: &CubeRecord) -> Result<()> {
-        let key = key(&cube.catalog, &cube.name);
+        let key = key_of_table(&cube.catalog, &cube.name);
         Ok(self.store.remove::<CubeRecord>(&key).await?)
     }
-}
-
-fn key(catalog: &str, name: &TableName) -> String {
-    key_of_names(&[catalog, &name.schema, &name.table])
 }

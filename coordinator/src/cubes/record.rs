@@ -10,7 +10,7 @@ use tributary_spi::Outline;
 use serde::{Deserialize, Serialize};
 use tributary_spi::{Catalog, PropertyValue, Result, Session, Summary, Table, TableName, Version};
 use tributary_sql::CubeShape;
-use tributary_state::Record;
+use tributary_state::{Record, key_of_table};
 
 use super::Condition;
 
@@ -50,7 +50,7 @@ impl Record for CubeRecord {
     const KIND: &'static str = "cube";
 
     fn key(&self) -> String {
-        super::key(&self.catalog, &self.name)
+        key_of_table(&self.catalog, &self.name)
     }
 }
 

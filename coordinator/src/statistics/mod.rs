@@ -5,7 +5,7 @@ mod record;
 
 use tributary_exec::StoredStatistics;
 use tributary_spi::{Error, Estimate, Result, Scan, TableName};
-use tributary_state::Store;
+use tributary_state::{Store, key_of_table};
 
 pub(crate) use record::{ColumnStatistics, TableStatistics};
 
@@ -25,7 +25,7 @@ impl Statistics {
 
     /// A record that stays behind can only worsen a plan, so this fails no statement.
     pub async fn forget(&self, catalog: &str, table: &TableName) {
-        let key = record::key(catalog, table);
+        let key = key_of_table(catalog, table);
         if let Err(error) = self.store.remove::<TableStatistics>(&key).await {
             tracing::warn!(catalog, %table, %error, "Cannot remove a table's statistics");
         }
@@ -36,7 +36,7 @@ impl Statistics {
     }
 
     fn find(&self, catalog: &str, table: &TableName) -> Option<TableStatistics> {
-        let found = self.store.get(&record::key(catalog, table));
+        let found = self.store.get(&key_of_table(catalog, table));
         found.unwrap_or_else(|error| {
             tracing::warn!(catalog, %table, %error, "Ignoring a table's statistics");
             None

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tributary_spi::{ColumnEstimate, Estimate, Scan, TableName, Value, Version};
-use tributary_state::{Record, key_of_names};
+use tributary_state::{Record, key_of_table};
 
 /// Where fewer values than this share a distinct one, new rows are taken to bring new ones.
 const MAX_REPEATS_OF_A_KEY: u64 = 10;
@@ -34,15 +34,11 @@ pub(crate) struct ColumnStatistics {
     pub bytes: Option<u64>,
 }
 
-pub(super) fn key(catalog: &str, table: &TableName) -> String {
-    key_of_names(&[catalog, &table.schema, &table.table])
-}
-
 impl Record for TableStatistics {
     const KIND: &'static str = "table-statistics";
 
     fn key(&self) -> String {
-        key(&self.catalog, &self.table)
+        key_of_table(&self.catalog, &self.table)
     }
 }
 

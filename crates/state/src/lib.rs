@@ -20,4 +20,4 @@ mod store;
 
 pub use error::{Error, Result};
 pub use raft::{Admin, Lease, Member, Replica, Setup, Status, Transport};
-pub use store::{Record, Store, key_of_names};
+pub use store::{Record, Store, key_of_names, key_of_table, nested_key};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::task::spawn_blocking;
+use tributary_spi::TableName;
 
 use crate::command::{Command, Expect, Proposal};
 use crate::folder::Folder;
@@ -24,6 +25,15 @@ pub trait Record: Serialize + DeserializeOwned {
 pub fn key_of_names(names: &[&str]) -> String {
     let quoted = |name: &&str| format!("\"{}\"", name.replace('"', "\"\""));
     names.iter().map(quoted).collect::<Vec<_>>().join(".")
+}
+
+/// Ends in a dot, so that the key of a catalog or a schema begins those of what it holds.
+pub fn nested_key(names: &[&str]) -> String {
+    key_of_names(names) + "."
+}
+
+pub fn key_of_table(catalog: &str, name: &TableName) -> String {
+    key_of_names(&[catalog, &name.schema, &name.table])
 }
 
 /// Clones share one state. Once begun, a write may end even if its future is dropped.

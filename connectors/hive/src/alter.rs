@@ -1,9 +1,7 @@
 //! `ALTER TABLE`, which changes only the metastore's record.
 
 use tributary_metastore::{HiveColumn, HiveTable};
-use tributary_spi::{
-    Column, Error, ErrorCode, Result, Session, SqlType, TableChange, TableName, refuse,
-};
+use tributary_spi::{Column, Error, Result, Session, SqlType, TableChange, TableName, refuse};
 
 use crate::Hive;
 use crate::format::FileLayout;
@@ -21,12 +19,7 @@ impl Hive {
         name: &TableName,
         change: TableChange,
     ) -> Result<()> {
-        let missing = || {
-            Error::new(
-                ErrorCode::TableNotFound,
-                format!("Table '{name}' does not exist"),
-            )
-        };
+        let missing = || Error::no_table(name);
         let mut record = self.record(name).await?.ok_or_else(missing)?;
         let types = |record: &HiveTable| {
             Vec::from_iter(

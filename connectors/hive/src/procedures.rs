@@ -44,12 +44,7 @@ impl Hive {
             arguments.required_text("table_name")?.to_lowercase(),
         );
         let record = self.record(&name).await?;
-        let record = record.ok_or_else(|| {
-            Error::new(
-                ErrorCode::TableNotFound,
-                format!("Table '{name}' does not exist"),
-            )
-        })?;
+        let record = record.ok_or_else(|| Error::no_table(&name))?;
         if record.partition_keys.is_empty() {
             return Err(Error::new(
                 ErrorCode::InvalidProcedureArgument,

@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep};
 use tributary_lake::CONCURRENT_REQUESTS;
 use tributary_spi::{Checkpoint, Error, ErrorCode, Result, Scan, Session};
 
-use crate::catalog::{no_table, table_exists};
 use crate::conflicts::{conflict, with_their_deletes};
 use crate::manifest::{Content, ContentFile};
 use crate::metadata::Metadata;
@@ -52,7 +51,7 @@ impl Attempts<'_> {
         if first.file.is_none() {
             return (self.made == 1)
                 .then(|| first.clone())
-                .ok_or_else(|| table_exists(name));
+                .ok_or_else(|| Error::table_exists(name));
         }
         if self.made > 1 {
             if self.made > self.most || Instant::now() > self.deadline {
@@ -74,7 +73,7 @@ impl Attempts<'_> {
             .catalog
             .load(name)
             .await?
-            .ok_or_else(|| no_table(name))?;
+            .ok_or_else(|| Error::no_table(name))?;
         match now.uuid() == first.uuid() {
             true => Ok(now),
             false => Err(conflict(self.table, "the table was replaced")),

@@ -247,9 +247,7 @@ impl Iceberg {
     }
 
     pub async fn require(&self, name: &TableName) -> Result<OpenTable> {
-        self.find(name)
-            .await?
-            .ok_or_else(|| crate::catalog::no_table(name))
+        self.find(name).await?.ok_or_else(|| Error::no_table(name))
     }
 
     pub async fn find_table(&self, name: &TableName, as_of: Option<AsOf>) -> Result<Option<Table>> {

@@ -131,10 +131,7 @@ impl Store {
 
     pub(crate) fn create_schema(&mut self, schema: &str) -> Result<()> {
         let Entry::Vacant(entry) = self.schemas.entry(schema.to_owned()) else {
-            return Err(Error::new(
-                ErrorCode::SchemaAlreadyExists,
-                format!("Schema '{schema}' already exists"),
-            ));
+            return Err(Error::schema_exists(schema));
         };
         entry.insert(Tables::new());
         Ok(())
@@ -154,10 +151,7 @@ impl Store {
     /// Fails unless a table of this name can be made.
     pub(crate) fn check_vacant(&self, name: &TableName) -> Result<()> {
         if self.tables(&name.schema)?.contains_key(&name.table) {
-            return Err(Error::new(
-                ErrorCode::TableAlreadyExists,
-                format!("Table '{name}' already exists"),
-            ));
+            return Err(Error::table_exists(name));
         }
         Ok(())
     }
@@ -223,12 +217,7 @@ impl Store {
     }
 
     fn tables(&self, schema: &str) -> Result<&Tables> {
-        let missing = || {
-            Error::new(
-                ErrorCode::SchemaNotFound,
-                format!("Schema '{schema}' does not exist"),
-            )
-        };
+        let missing = || Error::no_schema(schema);
         self.schemas.get(schema).ok_or_else(missing)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tributary_spi::{Error, ErrorCode, TableName};
+use tributary_spi::{Error, TableName};
 
 pub type Parameters = BTreeMap<String, String>;
 
@@ -78,30 +78,6 @@ impl HiveTable {
     }
 
     pub(crate) fn name_is_taken(&self) -> Error {
-        Error::new(
-            ErrorCode::TableAlreadyExists,
-            format!("Table '{}' already exists", self.name),
-        )
+        Error::table_exists(&self.name)
     }
-}
-
-pub(crate) fn no_schema(name: &str) -> Error {
-    Error::new(
-        ErrorCode::SchemaNotFound,
-        format!("Schema '{name}' does not exist"),
-    )
-}
-
-pub(crate) fn schema_exists(name: &str) -> Error {
-    Error::new(
-        ErrorCode::SchemaAlreadyExists,
-        format!("Schema '{name}' already exists"),
-    )
-}
-
-pub(crate) fn no_table(name: &TableName) -> Error {
-    Error::new(
-        ErrorCode::TableNotFound,
-        format!("Table '{name}' does not exist"),
-    )
 }

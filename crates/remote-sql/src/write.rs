@@ -164,12 +164,7 @@ impl<D: Database> Metadata<D> {
 
     pub async fn existing_schema(&self, schema: &str) -> Result<String> {
         let spelling = self.remote_schema(schema).await?;
-        spelling.ok_or_else(|| {
-            Error::new(
-                ErrorCode::SchemaNotFound,
-                format!("Schema '{schema}' does not exist"),
-            )
-        })
+        spelling.ok_or_else(|| Error::no_schema(schema))
     }
 
     /// Returns the count of its rows. It holds no connection while it waits for them, since the

@@ -58,6 +58,34 @@ impl Error {
         Self::new(ErrorCode::ConfigurationInvalid, problem.to_string())
     }
 
+    pub fn no_schema(name: &str) -> Self {
+        Self::new(
+            ErrorCode::SchemaNotFound,
+            format!("Schema '{name}' does not exist"),
+        )
+    }
+
+    pub fn schema_exists(name: &str) -> Self {
+        Self::new(
+            ErrorCode::SchemaAlreadyExists,
+            format!("Schema '{name}' already exists"),
+        )
+    }
+
+    pub fn no_table(name: &impl fmt::Display) -> Self {
+        Self::new(
+            ErrorCode::TableNotFound,
+            format!("Table '{name}' does not exist"),
+        )
+    }
+
+    pub fn table_exists(name: &impl fmt::Display) -> Self {
+        Self::new(
+            ErrorCode::TableAlreadyExists,
+            format!("Table '{name}' already exists"),
+        )
+    }
+
     /// Sets the position, unless a more exact one is already known.
     pub fn at(mut self, location: impl Into<Option<Location>>) -> Self {
         self.location = self.location.or(location.into());

@@ -6,7 +6,7 @@ use tributary_lake::Location;
 use tributary_metastore::{Descriptor, HiveColumn, HiveTable, Metastore, ThriftMetastore};
 use tributary_spi::{Error, ErrorCode, Result, TableName};
 
-use super::{Catalog, Draft, no_table};
+use super::{Catalog, Draft};
 use crate::metadata::{Metadata, MetadataFiles};
 use crate::{invalid_metadata, types};
 
@@ -29,7 +29,7 @@ impl HiveCatalog {
     }
 
     async fn record(&self, name: &TableName) -> Result<HiveTable> {
-        self.find(name).await?.ok_or_else(|| no_table(name))
+        self.find(name).await?.ok_or_else(|| Error::no_table(name))
     }
 
     /// The server may report an error after it has made a change, as when a listener fails.

@@ -5,10 +5,10 @@ use iceberg::spec::TableMetadataBuildResult;
 use tokio::sync::OnceCell;
 use tributary_config::{ConfigError, Properties};
 use tributary_lake::{Location, Warehouse};
-use tributary_spi::{CatalogDefinition, Result, TableName};
+use tributary_spi::{CatalogDefinition, Error, Result, TableName};
 
 use super::database::{Database, Row};
-use super::{Catalog, Draft, no_table, schema_exists, table_exists};
+use super::{Catalog, Draft};
 use crate::metadata::{Metadata, MetadataFiles};
 
 const TABLES: [(&str, &str); 2] = [
@@ -118,7 +118,9 @@ impl Catalog for JdbcCatalog {
         let is_new = self
             .changes_a_row(sql, &[&self.name, name, key, &value])
             .await?;
-        is_new.then_some(()).ok_or_else(|| schema_exists(name))
+        is_new
+            .then_some(())
+            .ok_or_else(|| Error::schema_exists(name))
     }
 
     async fn drop_schema(&self, name: &str) -> Result<()> {
@@ -206,8 +208,8 @@ impl Catalog for JdbcCatalog {
             .await?
         {
             true => Ok(()),
-            false if self.load(from).await?.is_some() => Err(table_exists(to)),
-            false => Err(no_table(from)),
+            false if self.load(from).await?.is_some() => Err(Error::table_exists(to)),
+            false => Err(Error::no_table(from)),
         }
     }
 
@@ -217,7 +219,7 @@ impl Catalog for JdbcCatalog {
             .await?
             .is_empty()
         {
-            return Err(no_table(name));
+            return Err(Error::no_table(name));
         }
         let sql = format!("DELETE FROM iceberg_tables WHERE {IS_THE_TABLE}");
         let was_there = self
@@ -225,6 +227,6 @@ impl Catalog for JdbcCatalog {
             .await?;
         was_there
             .then_some(with_files)
-            .ok_or_else(|| no_table(name))
+            .ok_or_else(|| Error::no_table(name))
     }
 }

@@ -150,27 +150,6 @@ pub fn configured(
     })
 }
 
-pub fn no_table(name: &TableName) -> Error {
-    Error::new(
-        ErrorCode::TableNotFound,
-        format!("Table '{name}' does not exist"),
-    )
-}
-
-pub fn table_exists(name: &TableName) -> Error {
-    Error::new(
-        ErrorCode::TableAlreadyExists,
-        format!("Table '{name}' already exists"),
-    )
-}
-
-fn schema_exists(name: &str) -> Error {
-    Error::new(
-        ErrorCode::SchemaAlreadyExists,
-        format!("Schema '{name}' already exists"),
-    )
-}
-
 fn catalog_error(problem: impl std::fmt::Display) -> Error {
     Error::new(
         ErrorCode::IcebergCatalogError,

@@ -10,7 +10,7 @@ use tributary_lake::Location;
 use tributary_spi::{Error, Result, TableName};
 
 use super::rest_client::RestClient;
-use super::{Catalog, Draft, catalog_error, no_table, schema_exists, table_exists};
+use super::{Catalog, Draft, catalog_error};
 use crate::invalid_metadata;
 use crate::metadata::Metadata;
 
@@ -86,7 +86,7 @@ impl Catalog for RestCatalog {
                 json!({"namespace": [name], "properties": properties}),
             )
             .await?;
-        created.map(drop).ok_or_else(|| schema_exists(name))
+        created.map(drop).ok_or_else(|| Error::schema_exists(name))
     }
 
     async fn drop_schema(&self, name: &str) -> Result<()> {
@@ -144,7 +144,7 @@ impl Catalog for RestCatalog {
         let staged = self
             .post(&["namespaces", &name.schema, "tables"], request)
             .await?;
-        let metadata = staged.ok_or_else(|| table_exists(name))?["metadata"].take();
+        let metadata = staged.ok_or_else(|| Error::table_exists(name))?["metadata"].take();
         serde_json::from_value(metadata)
             .map(Metadata::unborn)
             .map_err(invalid_metadata)
@@ -177,7 +177,7 @@ impl Catalog for RestCatalog {
                 json!({"source": identifier(from), "destination": identifier(to)}),
             )
             .await?;
-        renamed.map(drop).ok_or_else(|| table_exists(to))
+        renamed.map(drop).ok_or_else(|| Error::table_exists(to))
     }
 
     async fn drop_table(&self, name: &TableName, with_files: bool) -> Result<bool> {
@@ -187,7 +187,7 @@ impl Catalog for RestCatalog {
             .call(Method::DELETE, &path(name), &query, None)
             .await?
         {
-            reply if reply.status == StatusCode::NOT_FOUND => Err(no_table(name)),
+            reply if reply.status == StatusCode::NOT_FOUND => Err(Error::no_table(name)),
             reply => reply.accepted().map(|_| false),
         }
     }

@@ -15,7 +15,6 @@ use tributary_lake::{CONCURRENT_REQUESTS, Entry, Lake, Location, Storage};
 use tributary_spi::{Error, ErrorCode, Result, TableName};
 
 use self::documents::{DatabaseDocument, Document, WRITER_VERSION};
-use crate::records::{no_schema, no_table, schema_exists};
 use crate::{HiveTable, Metastore, Parameters, Partition, partition_name, partition_values};
 
 const DOCUMENT: &str = ".trinoSchema";
@@ -145,7 +144,7 @@ impl Metastore for FileMetastore {
     async fn database_location(&self, name: &str) -> Result<String> {
         let document: Option<DatabaseDocument> = self.read(&self.database_document(name)?).await?;
         document
-            .ok_or_else(|| no_schema(name))
+            .ok_or_else(|| Error::no_schema(name))
             .and(child(&self.root, name))
             .map(|it| it.uri())
     }
@@ -172,7 +171,9 @@ impl Metastore for FileMetastore {
         let is_new = self
             .create(&self.database_document(name)?, &document)
             .await?;
-        is_new.then_some(()).ok_or_else(|| schema_exists(name))
+        is_new
+            .then_some(())
+            .ok_or_else(|| Error::schema_exists(name))
     }
 
     async fn drop_database(&self, name: &str) -> Result<()> {
@@ -216,7 +217,9 @@ impl Metastore for FileMetastore {
             self.read(&self.database_document(schema)?).await?;
         let mut document = Document::default();
         // So that the Trino which made the schema can read the table.
-        document.writer_version = database.ok_or_else(|| no_schema(schema))?.writer_version;
+        document.writer_version = database
+            .ok_or_else(|| Error::no_schema(schema))?
+            .writer_version;
         document.set_table(table);
         let is_new = self.create(&folder.join(DOCUMENT)?, &document).await?;
         is_new.then_some(()).ok_or_else(|| table.name_is_taken())
@@ -228,7 +231,7 @@ impl Metastore for FileMetastore {
             _ if folder == new_folder => self
                 .change(&folder, |it| it.set_table(table))
                 .await?
-                .ok_or_else(|| no_table(name)),
+                .ok_or_else(|| Error::no_table(name)),
             Location::S3 { .. } => Err(Error::not_supported(
                 "Renaming a table is not supported with a file metastore on S3",
             )),

@@ -17,7 +17,6 @@ use url::Url;
 
 use self::client::Client;
 use self::wire::{Struct, Wire};
-use crate::records::{no_schema, no_table, schema_exists};
 use crate::{HiveTable, Metastore, Parameters, Partition, partition_name};
 
 const URI: &str = "hive.metastore.uri";
@@ -133,7 +132,10 @@ impl Metastore for ThriftMetastore {
         let result = self
             .call_unless(Some(1), "get_database", Struct::default().with(1, name))
             .await?;
-        Ok(result.ok_or_else(|| no_schema(name))?.child(VALUE).text(3))
+        Ok(result
+            .ok_or_else(|| Error::no_schema(name))?
+            .child(VALUE)
+            .text(3))
     }
 
     async fn create_database(
@@ -155,7 +157,7 @@ impl Metastore for ThriftMetastore {
                 Struct::default().with(1, database),
             )
             .await?;
-        result.map(drop).ok_or_else(|| schema_exists(name))
+        result.map(drop).ok_or_else(|| Error::schema_exists(name))
     }
 
     async fn drop_database(&self, name: &str) -> Result<()> {
@@ -205,7 +207,7 @@ impl Metastore for ThriftMetastore {
         let stored = self
             .stored_table(name)
             .await?
-            .ok_or_else(|| no_table(name))?;
+            .ok_or_else(|| Error::no_table(name))?;
         let arguments = naming(name)
             .with(3, structs::of_table(table, &stored))
             .with(4, leave_statistics());
@@ -222,7 +224,7 @@ impl Metastore for ThriftMetastore {
                 naming(&table.name).with(3, table.is_managed()),
             )
             .await?;
-        result.map(drop).ok_or_else(|| no_table(&table.name))
+        result.map(drop).ok_or_else(|| Error::no_table(&table.name))
     }
 
     async fn partition_names(

@@ -213,7 +213,7 @@ impl RelationPlanner<'_> {
         if let Some(table) = self.find_table(path).await? {
             return Ok(table);
         }
-        let error = table_not_found(path);
+        let error = Error::no_table(path);
         if path.catalog == PATH_CATALOG {
             return Err(error);
         }
@@ -313,7 +313,7 @@ impl RelationPlanner<'_> {
                     .table_as_of(session, &path.name, as_of.clone())
                     .await;
                 let table = table.map_err(|error| catalog.blame(error))?;
-                self.resolved(catalog, path, table.ok_or_else(|| table_not_found(path))?)
+                self.resolved(catalog, path, table.ok_or_else(|| Error::no_table(path))?)
             }
             Wanted::Function(arguments) => {
                 self.require_function(path)?;
@@ -328,19 +328,8 @@ impl RelationPlanner<'_> {
 /// Says whose definition has failed.
 type Blame = fn(&TablePath, Error) -> Error;
 
-fn table_not_found(path: &TablePath) -> Error {
-    Error::new(
-        ErrorCode::TableNotFound,
-        format!("Table '{path}' does not exist"),
-    )
-}
-
 pub(crate) fn schema_not_found(schema: &str, schemas: &[String]) -> Error {
-    Error::new(
-        ErrorCode::SchemaNotFound,
-        format!("Schema '{schema}' does not exist"),
-    )
-    .suggest(schema, schemas)
+    Error::no_schema(schema).suggest(schema, schemas)
 }
 
 fn too_many_dots(kind: &str, parts: &[Ident]) -> Error {

@@ -27,10 +27,7 @@ impl Analyzer<'_> {
                     update_type: "CREATE TABLE",
                 });
             }
-            return Err(Error::new(
-                ErrorCode::TableAlreadyExists,
-                format!("Table '{path}' already exists"),
-            ));
+            return Err(Error::table_exists(&path));
         }
         let catalog = self.names.catalog(&path.catalog)?;
         self.names

@@ -67,7 +67,7 @@ impl JdbcCatalog {
                         .await?;
                 }
             }
-            Ok::<_, tributary_spi::Error>(())
+            Ok::<_, Error>(())
         };
         self.has_tables.get_or_try_init(create_missing).await?;
         Ok(&self.database)

@@ -5,8 +5,8 @@ use datafusion::logical_expr::{Case, Expr, Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, CaseWhen};
 use tributary_spi::{Result, SqlType};
 
-use super::expression::{Translator, boolean, type_mismatch};
-use crate::semantics;
+use super::expression::Translator;
+use crate::semantics::{self, boolean, type_mismatch};
 use crate::typed::Typed;
 
 pub(super) fn calls_function(expr: &Expr) -> Result<bool> {

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, Operator, SortExpr, binary_expr, when};
 use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CastKind, Subscript, UnaryOperator,
 };
-use tributary_spi::{Error, ErrorCode, Location, Result, Session, SqlType};
+use tributary_spi::{ErrorCode, Location, Result, Session, SqlType};
 
 use super::case::{calls_function, keep_lazy};
 use super::deferred::Deferred;
@@ -15,7 +15,7 @@ use super::scope::Scope;
 use super::subquery::Wanted;
 use super::window::NamedWindows;
 use super::{Planner, is_orderable, literal, unsupported};
-use crate::semantics;
+use crate::semantics::{self, boolean, type_mismatch};
 use crate::syntax::{fold, resolve_type};
 use crate::typed::Typed;
 
@@ -85,13 +85,6 @@ impl<'a> Planner<'a> {
     }
 }
 
-pub(super) fn boolean(expr: Expr) -> Typed {
-    Typed {
-        expr,
-        ty: SqlType::Boolean,
-    }
-}
-
 pub(super) fn comparison(op: &BinaryOperator) -> Option<Operator> {
     Some(match op {
         BinaryOperator::Eq => Operator::Eq,
@@ -102,10 +95,6 @@ pub(super) fn comparison(op: &BinaryOperator) -> Option<Operator> {
         BinaryOperator::GtEq => Operator::GtEq,
         _ => return None,
     })
-}
-
-pub(super) fn type_mismatch(message: String) -> Error {
-    Error::new(ErrorCode::TypeMismatch, message)
 }
 
 /// In a cast, Trino calls an unknown type a mismatch.

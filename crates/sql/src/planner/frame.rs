@@ -8,7 +8,7 @@ use tributary_spi::{Error, ErrorCode, Result, SqlType, Zone};
 
 use super::expression::Translator;
 use super::{nodes, unsupported};
-use crate::semantics;
+use crate::semantics::{self, is_number};
 use crate::typed::Typed;
 
 pub(super) fn invalid_frame(message: impl Into<String>) -> Error {
@@ -181,10 +181,6 @@ impl Translator<'_, '_, '_> {
             Ok(ScalarValue::IntervalMonthDayNano(Some(interval)))
         })
     }
-}
-
-fn is_number(ty: &SqlType) -> bool {
-    ty.is_integer() || ty.is_float() || matches!(ty, SqlType::Decimal { .. })
 }
 
 fn takes_range(ty: &SqlType) -> bool {

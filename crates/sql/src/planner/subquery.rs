@@ -189,7 +189,7 @@ impl Translator<'_, '_, '_> {
     /// Asks for one boolean aggregate of all the rows.
     fn ask_aggregate(&mut self, query: &Query, plan: LogicalPlan, call: Expr) -> Result<Expr> {
         let symbol = self.planner.symbol("any");
-        let value = super::expression::boolean(column(&symbol));
+        let value = semantics::boolean(column(&symbol));
         let plan = nodes::aggregate(plan, Vec::new(), vec![(symbol, call)])?;
         Ok(self.ask(query, plan, Question::Value(value)))
     }

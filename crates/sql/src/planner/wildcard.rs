@@ -5,12 +5,13 @@ use datafusion::sql::sqlparser::ast::{
 };
 use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
-use super::expression::{Translator, type_mismatch};
+use super::expression::Translator;
 use super::parameters::arguments;
 use super::select::Output;
 use super::tables::name_parts;
 use super::unsupported;
 use super::values::spread;
+use crate::semantics::type_mismatch;
 use crate::syntax::{fold, fold_name, location};
 use crate::typed::Typed;
 

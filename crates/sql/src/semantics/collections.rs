@@ -14,7 +14,7 @@ use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field};
 use arrow::util::display::array_value_to_string;
 use datafusion::common::HashSet;
-use tributary_spi::{Error, ErrorCode, Result};
+use tributary_spi::{Error, ErrorCode, Result, SqlType};
 
 use super::arguments::{Arguments, row_mask, wrong_layout};
 use super::comparison::Identities;
@@ -28,6 +28,14 @@ pub(super) const BYTES_PER_VALUE: usize = 8;
 
 /// The place that [`gather`] fills with NULL.
 pub(super) const NOWHERE: usize = usize::MAX;
+
+pub(super) fn array_of(element: SqlType) -> SqlType {
+    SqlType::Array(Box::new(element))
+}
+
+pub(super) fn map_of(key: SqlType, value: SqlType) -> SqlType {
+    SqlType::Map(Box::new(key), Box::new(value))
+}
 
 pub(super) fn check_values(count: usize) -> Result<()> {
     if count <= MAX_VALUES {

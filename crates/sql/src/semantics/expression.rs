@@ -38,7 +38,7 @@ pub(super) fn varchar_literal(text: Option<&str>) -> Typed {
     )
 }
 
-pub(super) fn boolean(expr: Expr) -> Typed {
+pub(crate) fn boolean(expr: Expr) -> Typed {
     Typed {
         expr,
         ty: SqlType::Boolean,
@@ -103,7 +103,7 @@ pub(super) fn exactly<const N: usize>(args: Vec<Typed>) -> Result<[Typed; N]> {
         .map_err(|_| Error::internal(format!("Expected {N} arguments")))
 }
 
-pub(super) fn type_mismatch(message: impl Into<String>) -> Error {
+pub(crate) fn type_mismatch(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::TypeMismatch, message)
 }
 

@@ -32,6 +32,7 @@ pub(crate) use casts::cast;
 pub(crate) use coercion::{assign, coerce, common_type};
 pub(crate) use comparison::{compare, distinct_key, grouping_key, in_list, join_key};
 pub(crate) use descriptions::function_descriptions;
+pub(crate) use expression::{boolean, type_mismatch};
 pub(crate) use functions::{attempt, call, call_with_lambdas, row_field};
 pub(crate) use lambda::{Lambda, Lambdas, rewrite_lambda};
 pub(crate) use like::like;
@@ -39,6 +40,7 @@ pub(crate) use literals::{
     IntervalField, binary_literal, boolean_literal, interval_literal, null_literal, number_literal,
     string_literal, typed_literal,
 };
+pub(crate) use number::is_number;
 pub(crate) use registry::{FunctionKind, argument_types, function_kind, function_names};
 pub use registry::{aggregate_functions, function_of_kernel, scalar_functions};
 pub(crate) use windows::window;

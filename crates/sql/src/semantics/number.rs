@@ -38,7 +38,7 @@ pub(super) fn precision_and_scale(ty: &SqlType) -> Option<(u8, u8)> {
     }
 }
 
-pub(super) fn is_number(ty: &SqlType) -> bool {
+pub(crate) fn is_number(ty: &SqlType) -> bool {
     ty.is_float() || precision_and_scale(ty).is_some()
 }
 

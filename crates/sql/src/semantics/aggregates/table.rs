@@ -10,6 +10,7 @@ use super::{Aggregate, Call, distinct_counts, float_keys, intervals, ours};
 use crate::semantics::arithmetic::ADD;
 use crate::semantics::casts::cast;
 use crate::semantics::coercion::can_coerce;
+use crate::semantics::collections::{array_of, map_of};
 use crate::semantics::expression::{double_literal, exactly, null_of, when};
 use crate::semantics::kernel::Kernel;
 use crate::semantics::number::scale_of;
@@ -242,14 +243,6 @@ fn first_fit<const N: usize>(ty: &SqlType, candidates: [SqlType; N]) -> Option<S
 
 fn second(args: &[Typed]) -> SqlType {
     args.get(1).map_or(SqlType::Unknown, |arg| arg.ty.clone())
-}
-
-fn array_of(element: SqlType) -> SqlType {
-    SqlType::Array(Box::new(element))
-}
-
-fn map_of(key: SqlType, value: SqlType) -> SqlType {
-    SqlType::Map(Box::new(key), Box::new(value))
 }
 
 fn like_first(aggregate: &Aggregate, args: Vec<Typed>) -> Built {

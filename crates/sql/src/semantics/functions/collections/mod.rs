@@ -14,6 +14,7 @@ use tributary_spi::{RowField, SqlType};
 
 pub(crate) use self::basics::row_field;
 use super::Family;
+use crate::semantics::collections::{array_of, map_of};
 use crate::semantics::signature::returns::FIRST;
 use crate::typed::Typed;
 
@@ -38,14 +39,6 @@ pub(super) const FAMILY: Family = Family {
         sequence::KERNELS,
     ],
 };
-
-fn array_of(element: SqlType) -> SqlType {
-    SqlType::Array(Box::new(element))
-}
-
-fn map_of(key: SqlType, value: SqlType) -> SqlType {
-    SqlType::Map(Box::new(key), Box::new(value))
-}
 
 fn row_of(fields: impl IntoIterator<Item = SqlType>) -> SqlType {
     SqlType::Row(

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use bytes::{Buf, Bytes};
+use integer_encoding::VarInt;
 use kafka_protocol::compression::{Decompressor, Gzip, Lz4, Snappy, Zstd};
 
 const SNAPPY_FRAMING: &[u8] = b"\x82SNAPPY\0";
@@ -147,15 +148,9 @@ impl Batch {
 
 /// A zigzag varint.
 fn number(bytes: &mut Bytes) -> Option<i64> {
-    let mut bits = 0_u64;
-    for shift in (0..64).step_by(7) {
-        let byte = bytes.try_get_u8().ok()?;
-        bits |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some((bits >> 1) as i64 ^ -((bits & 1) as i64));
-        }
-    }
-    None
+    let (number, length) = i64::decode_var(bytes)?;
+    bytes.advance(length);
+    Some(number)
 }
 
 /// Bytes after their length, which is negative for null.

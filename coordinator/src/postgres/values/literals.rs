@@ -132,24 +132,21 @@ pub fn decimal(text: &str) -> Option<(i128, u8)> {
 
 /// `\x` and hexadecimal digits, or else bytes among which `\\` and `\ooo` are escapes.
 pub fn bytes(text: &str) -> Option<Vec<u8>> {
-    let byte = |digits: &[u8], radix| {
+    if let Some(digits) = text.strip_prefix("\\x") {
+        return hex::decode(digits).ok();
+    }
+    let octal = |digits: &[u8]| {
         let digits = str::from_utf8(digits)
             .ok()
             .filter(|text| !text.starts_with('+'))?;
-        u8::from_str_radix(digits, radix).ok()
+        u8::from_str_radix(digits, 8).ok()
     };
-    if let Some(hex) = text.strip_prefix("\\x") {
-        let pairs = hex.as_bytes().chunks(2);
-        return pairs
-            .map(|pair| byte(pair, 16).filter(|_| pair.len() == 2))
-            .collect();
-    }
     let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
     loop {
         let (next, after) = match rest {
             [] => return Some(bytes),
             [b'\\', b'\\', after @ ..] => (b'\\', after),
-            [b'\\', after @ ..] => (byte(after.get(..3)?, 8)?, after.get(3..)?),
+            [b'\\', after @ ..] => (octal(after.get(..3)?)?, after.get(3..)?),
             [plain, after @ ..] => (*plain, after),
         };
         bytes.push(next);

@@ -3,6 +3,7 @@
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use bytes::{Buf, Bytes};
+use integer_encoding::VarInt;
 
 use super::{Result, damaged};
 
@@ -52,21 +53,16 @@ impl Runs {
         if let Run::Packed = self.run {
             self.bytes.advance((self.length * self.width).div_ceil(8));
         }
-        let ended = |_| damaged("a page has fewer values than its header counts");
-        let mut header = 0_usize;
-        for shift in [0, 7, 14, 21, 28] {
-            let byte = self.bytes.try_get_u8().map_err(ended)?;
-            header |= usize::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                break;
-            }
-        }
+        let ended = || damaged("a page has fewer values than its header counts");
+        let (header, length) = u32::decode_var(&self.bytes).ok_or_else(ended)?;
+        self.bytes.advance(length);
+        let header = header as usize;
         self.used = 0;
         if header & 1 == 0 {
             let value = self
                 .bytes
                 .try_get_uint_le(self.width.div_ceil(8))
-                .map_err(ended)?;
+                .map_err(|_| ended())?;
             (self.run, self.length) = (Run::Repeated(value as u32), header >> 1);
         } else {
             // Some writers leave out the padding of the last group.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use murmur3::murmur3_x64_128;
 use tributary_spi::{Error, Result, SqlType};
 use twox_hash::XxHash64;
 
@@ -134,44 +135,16 @@ fn hashes(ty: &SqlType, values: &ArrayRef, of_number: fn(i64) -> u64) -> Result<
 
 fn run_sketch_hash(args: &Arguments) -> Result<ArrayRef> {
     if let Ok(texts) = args.texts(0) {
-        return args.map_numbers(|row| Ok(murmur3(texts.at(row).as_bytes())[0]));
+        return args.map_numbers(|row| Ok(murmur3(texts.at(row).as_bytes()) as u64));
     }
     let bits = args.numbers::<u64>(0)?;
-    args.map_numbers(|row| Ok(murmur3(&bits.at(row).to_le_bytes())[0]))
+    args.map_numbers(|row| Ok(murmur3(&bits.at(row).to_le_bytes()) as u64))
 }
 
 /// The 128-bit MurmurHash3 for x64, with a seed of zero.
-pub(in crate::semantics) fn murmur3(bytes: &[u8]) -> [u64; 2] {
-    const C1: u64 = 0x87c3_7b91_1142_53d5;
-    const C2: u64 = 0x4cf5_ad43_2745_937f;
-    let scramble = |block: u128| {
-        let (low, high) = (block as u64, (block >> 64) as u64);
-        (
-            low.wrapping_mul(C1).rotate_left(31).wrapping_mul(C2),
-            high.wrapping_mul(C2).rotate_left(33).wrapping_mul(C1),
-        )
-    };
-    let stir = |own: u64, turn, other, constant| {
-        let sum = own.rotate_left(turn).wrapping_add(other);
-        sum.wrapping_mul(5).wrapping_add(constant)
-    };
-    let cross = |a: u64, b: u64| [a.wrapping_add(b), a.wrapping_add(b).wrapping_add(b)];
-    let avalanche = |hash: u64| {
-        let hash = (hash ^ (hash >> 33)).wrapping_mul(0xff51_afd7_ed55_8ccd);
-        let hash = (hash ^ (hash >> 33)).wrapping_mul(0xc4ce_b9fe_1a85_ec53);
-        hash ^ (hash >> 33)
-    };
-    let (blocks, tail) = bytes.as_chunks::<16>();
-    let (mut a, mut b) = (0, 0);
-    for &block in blocks {
-        let (low, high) = scramble(u128::from_le_bytes(block));
-        a = stir(a ^ low, 27, b, 0x52dc_e729);
-        b = stir(b ^ high, 31, a, 0x3849_5ab5);
-    }
-    let tail = (tail.iter().rev()).fold(0, |block, &byte| (block << 8) | u128::from(byte));
-    let ((low, high), length) = (scramble(tail), bytes.len() as u64);
-    let [a, b] = cross(a ^ low ^ length, b ^ high ^ length).map(avalanche);
-    cross(a, b)
+pub(in crate::semantics) fn murmur3(mut bytes: &[u8]) -> u128 {
+    // Reading a slice cannot fail.
+    murmur3_x64_128(&mut bytes, 0).unwrap_or_default()
 }
 
 /// Adds up hashes, so the order of the rows does not matter. A NULL counts too.

@@ -1,10 +1,13 @@
 //! Bytes as text and back: hexadecimal, Base64 and Base32.
 
+use std::sync::LazyLock;
+
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use base64::engine::general_purpose::PAD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose};
 use base64::{Engine, alphabet};
+use data_encoding::{BASE32, BASE32_NOPAD, Encoding, HEXUPPER};
 use tributary_spi::{Result, SqlType};
 
 use super::bytes::to_bytes;
@@ -27,13 +30,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
         &["to_hex"],
         &[Varbinary],
         VARCHAR,
-        Kernel::new("$to_hex", |args| encode(args, write_hex)),
+        Kernel::new("$to_hex", |args| {
+            encode(args, |bytes, out| HEXUPPER.encode_append(bytes, out))
+        }),
     ),
     Function::kernel(
         &["to_base32"],
         &[Varbinary],
         VARCHAR,
-        Kernel::new("$to_base32", |args| encode(args, write_base32)),
+        Kernel::new("$to_base32", |args| {
+            encode(args, |bytes, out| BASE32.encode_append(bytes, out))
+        }),
     ),
     Function::kernel(
         &["to_base64"],
@@ -67,7 +74,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-const BASE32_DIGITS: &[u8; 32] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
+/// As in Base64, the spare bits of the last digit may be anything.
+static BASE32_DIGITS: LazyLock<Encoding> = LazyLock::new(|| {
+    let mut rules = BASE32_NOPAD.specification();
+    rules.check_trailing_bits = false;
+    rules.encoding().expect("a valid alphabet")
+});
 static BASE64: GeneralPurpose = base64_engine(&alphabet::STANDARD);
 static BASE64_URL: GeneralPurpose = base64_engine(&alphabet::URL_SAFE);
 
@@ -103,11 +115,6 @@ fn decode(
     args.map_bytes(|row, out| read(values.at(row).as_bytes(), out))
 }
 
-fn write_hex(bytes: &[u8], out: &mut String) {
-    let halves = bytes.iter().flat_map(|&byte| [byte >> 4, byte & 0xF]);
-    out.extend(halves.map(|half| char::from(b"0123456789ABCDEF"[usize::from(half)])));
-}
-
 fn read_hex(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
     out.resize(text.len() / 2, 0);
     hex::decode_to_slice(text, out).ok()
@@ -121,36 +128,11 @@ fn read_base64(engine: &GeneralPurpose, text: &[u8], out: &mut Vec<u8>) -> Optio
     engine.decode_vec(text, out).ok()
 }
 
-fn write_base32(bytes: &[u8], out: &mut String) {
-    for group in bytes.chunks(5) {
-        let bits = group
-            .iter()
-            .fold(0_u64, |bits, &byte| (bits << 8) | u64::from(byte))
-            << (8 * (5 - group.len()));
-        let used = (group.len() * 8).div_ceil(5);
-        let digits = (0..used).map(|place| BASE32_DIGITS[(bits >> (35 - 5 * place)) as usize % 32]);
-        out.extend(
-            digits
-                .map(char::from)
-                .chain(std::iter::repeat_n('=', 8 - used)),
-        );
+/// The padding may have any length.
+fn read_base32(mut text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    while let Some(rest) = text.strip_suffix(b"=") {
+        text = rest;
     }
-}
-
-fn read_base32(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    let length = text
-        .iter()
-        .rposition(|&byte| byte != b'=')
-        .map_or(0, |last| last + 1);
-    let (mut bits, mut held) = (0_usize, 0);
-    for digit in text.iter().take(length) {
-        bits = (bits << 5) | BASE32_DIGITS.iter().position(|known| known == digit)?;
-        held += 5;
-        if held >= 8 {
-            held -= 8;
-            out.push((bits >> held) as u8);
-        }
-    }
-    // A last digit that adds to no byte shows that the text was cut.
-    (held < 5).then_some(())
+    out.resize(BASE32_DIGITS.decode_len(text.len()).ok()?, 0);
+    BASE32_DIGITS.decode_mut(text, out).ok().map(drop)
 }

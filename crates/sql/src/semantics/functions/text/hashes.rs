@@ -77,9 +77,7 @@ fn xxhash64(args: &Arguments) -> Result<ArrayRef> {
 fn murmur3(args: &Arguments) -> Result<ArrayRef> {
     let values = args.bytes(0)?;
     map_fixed(args, |row| {
-        aggregates::murmur3(values.at(row))
-            .map(u64::to_le_bytes)
-            .concat()
+        aggregates::murmur3(values.at(row)).to_le_bytes()
     })
 }
 

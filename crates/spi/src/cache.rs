@@ -1,10 +1,11 @@
 //! A cache of bounded size that forgets what was used longest ago, and the figures of all caches.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
+use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::Counter;
@@ -49,18 +50,14 @@ pub struct Cache<K, V> {
 }
 
 struct State<K, V> {
-    slots: HashMap<K, Slot<V>>,
-    /// By each slot's `queued`. A hit leaves it alone, and an eviction catches up.
-    queue: BTreeMap<u64, K>,
+    /// It sets no bound of its own, since it would count entries and not bytes.
+    slots: LruCache<K, Slot<V>>,
     bytes: usize,
-    clock: u64,
 }
 
 struct Slot<V> {
     value: V,
     bytes: usize,
-    queued: u64,
-    last_use: u64,
 }
 
 impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
@@ -78,10 +75,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         gauges.retain(|gauge| gauge.strong_count() > 0);
         gauges.push(Arc::downgrade(&gauge));
         let state = State {
-            slots: HashMap::new(),
-            queue: BTreeMap::new(),
+            slots: LruCache::unbounded(),
             bytes: 0,
-            clock: 0,
         };
         Self {
             gauge,
@@ -106,10 +101,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
     /// For a look that is no use of the cache, and counts as neither a hit nor a miss.
     pub fn peek(&self, key: &K) -> Option<V> {
         let state = &mut *self.state.lock();
-        let slot = state.slots.get_mut(key)?;
-        state.clock += 1;
-        slot.last_use = state.clock;
-        Some(slot.value.clone())
+        state.slots.get(key).map(|slot| slot.value.clone())
     }
 
     /// The newest value is kept even if it alone is over the bound: its user is about to ask again.
@@ -118,21 +110,13 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         let (state, mut evicted) = (&mut *self.state.lock(), Vec::new());
         state.remove(&key);
         while (state.bytes + bytes) as u64 > self.gauge.max_bytes
-            && let Some(oldest) = state.least_recently_used()
+            && let Some((oldest, slot)) = state.slots.pop_lru()
         {
-            state.remove(&oldest);
+            state.bytes -= slot.bytes;
             evicted.push(oldest);
         }
-        state.clock += 1;
         state.bytes += bytes;
-        state.queue.insert(state.clock, key.clone());
-        let slot = Slot {
-            value,
-            bytes,
-            queued: state.clock,
-            last_use: state.clock,
-        };
-        state.slots.insert(key, slot);
+        state.slots.put(key, Slot { value, bytes });
         self.publish(state);
         evicted
     }
@@ -145,8 +129,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
 
     pub fn remove_all(&self, matches: impl Fn(&K) -> bool) {
         let state = &mut *self.state.lock();
-        let keys = state.slots.keys().filter(|key| matches(key));
-        for key in keys.cloned().collect::<Vec<_>>() {
+        let keys = state.slots.iter().map(|(key, _)| key);
+        for key in keys.filter(|key| matches(key)).cloned().collect::<Vec<_>>() {
             state.remove(&key);
         }
         self.publish(state);
@@ -166,23 +150,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
 }
 
 impl<K: Eq + Hash, V> State<K, V> {
-    /// Takes it off the queue.
-    fn least_recently_used(&mut self) -> Option<K> {
-        loop {
-            let (queued, key) = self.queue.pop_first()?;
-            match self.slots.get_mut(&key) {
-                Some(slot) if slot.last_use > queued => {
-                    slot.queued = slot.last_use;
-                    self.queue.insert(slot.queued, key);
-                }
-                _ => return Some(key),
-            }
-        }
-    }
-
     fn remove(&mut self, key: &K) {
-        if let Some(slot) = self.slots.remove(key) {
-            self.queue.remove(&slot.queued);
+        if let Some(slot) = self.slots.pop(key) {
             self.bytes -= slot.bytes;
         }
     }

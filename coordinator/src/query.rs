@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tributary_exec::ResultFilter;
+use tributary_exec::{ResultFilter, Sealed};
 use tributary_spi::{Column, Error, ErrorCode, Result, Session, SessionChange};
 use tributary_sql::Parameter;
 use url::Url;
@@ -148,7 +148,7 @@ pub struct Query {
     pub(crate) cover: Cover,
     pub(crate) warnings: Arc<Warnings>,
     pub(crate) touched: Mutex<Touched>,
-    pub(crate) notes: Mutex<Notes>,
+    pub(crate) notes: Sealed<Mutex<Notes>>,
     group: OnceLock<Group>,
     coordinator: Weak<Coordinator>,
     inner: Mutex<Inner>,
@@ -206,7 +206,7 @@ impl Query {
             cover: Cover::default(),
             warnings: Arc::default(),
             touched: Mutex::default(),
-            notes: Mutex::new(Notes::new(inputs.is_advisors)),
+            notes: Sealed::new(Mutex::new(Notes::new(inputs.is_advisors))),
             group: OnceLock::new(),
             coordinator,
             inner: Mutex::new(Inner {

@@ -39,7 +39,8 @@ CATALOGS = {
 @cache
 def lane(file):
     """Files that name a database take turns, since some list its sessions or purge its log."""
-    return "databases" if re.search("(?i)mysql|postgresql", file.read_text()) else file.stem
+    text = file.read_text()
+    return "databases" if re.search("(?i)mysql|postgresql|doc_world", text) else file.stem
 
 
 @pytest.hookimpl(tryfirst=True)

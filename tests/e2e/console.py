@@ -14,7 +14,7 @@ from database_source import wait_until
 from raw_http import Http
 
 REPO = Path(__file__).parents[2]
-PATIENCE = 30
+PATIENCE = 60
 ENDLESS = "SELECT sum(custkey) FROM tpch.sf10000.orders"
 # With no space and no dot, it can also be a name in a file system and in a header.
 MARKUP = "<img/src=x/onerror=alert(1)><u>é"

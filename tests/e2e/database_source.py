@@ -67,12 +67,19 @@ def quoted(text, mark):
     return mark + text.replace(mark, mark * 2) + mark
 
 
-def wait_until(condition, seconds=10):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return result
+
+
+def await_value(read, expected, seconds=60):
+    deadline = time.monotonic() + seconds
+    while (found := read()) != expected:
+        assert time.monotonic() < deadline, f"{found} is not {expected}"
+        time.sleep(0.05)
 
 
 @contextmanager

@@ -14,11 +14,24 @@ from bench.cluster import Cluster
 from files_catalog import SCHEMA, write_parquet
 
 NODE, PARTITIONED, BROADCAST = PLACES = ("node", "partitioned", "broadcast")
+# So long that no scan starts before its dynamic filter, however slow the machine.
+PATIENT = {"dynamic_filtering_wait_time": "60s"}
+# Multiplies the cases of the generated tests.
+EFFORT = max(1, int(os.environ.get("TRIBUTARY_TEST_EFFORT", 1)))
 
 
 def seeds(usual):
-    """`TRIBUTARY_TEST_SEEDS` asks for a longer search."""
-    return range(int(os.environ.get("TRIBUTARY_TEST_SEEDS", usual)))
+    return range(usual * EFFORT)
+
+
+def dealt(cases, settings):
+    """Each case with one of the settings in turn, or with `EFFORT` of them."""
+    settings = list(settings)
+    return [
+        (case, settings[(position + turn) % len(settings)])
+        for position, case in enumerate(cases)
+        for turn in range(min(EFFORT, len(settings)))
+    ]
 
 
 def duckdb_only(fragment):

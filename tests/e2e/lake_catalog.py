@@ -6,6 +6,7 @@ import pytest
 from trino.exceptions import TrinoQueryError
 
 from bench import client
+from database_source import await_value
 
 SCHEMA = "s"
 WRITERS = 8
@@ -73,6 +74,12 @@ class Catalog:
     def script(self, statements):
         for statement in statements.split(";\n"):
             self.rows(statement)
+
+    def await_idle(self):
+        """Until no other statement runs: upkeep spares whatever one could still need."""
+        others = """SELECT query FROM system.runtime.queries
+            WHERE state NOT IN ('FINISHED', 'FAILED') AND query NOT LIKE '%runtime.queries%'"""
+        await_value(lambda: self.rows(others), [])
 
     def check(self, sql, expected, **session):
         """Checks the answer with all pruning off and then on, and returns the last statistics."""

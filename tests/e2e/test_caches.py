@@ -3,8 +3,8 @@
 import random
 import re
 import signal
-import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,6 +14,7 @@ from bench.cluster import Cluster
 from database_source import POSTGRESQL, opened, wait_until
 from files_catalog import write_parquet
 from lake_catalog import Catalog, numbers
+from raw_http import Http
 
 FRESH = {"metadata_cache_enabled": False}
 DAYS, ROWS = 4, 100_000
@@ -299,7 +300,20 @@ def test_a_worker_that_is_behind_has_its_splits_taken(start_cluster, tmp_path):
     for number in range(40):
         write_parquet(tmp_path / "s" / "t" / f"{number}.parquet", {"x": [number]})
     slow = nodes.nodes["worker-1"].process
+    sql = "EXPLAIN ANALYZE SELECT sum(x) FROM t"
+
+    def all_are_read():
+        listed = Http(files.port).send("GET", "/v1/query").json
+        own = [Http(files.port).info(it["queryId"]) for it in listed if it["query"] == sql]
+        return any(it["stats"]["processedRows"] >= 40 for it in own)
+
     slow.send_signal(signal.SIGSTOP)
-    threading.Timer(2, slow.send_signal, [signal.SIGCONT]).start()
-    plan = files.value("EXPLAIN ANALYZE SELECT sum(x) FROM t", force_distributed=True)
+    with ThreadPoolExecutor(1) as thread:
+        explaining = thread.submit(files.value, sql, force_distributed=True)
+        try:
+            wait_until(lambda: explaining.done() or all_are_read())
+        finally:
+            slow.send_signal(signal.SIGCONT)
+    plan = explaining.result()
+    print("COUNTS", re.findall("on worker-.*", plan))
     assert re.search("on worker-2: .* in 40 splits", plan), plan

@@ -60,8 +60,15 @@ def wait_for(cluster, condition):
     cluster.coordinator.wait_until(lambda: cluster.query(condition) == [(True,)], condition)
 
 
-def wait_until_busy(cluster):
-    wait_for(cluster, "SELECT sum(memory_bytes) > 1000000 FROM system.runtime.node_load")
+def wait_until_busy(cluster, query):
+    """Polls the query meanwhile, so that it does not count as abandoned."""
+
+    def is_busy():
+        query.fetch()
+        sql = "SELECT sum(memory_bytes) > 1000000 FROM system.runtime.node_load"
+        return cluster.query(sql) == [(True,)]
+
+    cluster.coordinator.wait_until(is_busy, "the query held memory")
 
 
 def wait_until_idle(cluster):
@@ -145,7 +152,7 @@ def test_workers_join_and_leave_while_it_runs(start):
 def test_with_no_retries_a_killed_worker_fails_its_query_and_the_cluster_goes_on(start):
     cluster = start(2, {"retry-policy": "NONE"})
     query = submit(cluster, ENDLESS, **SPREAD)
-    wait_until_busy(cluster)
+    wait_until_busy(cluster, query)
     cluster.nodes["worker-1"].process.send_signal(signal.SIGKILL)
     with pytest.raises(TrinoQueryError, match="REMOTE_TASK_ERROR"):
         drain(query)
@@ -187,13 +194,13 @@ def test_a_cancel_a_lost_client_and_a_time_limit_free_every_task(start, workers)
     spread = SPREAD if workers else {}
 
     cancelled = submit(cluster, ENDLESS, **spread)
-    wait_until_busy(cluster)
+    wait_until_busy(cluster, cancelled)
     cancelled.cancel()
     wait_until_idle(cluster)
     assert error_of(cluster, cancelled) == "USER_CANCELED"
 
     abandoned = submit(cluster, ENDLESS, **spread)
-    wait_until_busy(cluster)
+    wait_until_busy(cluster, abandoned)
     wait_until_idle(cluster)
     assert error_of(cluster, abandoned) == "ABANDONED_QUERY"
 

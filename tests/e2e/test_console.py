@@ -128,7 +128,7 @@ def test_a_statement_can_be_cancelled(console, busy):
     expect(console.results.get_by_role("status")).to_contain_text("Running")
     console.button("Cancel").click()
     expect(console.results).to_contain_text("The statement was cancelled")
-    assert running(busy, ENDLESS) == []
+    wait_until(lambda: not running(busy, ENDLESS), PATIENCE)
 
 
 def running(cluster, sql):
@@ -260,6 +260,7 @@ def test_findings_come_as_one_types(console):
 
 def test_a_query_shows_its_stages_what_was_removed_and_its_timeline(console):
     sql = REPORT.format("F").replace("GROUP", "AND c.name LIKE '%77' GROUP")
+    console.run("SET SESSION dynamic_filtering_wait_time = '60s'")
     rows = console.run(sql)
     console.open_details()
     stages = console.region("Stages")

@@ -10,6 +10,7 @@ import pytest
 from trino.exceptions import TrinoQueryError
 
 from bench import client, rows
+from database_source import await_value
 from group_sql import UNREAD
 from raw_http import Http
 
@@ -65,20 +66,23 @@ def test_any_coordinator_shows_and_stops_any_query(start_group):
     group = start_group()
     owner, other = (Http(group.nodes[name].port) for name in ["c1", "c2"])
     cancelled, deleted, killed = (owner.first_with_rows(UNREAD) for _ in range(3))
-    assert shown(group, "c3", killed["id"], "state, coordinator") == [("RUNNING", "c1")]
+    await_value(lambda: shown(group, "c3", killed["id"], "state, coordinator"), [("RUNNING", "c1")])
     tasks = f"SELECT count(*) > 0 FROM system.runtime.tasks WHERE query_id = '{killed['id']}'"
-    assert group.query("c3", tasks) == [(True,)]
+    await_value(lambda: group.query("c3", tasks), [(True,)])
     assert other.info(killed["id"])["query"] == UNREAD
-    assert len(other.send("GET", "/v1/query?state=running").json) == 3
+    await_value(lambda: len(other.send("GET", "/v1/query?state=running").json), 3)
 
     assert other.send("DELETE", cancelled["nextUri"]).status == 204
     assert other.send("DELETE", f"/v1/query/{deleted['id']}").status == 204
     group.query("c3", f"CALL system.runtime.kill_query('{killed['id']}', 'enough')")
-    assert [shown(group, "c2", each["id"]) for each in (cancelled, deleted, killed)] == [
-        [("FAILED", "USER_CANCELED")],
-        [("FAILED", "USER_CANCELED")],
-        [("FAILED", "ADMINISTRATIVELY_KILLED")],
-    ]
+    await_value(
+        lambda: [shown(group, "c2", each["id"]) for each in (cancelled, deleted, killed)],
+        [
+            [("FAILED", "USER_CANCELED")],
+            [("FAILED", "USER_CANCELED")],
+            [("FAILED", "ADMINISTRATIVELY_KILLED")],
+        ],
+    )
     assert other.send("DELETE", "/v1/query/unknown").status == 410
 
 
@@ -88,7 +92,7 @@ def test_the_queries_of_a_dead_coordinator_stay_listed(start_group):
     stored = group.folder / "c2" / "var" / "raft" / "snapshot.json"
     group.nodes["c2"].wait_until(lambda: query_id in stored.read_text(), "its state was stored")
     group.nodes["c1"].kill()
-    assert shown(group, "c2", query_id) == [("FAILED", "REMOTE_HOST_GONE")]
+    await_value(lambda: shown(group, "c2", query_id), [("FAILED", "REMOTE_HOST_GONE")])
 
 
 def test_statistics_are_shared(start_group):
@@ -135,11 +139,11 @@ def test_one_coordinator_grows_into_three_and_workers_follow(binary, start_group
     group.start("c2")
     group.start("c3")
     group.wait_until_whole()
-    assert sorted(roles(binary, group).values()) == ["active", "follower", "follower"]
+    await_value(lambda: sorted(roles(binary, group).values()), ["active", "follower", "follower"])
     group.nodes["c1"].kill()
     group.active(["c2", "c3"])
     assert group.query("c3", "SELECT count(*) FROM early.tiny.region") == [(5,)]
-    assert roles(binary, group, via="c3")["c1"] == "unreachable"
+    await_value(lambda: roles(binary, group, via="c3").get("c1"), "unreachable")
 
 
 def test_coordinators_are_removed_added_and_replaced(binary, start_group):
@@ -155,7 +159,7 @@ def test_coordinators_are_removed_added_and_replaced(binary, start_group):
 
     assert operate(binary, group, "remove", "c2").returncode == 0
     group.active(["c1", "c3"])
-    assert sorted(roles(binary, group)) == ["c1", "c3"]
+    await_value(lambda: sorted(roles(binary, group)), ["c1", "c3"])
     group.wait_for("c2", "state_quorum", 0)
     assert operate(binary, group, "add", group.nodes["c2"].url).returncode == 0
     group.wait_until_whole()
@@ -171,7 +175,7 @@ def test_coordinators_are_removed_added_and_replaced(binary, start_group):
     assert operate(binary, group, "replace", "c2", successor.url).returncode == 0
     group.coordinators.remove("c2")
     group.wait_until_whole()
-    assert sorted(roles(binary, group)) == ["c1", "c3", "c4"]
+    await_value(lambda: sorted(roles(binary, group)), ["c1", "c3", "c4"])
     group.nodes["c1"].kill()
     group.active(["c3", "c4"])
     group.query("c4", "CREATE CATALOG later USING tpch")
@@ -212,7 +216,7 @@ def test_nodes_tell_their_health_and_figures_and_log_json(start_group):
     assert sum(group.metric(name, "state_active") for name in group.coordinators) <= 1
     assert group.metric("w1", "memory_limit_bytes") > 0
     for node in group.nodes.values():
-        assert node.get("/health/ready") == "ready\n"
+        await_value(lambda node=node: node.get("/health/ready"), "ready\n")
         assert node.get("/v1/info/state") == '"ACTIVE"'
     events = [json.loads(line) for line in group.nodes["c1"].log.read_text().splitlines()]
     [failed] = [event for event in events if event["message"] == "query failed"]

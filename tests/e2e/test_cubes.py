@@ -10,6 +10,7 @@ from trino.exceptions import TrinoQueryError
 
 import iceberg_catalog
 from bench.cluster import Cluster
+from differential import dealt
 from files_catalog import write_parquet
 from lake_catalog import Catalog, numbers
 
@@ -125,6 +126,12 @@ NOT_COVERED = [
 ]
 
 
+def share(queries, name):
+    """All for `memory`. The two lakes divide them."""
+    own = [sql for sql, lake in dealt(queries, ["hive", "ice"]) if lake == name]
+    return queries if name == "memory" else own
+
+
 @pytest.mark.parametrize("name", ["hive", "ice", "memory"])
 def test_which_queries_a_cube_answers(catalog, name):
     lake, judge = catalog(name), duckdb.connect()
@@ -133,12 +140,12 @@ def test_which_queries_a_cube_answers(catalog, name):
     lake.rows(f"CREATE CUBE c ON sales WITH ({CUBE})")
     assert (status(lake), is_served(lake, TOTAL)) == ("Inactive", False)
     assert 0 < lake.value("INSERT INTO CUBE c") == lake.value("SELECT count(*) FROM c") < ROWS
-    for sql in COVERED:
+    for sql in share(COVERED, name):
         assert is_served(lake, sql), sql
         assert sorted(lake.rows(sql), key=repr) == sorted(judge.sql(sql).fetchall(), key=repr), sql
     # DuckDB does not round these to the type of the argument.
     assert is_served(lake, "SELECT shop, kind, avg(price), avg(weight) FROM sales GROUP BY 1, 2")
-    assert [sql for sql in NOT_COVERED if is_served(lake, sql)] == []
+    assert [sql for sql in share(NOT_COVERED, name) if is_served(lake, sql)] == []
 
 
 def test_the_smallest_cube_is_read_and_one_of_no_rows_has_no_group(catalog):

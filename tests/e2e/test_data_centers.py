@@ -13,8 +13,8 @@ from bench import memory, nginx
 from bench.cluster import Cluster, write_etc
 from bench.link import Link
 from bench.process import HOST, free_ports
-from database_source import wait_until
-from differential import Tables
+from database_source import await_value, wait_until
+from differential import PATIENT, Tables
 from remote_values import check_every_type
 
 MEMORY, TPCH = {"connector.name": "memory"}, {"connector.name": "tpch"}
@@ -193,7 +193,7 @@ def test_the_keys_of_the_small_side_cross_in_place_of_the_rows_of_the_large(
     session = {
         "force_distributed": "true",
         "join_distribution_type": distribution,
-        "dynamic_filtering_wait_time": "30s",
+        **PATIENT,
     }
     before = link.carried
     rows, stats = run(near, sql.format("dc.files.s."), session)
@@ -204,7 +204,7 @@ def test_the_keys_of_the_small_side_cross_in_place_of_the_rows_of_the_large(
 
 def test_without_the_filter_all_rows_cross(near):
     sql = "SELECT max(e.note || k.note) FROM dc.files.s.events e JOIN files.s.few k ON e.id = k.id"
-    (filtered, few), (unfiltered, all_rows) = run(near, sql), run(near, sql, UNFILTERED)
+    (filtered, few), (unfiltered, all_rows) = (run(near, sql, it) for it in (PATIENT, UNFILTERED))
     assert filtered == unfiltered
     assert few["physicalInputBytes"] < 10_000 < 3_200_000 < all_rows["physicalInputBytes"]
 
@@ -235,8 +235,9 @@ def test_a_bloom_filter_prunes_the_splits_at_the_end_of_a_chain(near, far, table
     assert ("b.dc.files",) in first.query("SHOW CATALOGS")
     sql = "SELECT id FROM b.dc.files.s.daily JOIN files.s.days USING (day)"
     assert len(first.query(sql, session_properties=UNFILTERED)) == 100
-    assert last_scan(far) == (4000, 40)
-    assert len(first.query(sql)) == 100
+    await_value(lambda: last_scan(far), (4000, 40))
+    assert len(first.query(sql, session_properties=PATIENT)) == 100
+    wait_until(lambda: not running(far))
     rows, splits = last_scan(far)
     assert rows <= 300 and splits <= 3
 
@@ -293,7 +294,7 @@ def test_a_link_that_stays_down_fails_the_query_and_the_remote_one_ends_too(near
     try:
         with pytest.raises(TrinoQueryError, match=r"Cannot reach the cluster .* trying for 1s"):
             meanwhile(near, link, ENDLESS.format("hasty"), lambda: link.cut(600), 1)
-        wait_until(lambda: not running(far), 40)
+        wait_until(lambda: not running(far), 90)
     finally:
         link.cut()
 

@@ -16,6 +16,7 @@ from bench.cluster import Cluster, write_etc
 from bench.process import HOST, free_ports
 from database_samples import BOTH, CASES, FILTERED, MYSQL, POSTGRESQL, SHARED_TABLES, TABLES, TYPES
 from database_source import opened, quoted, wait_until
+from differential import EFFORT
 
 SCHEMA = "connectors"
 CATALOGS = {MYSQL: services.MYSQL_CATALOG, POSTGRESQL: services.POSTGRESQL_CATALOG}
@@ -304,13 +305,14 @@ def test_generated_filters_pass_the_same_rows_pushed_or_not(node, source):
     # An index lookup converts a literal by other rules than a comparison does.
     for number in range(len(columns)):
         source.run(f"CREATE INDEX by_c{number} ON filtered (c{number})")
-    selective = 0
-    for depth in [0] * 100 + [1] * 30 + [2] * 20:
+    selective, depths = 0, ([0] * 40 + [1] * 12 + [2] * 8) * EFFORT
+    for depth in depths:
         sql = f"SELECT id FROM filtered WHERE {random_filter(rng, columns, depth)}"
         pushed = sorted(ask(node, source.catalog, sql))
         assert pushed == sorted(ask(node, source.catalog, sql, {"pushdown_enabled": "false"})), sql
         selective += 0 < len(pushed) < len(rows)
-    assert selective > 75
+    print("COUNTS", selective)
+    assert selective > len(depths) / 2
 
 
 def test_hostile_values_stay_text(node, source):

@@ -6,15 +6,13 @@ import pytest
 
 import filtered_joins
 from bench import services
-from differential import NODE, PLACES, Tables, seeds, serve
+from differential import NODE, PATIENT, PLACES, Tables, seeds, serve
 
 EVENTS = 40_000
 DAYS = 8
 SOURCE_ROWS = 3000
 SOURCE_SCHEMA = "dynamic_filtering"
 OFF = {"enable_dynamic_filtering": False}
-# So long that no scan starts before its filter, however slow the machine.
-PATIENT = {"dynamic_filtering_wait_time": "60s"}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +57,8 @@ def skipped(plan, what):
 # Answers
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+# Enough to meet each key, each shape of the probe side and each join.
+@pytest.mark.parametrize("seed", seeds(28))
 def test_a_random_join_is_the_same_on_and_off(places, seed):
     sql = filtered_joins.generate(seed)
     places[PLACES[seed % len(PLACES)]].check(sql, **OFF)

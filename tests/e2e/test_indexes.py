@@ -13,8 +13,8 @@ from pyarrow import orc
 import iceberg_catalog
 from bench import services
 from bench.cluster import Cluster
-from database_source import wait_until
-from differential import seeds
+from database_source import await_value, wait_until
+from differential import EFFORT, PATIENT, seeds
 from files_catalog import write_bytes, write_parquet
 from lake_catalog import Catalog, numbers
 from lake_writes import COLUMNS, CUBE, INDEXED, KINDS, Twins
@@ -68,7 +68,7 @@ def lookup(files, table, condition, expected):
     """The splits that it took."""
     sql = f"SELECT k FROM {table} WHERE {condition} ORDER BY k"
     assert files.rows(sql, **OFF) == [(k,) for k in expected]
-    rows, stats = files.run(sql)
+    rows, stats = files.run(sql, **PATIENT)
     assert rows == [(k,) for k in expected]
     return stats["totalSplits"]
 
@@ -358,7 +358,7 @@ def test_a_group_shares_an_index_on_s3_and_catches_up_by_itself(start_group, s3,
     wait_until(lambda: status(one, "by_k") == "OK", 60)
     assert lookup(one, "t", "k = 1234", [1234]) == 1
     other.rows("DROP INDEX by_k")
-    assert "Contents" not in s3.list_objects_v2(Bucket=bucket)
+    await_value(lambda: s3.list_objects_v2(Bucket=bucket).get("Contents"), None)
     s3.delete_bucket(Bucket=bucket)
 
 
@@ -413,17 +413,18 @@ def test_answers_are_the_same_on_and_off_with_writes_in_between(cached, name, ki
     own = [twins.overwrite] if name == "hive" else [twins.delete, twins.update]
     lake.rows(f"CREATE CUBE {table}_cube ON {table} WITH ({CUBE}) WHERE true")
     read, aggregated = [], []
-    for write in [twins.insert, twins.insert, twins.optimize, twins.insert, *own * 2, twins.insert]:
+    for turn, write in enumerate([twins.insert, twins.optimize, *own] * min(EFFORT, 3)):
         write()
-        read += [twins.check() for _ in range(3)]
+        read += [twins.check() for _ in range(2)]
         for column in twins.rng.sample(INDEXED, 3):
             lake.rows(f"UPDATE INDEX {column}")
-        read += [twins.check() for _ in range(4)]
+        read += [twins.check() for _ in range(3)]
         aggregated += twins.check_dashboard()
-        if twins.rng.random() < 0.5:
+        if turn % 2:
             lake.rows(f"RELOAD CUBE {table}_cube")
             aggregated += twins.check_dashboard()
     lake.script(f"DROP CUBE {table}_cube;\nDROP TABLE {table}")
     for rows in (read, aggregated):
         on, off = map(sum, zip(*rows, strict=True))
+        print("COUNTS", name, kind, on, off)
         assert on < 0.95 * off

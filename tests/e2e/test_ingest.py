@@ -11,7 +11,7 @@ import topics
 from access_rules import guarded
 from database_source import wait_until
 from lake_catalog import Catalog
-from topics import await_failure, await_rows, describe, job, spread
+from topics import await_failure, await_rows, describe, job, spread, stop_job
 
 QUICK = "WITH (interval = '100ms')"
 
@@ -34,6 +34,10 @@ def made(served, request):
 
 def ids(*spans):
     return [(n,) for span in spans for n in span]
+
+
+def stop(ice, verb, name):
+    stop_job(ice, f"{verb} JOB {name}", f"INSERT INTO {{}} SELECT id FROM kafka.default.{name}")
 
 
 def test_records_land_with_their_offsets_in_one_snapshot(made):
@@ -65,8 +69,7 @@ def test_pause_resume_and_a_new_job_of_the_same_name(made):
     ice.rows(create.format(QUICK))
     ice.assert_fails(create.format(QUICK), "ALREADY_EXISTS")
     await_rows(ice, name, rows, ids(range(10)))
-    ice.rows(f"PAUSE JOB {name}")
-    time.sleep(0.5)
+    stop(ice, "PAUSE", name)
     send(spread({"id": n} for n in range(10, 20)))
     time.sleep(0.5)
     assert (job(ice, name)["state"], ice.rows(rows)) == ("PAUSED", ids(range(10)))
@@ -76,8 +79,7 @@ def test_pause_resume_and_a_new_job_of_the_same_name(made):
         (QUICK, range(20, 30), range(30)),
         ("WITH (interval = '100ms', start = 'latest')", range(30, 40), range(30)),
     ]:
-        ice.rows(f"DROP JOB {name}")
-        time.sleep(0.5)
+        stop(ice, "DROP", name)
         send(spread({"id": n} for n in sent))
         ice.rows(create.format(options))
         await_rows(ice, name, rows, ids(landed))
@@ -174,7 +176,9 @@ def test_two_coordinators_that_run_one_job_at_once_land_each_record_once(
         each.rows(f"CREATE JOB {name} WITH ({options}) AS INSERT INTO {name} {query}")
     send(spread({"id": n} for n in range(1000)))
     await_rows(ice, name, f"SELECT id FROM {name} ORDER BY 1", ids(range(1000)))
-    assert any("came first" in (job(it, name)["last_error"] or "") for it in (ice, rival))
+    wait_until(
+        lambda: any("came first" in (job(it, name)["last_error"] or "") for it in (ice, rival))
+    )
 
 
 def test_a_table_that_is_filled_anew_gets_its_own_dead_letters(made):
@@ -185,5 +189,7 @@ def test_a_table_that_is_filled_anew_gets_its_own_dead_letters(made):
         ice.rows(f"CREATE JOB {name} {QUICK} AS INSERT INTO {name} {query}")
         wait_until(lambda: job(ice, name)["dead_letters"] == 1, 60)
         await_rows(ice, name, f"SELECT count(*) FROM {name}", [(2,)])
-        assert ice.rows(f"SELECT partition_offset FROM {name}_dead_letters ORDER BY 1") == letters
-        ice.script(f"DROP JOB {name};\nDROP TABLE {name}")
+        offsets = f"SELECT partition_offset FROM {name}_dead_letters ORDER BY 1"
+        await_rows(ice, name, offsets, letters)
+        stop(ice, "DROP", name)
+        ice.rows(f"DROP TABLE {name}")

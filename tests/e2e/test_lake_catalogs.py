@@ -15,7 +15,7 @@ from trino.exceptions import TrinoQueryError
 from bench import lake_servers, services
 from bench.cluster import Cluster
 from bench.process import HOST
-from database_source import MYSQL, opened
+from database_source import MYSQL, await_value, opened
 from lake_catalog import Catalog, at_once, numbers
 from topics import await_rows
 
@@ -236,7 +236,15 @@ def test_a_partitioned_replica_and_its_upkeep(port, name):
             await_rows(ice, name, sql, [(1, 2), (2, 1)])
         finally:
             ice.rows(f"DROP JOB {name}")
-    for call in ["optimize", "expire_snapshots(max_snapshots => 1)", "empty_recycle_bin('0s')"]:
-        ice.rows(f"ALTER TABLE replica EXECUTE {call}")
-    assert ice.value('SELECT count(*) FROM "replica$snapshots"') == 1
+
+    def snapshots_after_expiry():
+        ice.await_idle()
+        ice.rows("ALTER TABLE replica EXECUTE expire_snapshots(max_snapshots => 1)")
+        return ice.value('SELECT count(*) FROM "replica$snapshots"')
+
+    ice.await_idle()
+    ice.rows("ALTER TABLE replica EXECUTE optimize")
+    # Until the scheduler sees the drop, the job may begin a step, whose snapshot is spared.
+    await_value(snapshots_after_expiry, 1)
+    ice.rows("ALTER TABLE replica EXECUTE empty_recycle_bin('0s')")
     assert ice.rows(sql) == [(1, 2), (2, 1)]

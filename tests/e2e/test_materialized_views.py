@@ -17,7 +17,7 @@ import iceberg_catalog
 import view_cases
 from access_rules import ALL, DENIED, guarded
 from bench.cluster import Cluster
-from differential import seeds
+from differential import dealt, seeds
 from view_cases import CASES, CUSTOMERS, OC, orders
 from warehouse import Twins, User, assert_same
 
@@ -438,6 +438,7 @@ def expire(lake):
     lake.append(5, 700)
     lake.both("DELETE FROM orders WHERE id = 1")
     lake.append(5, 800)
+    lake.user.await_idle()
     lake.user.rows(f"ALTER TABLE orders EXECUTE expire_snapshots({AT_ONCE})")
 
 
@@ -449,6 +450,7 @@ def delete_then_compact(lake):
 def compact_then_expire(lake):
     lake.append(5, 700)
     lake.user.rows("ALTER TABLE orders EXECUTE optimize")
+    lake.user.await_idle()
     lake.user.rows(f"ALTER TABLE orders EXECUTE expire_snapshots({AT_ONCE})")
 
 
@@ -499,18 +501,20 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_change_that_an_append_follows_is_not_taken_for_appends(lake, change):
+@pytest.mark.parametrize(("change", "kind"), dealt(CHANGES, KINDS))
+def test_a_change_that_an_append_follows_is_not_taken_for_appends(lake, change, kind):
+    options, query = KINDS[kind]
     lake.append(20, 500)
-    make_each_kind(lake)
+    lake.make("v", query, options)
     CHANGES[change](lake)
-    lake.check(GROUPS)
+    lake.check(query)
     columns = "id, customer, product, day, kind, amount, price, weight"
     lake.both(f"INSERT INTO orders ({columns}) {orders(20, 1000)}")
-    assert lake.views() == dict.fromkeys(KINDS, "STALE")
-    refresh_each_kind(lake)
-    assert lake.views() == dict.fromkeys(KINDS, "FRESH")
-    lake.check(GROUPS)
+    assert lake.views() == {"v": "STALE"}
+    lake.refresh("v")
+    lake.check("TABLE v", query)
+    assert lake.views() == {"v": "FRESH"}
+    lake.check(query)
 
 
 def test_a_source_that_is_gone_or_of_other_types(lake):

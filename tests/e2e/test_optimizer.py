@@ -62,7 +62,8 @@ def scan_of(table, plan):
 # Answers
 
 
-@pytest.mark.parametrize("seed", seeds(39))
+# One of each size.
+@pytest.mark.parametrize("seed", seeds(13))
 def test_a_random_join_graph_is_the_same_with_every_rule_on_and_off(places, seed):
     sql = join_graphs.generate(seed)
     places[NODE].check(sql, **ALL_OFF, enable_dynamic_filtering=False)

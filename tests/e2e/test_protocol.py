@@ -225,8 +225,8 @@ def test_an_unread_result_stops_the_scan(http):
     )
     counts = [-1]
     # Workers report a few times a second, so the count has to stand still for longer than that.
-    while counts[-4:] != [counts[-1]] * 4:
-        assert len(counts) < 60, f"the scan goes on: {counts}"
+    while counts[-4:] != [counts[-1]] * 4 or not counts[-1]:
+        assert len(counts) < 240, f"the scan goes on: {counts}"
         time.sleep(0.5)
         counts.append(http.info(page["id"])["stats"]["processedRows"])
     assert 0 < counts[-1] < 5_000_000

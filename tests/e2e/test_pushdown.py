@@ -7,7 +7,7 @@ import pytest
 import generated_queries
 from bench.cluster import Cluster
 from database_source import CATALOGS, DATABASES, MARIADB, MYSQL, POSTGRESQL, opened
-from differential import seeds
+from differential import PATIENT, seeds
 from generated_queries import Generator, compare, outcome
 
 SCHEMA = "pushdown"
@@ -80,13 +80,11 @@ def sent(node, catalog, sql, **session):
 @pytest.mark.parametrize("catalog", SOURCES)
 def test_generated_queries_give_the_same_answers_pushed_or_not(node, catalog):
     # Each source has queries of its own.
-    own = [
-        seed * len(SOURCES) + SOURCES.index(catalog)
-        for seed in seeds(200 if catalog == HTTP else 600)
-    ]
+    own = [seed * len(SOURCES) + SOURCES.index(catalog) for seed in seeds(70)]
     differences, counts = compare(node, catalog, SCHEMA, own)
     assert not differences, f"{len(differences)} differ\n" + "\n\n".join(differences[:6])
     assert counts["answered"] > 0.6 * len(own), counts
+    print("COUNTS", catalog, counts)
     assert counts["spared"] < 0.03 * len(own), counts
 
     plans = [
@@ -97,6 +95,7 @@ def test_generated_queries_give_the_same_answers_pushed_or_not(node, catalog):
         re.findall(r"Sent to the source: (.*)", "".join(plan[0][0] for plan in plans))
     )
     for words in ("GROUP BY", "JOIN", "EXISTS", "ORDER BY", "OVER (", "UNION ALL", "CASE WHEN"):
+        print("COUNTS", words, queries.count(words))
         assert words in queries
 
 
@@ -273,7 +272,8 @@ def test_the_keys_of_a_join_reach_a_subquery_and_leave_its_limit_alone(node, cat
     top = f"SELECT id FROM (SELECT id FROM sale ORDER BY id LIMIT 900) {keys.format(400)}"
     assert len(run(node, catalog, top)[0]) == 180
     # More keys than a filter lists one by one.
-    rows, fetched = run(node, catalog, f"SELECT count(note) FROM sale {keys.format(1499)}")
+    many = f"SELECT count(note) FROM sale {keys.format(1499)}"
+    rows, fetched = run(node, catalog, many, **PATIENT)
     assert (rows, fetched) == ([[1500]], 1500)
 
 

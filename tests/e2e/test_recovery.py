@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from bench import client, home, services
+from database_source import await_value
 from group_sql import UNREAD, create_catalog
 from raw_http import Http
 
@@ -135,7 +136,7 @@ def test_another_coordinator_takes_over_under_the_same_id(start_group, call, gat
     assert (other.finish(running).error, running.rows) == (None, GATED_ANSWER)
     assert other.finish(waiting).error is None
     sql = "SELECT state, coordinator > 'c1' FROM system.runtime.queries WHERE query_id = "
-    assert group.query("c3", f"{sql}'{running.id}'") == [("FINISHED", True)]
+    await_value(lambda: group.query("c3", f"{sql}'{running.id}'"), [("FINISHED", True)])
     for name in group.workers:
         group.wait_for(name, "tasks", 0)
 

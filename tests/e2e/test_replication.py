@@ -1,13 +1,11 @@
 """Jobs that follow a table of a real MySQL server."""
 
-import time
-
 import pytest
 
 import iceberg_catalog
 from bench import services
-from database_source import MYSQL, opened
-from topics import await_failure, await_rows, job
+from database_source import MYSQL, await_value, opened
+from topics import await_failure, await_rows, job, stop_job
 
 S = "replication"
 COLUMNS = {
@@ -161,10 +159,15 @@ def test_a_load_that_is_logged_as_a_statement_stops_the_job(ice, mysql, follow, 
 def test_a_purged_log_stops_the_job_and_a_new_one_copies_anew(ice, mysql, follow):
     agree = follow("purged")
     agree()
-    ice.rows("PAUSE JOB purged")
-    time.sleep(1)
+    stop_job(ice, "PAUSE JOB purged", f"REPLICATE mysql.{S}.purged INTO {{}}")
     mysql.run("DELETE FROM purged WHERE id = 1; FLUSH BINARY LOGS")
-    mysql.run(f"PURGE BINARY LOGS TO '{mysql.rows('SHOW BINARY LOG STATUS')[0][0]}'")
+
+    def files_after_a_purge():
+        mysql.run(f"PURGE BINARY LOGS TO '{mysql.rows('SHOW BINARY LOG STATUS')[0][0]}'")
+        return len(mysql.rows("SHOW BINARY LOGS"))
+
+    # MySQL keeps a file that a reader still has open.
+    await_value(files_after_a_purge, 1)
     ice.rows("RESUME JOB purged")
     assert "was purged" in await_failure(ice, "purged")
     ice.script(f"DROP JOB purged;\nCREATE JOB purged AS REPLICATE mysql.{S}.purged INTO purged")

@@ -7,7 +7,7 @@ import pytest
 from trino.exceptions import TrinoQueryError
 
 from bench.cluster import COORDINATOR, Cluster
-from differential import BROADCAST, NODE, PARTITIONED, PLACES, Tables, serve
+from differential import NODE, PARTITIONED, PLACES, Tables, dealt, serve
 from test_cluster import drain, error_of, submit, wait_for, wait_until_idle
 
 ROWS = 50_000
@@ -81,9 +81,7 @@ def spill_files(cluster):
 
 def wait_until_clean(cluster):
     wait_until_idle(cluster)
-    cluster.coordinator.wait_until(
-        lambda: not spill_files(cluster), "the spill files were gone", 10
-    )
+    cluster.coordinator.wait_until(lambda: not spill_files(cluster), "the spill files were gone")
 
 
 def check_spills(place, sql):
@@ -96,9 +94,7 @@ def rotated(names, among=PLACES):
     return [(name, among[position % len(among)]) for position, name in enumerate(names)]
 
 
-@pytest.mark.parametrize(
-    ("join", "where"), rotated(JOINS, [NODE]) + rotated(JOINS, [BROADCAST, PARTITIONED])
-)
+@pytest.mark.parametrize(("join", "where"), dealt(JOINS, PLACES))
 def test_a_join_past_the_limit_spills(places, join, where):
     check_spills(places[where], JOINS[join].format(a="smaller", b="larger"))
 

@@ -150,7 +150,7 @@ def test_a_small_scan_that_takes_much_cpu_is_spread_over_the_workers(user):
     assert "[2 tasks]" not in user.value(f"EXPLAIN {sql}")
     rows, cursor = user.execute(sql)
     user.record(cursor.query_id)
-    assert f"{MARK} the largest scan has 2 tasks" in lessons(user, sql)
+    eventually(lambda: f"{MARK} the largest scan has 2 tasks" in lessons(user, sql))
     tuned, stats = user.run(sql)
     assert (rows, tuned) == (expected, expected)
     assert stats["nodes"] == 3

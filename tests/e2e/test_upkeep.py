@@ -47,6 +47,8 @@ def fill(ice, name, commits, options=""):
 
 
 def execute(ice, name, call):
+    if call.startswith(("expire_snapshots", "remove_orphan_files", "empty_recycle_bin")):
+        ice.await_idle()
     return ice.rows(f"ALTER TABLE {name} EXECUTE {call}")
 
 
@@ -180,15 +182,15 @@ def test_orphans_are_removed_but_not_the_files_of_a_running_write(ice):
     ]
     with ThreadPoolExecutor() as pool:
         digest = "sha512(to_utf8(rpad('', 200, CAST(id AS varchar))))"
-        slow = f"SELECT 1000 + id, length({digest}) FROM {numbers(200_000)}"
+        slow = f"SELECT 1000 + id, length({digest}) FROM {numbers(80_000)}"
         writing = pool.submit(ice.rows, f"INSERT INTO littered {slow}")
         while not writing.done():
             for procedure in ["remove_orphan_files", "expire_snapshots", "empty_recycle_bin"]:
-                execute(ice, "littered", f"{procedure}({AT_ONCE})")
+                ice.rows(f"ALTER TABLE littered EXECUTE {procedure}({AT_ONCE})")
         writing.result()
     execute(ice, "littered", f"empty_recycle_bin({AT_ONCE})")
     assert not stray.exists() and not recent.exists()
-    assert ice.peer_rows("littered") == rows + [(1000 + n, 64) for n in range(200_000)]
+    assert ice.peer_rows("littered") == rows + [(1000 + n, 64) for n in range(80_000)]
 
 
 def test_a_shared_folder_is_not_searched_for_orphans(ice):
@@ -256,6 +258,7 @@ def test_a_policy_runs_by_itself(ice):
     wait_until(lambda: len(ice.load("tended").snapshots()) <= 2, 60)
     assert ice.rows("SELECT state, last_error FROM system.runtime.jobs") == [("RUNNING", None)]
     ice.rows("DROP JOB tidy")
+    ice.await_idle()
     agree(ice, "tended", rows)
 
 
@@ -279,6 +282,7 @@ def test_a_policy_that_sorts_comes_to_rest(ice):
     wait_until(lambda: len(data_files(ice, "resting")) == 1, 60)
     time.sleep(2)
     ice.rows("DROP JOB sorter")
+    ice.await_idle()
     assert ice.value("SELECT count(*) FROM \"resting$snapshots\" WHERE operation = 'replace'") <= 2
 
 

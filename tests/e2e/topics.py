@@ -1,6 +1,7 @@
 """A server with an Iceberg catalog, a broker's topics and MySQL, and the jobs between them."""
 
 import json
+import uuid
 from contextlib import contextmanager
 
 import iceberg_catalog
@@ -48,6 +49,20 @@ def await_rows(catalog, name, sql, expected):
 def await_failure(catalog, name):
     wait_until(lambda: job(catalog, name)["state"] == "FAILED", PATIENCE)
     return job(catalog, name)["last_error"]
+
+
+def stop_job(catalog, statement, work):
+    """Runs a `PAUSE JOB` or `DROP JOB`, and waits until the job can land nothing more.
+
+    The scheduler starts and stops jobs in one pass, so it has stopped this one once a later one
+    has written. `work` is that later job's, with `{}` for its table.
+    """
+    witness = f"witness_{uuid.uuid4().hex}"
+    catalog.rows(statement)
+    catalog.rows(f"CREATE JOB {witness} WITH (interval = '1h') AS {work.format(witness)}")
+    wait_until(lambda: job(catalog, witness)["written_rows"], PATIENCE)
+    catalog.rows(f"DROP JOB {witness}")
+    catalog.await_idle()
 
 
 @contextmanager

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tributary_exec::Sealed;
 use tributary_spi::{FullName, Summary, TableName};
 use tributary_state::Store;
 
@@ -29,7 +30,7 @@ pub(crate) struct Views {
 pub(crate) struct KnownView {
     pub record: ViewRecord,
     /// Once it has been worked out.
-    summary: Mutex<Option<Summary>>,
+    summary: Sealed<Mutex<Option<Summary>>>,
 }
 
 impl Views {
@@ -56,7 +57,7 @@ impl Views {
                 unchanged.unwrap_or_else(|| {
                     Arc::new(KnownView {
                         record,
-                        summary: Mutex::default(),
+                        summary: Sealed::default(),
                     })
                 }),
             )

@@ -5,9 +5,9 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use datafusion::execution::SessionState;
 use datafusion::execution::disk_manager::{DiskManager, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, TaskContext};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -19,8 +19,8 @@ use crate::memory::NodeMemory;
 use crate::operators::AggregateCache;
 use crate::plan_cache::PlanCache;
 use crate::{
-    Peers, Plan, QueryContext, QueryMemory, Scheduler, Settings, Task, session_state, spill_folder,
-    stages,
+    Peers, Plan, QueryContext, QueryMemory, Scheduler, Sealed, Settings, Task, session_state,
+    spill_folder, stages,
 };
 
 /// Without a bound, the first merge of spill files takes all the memory, and its siblings fail.
@@ -42,10 +42,8 @@ pub struct Engine {
     pub cpu: Handle,
     pub peers: Arc<Peers>,
     pub limits: Limits,
-    /// A closure hides the state's type. The compiler would walk all of DataFusion's plan types to
-    /// prove it `Send`, anew for each async method that can reach an engine: minutes of build time.
-    pub(crate) base_state: Box<dyn Fn() -> SessionState + Send + Sync>,
-    pub(crate) plans: PlanCache,
+    pub(crate) base_state: Sealed<SessionState>,
+    pub(crate) plans: Sealed<PlanCache>,
     aggregates: Arc<AggregateCache>,
     base_runtime: Arc<RuntimeEnv>,
     memory: Arc<NodeMemory>,
@@ -79,10 +77,10 @@ impl Engine {
         Ok(Self {
             cpu,
             peers: Arc::new(peers),
-            plans: PlanCache::new(),
+            plans: Sealed::new(PlanCache::new()),
             aggregates: Arc::new(AggregateCache::new(limits.aggregate_cache as usize)),
             base_runtime: Arc::clone(base_state.runtime_env()),
-            base_state: Box::new(move || base_state.clone()),
+            base_state: Sealed::new(base_state),
             memory: Arc::new(NodeMemory::new(limits.node_memory as usize)),
             disk: disk.unwrap_or_else(|| Arc::clone(&no_disk)),
             _spill_locks,
@@ -162,7 +160,7 @@ impl Engine {
 
     /// Runs the top of a plan here, which starts its other stages on their workers.
     pub fn execute(&self, plan: &Plan, task: Task) -> Result<BatchStream> {
-        let context = (plan.context)();
+        let context = TaskContext::from(&*plan.state);
         let mut config = context
             .session_config()
             .clone()

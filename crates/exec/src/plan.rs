@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use tributary_optimizer::{Aggregation, Landmark, Measures, Outlined, Plans};
 
 use arrow::datatypes::{Field, Schema};
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -28,7 +28,7 @@ use crate::operators::{
 use crate::plan_cache::PlanKey;
 use crate::stages::{self, Launch};
 use crate::{
-    Engine, PlannedScan, QueryContext, ResultFilter, Reuse, StoredStatistics, interrupt,
+    Engine, PlannedScan, QueryContext, ResultFilter, Reuse, Sealed, StoredStatistics, interrupt,
     session_state,
 };
 
@@ -75,14 +75,13 @@ pub struct PlanRequest<'a> {
 pub struct Plan {
     /// Has one partition.
     pub(crate) root: Arc<dyn ExecutionPlan>,
-    /// A closure, for the reason given at [`Engine::base_state`].
-    pub(crate) context: Box<dyn Fn() -> TaskContext + Send + Sync>,
+    pub(crate) state: Sealed<SessionState>,
     pub(crate) launch: Option<Arc<Launch>>,
     /// A stage that has a task for each gives them their tasks in this order.
     pub workers: Vec<Url>,
     pub scans: Vec<PlannedScan>,
     pub split_size: SplitSize,
-    pub(crate) planned: Arc<Planned>,
+    pub(crate) planned: Sealed<Arc<Planned>>,
     /// They are the query's first dynamic filters.
     pub(crate) result_filters: Vec<ResultFilter>,
 }
@@ -140,7 +139,7 @@ impl Engine {
             .partitions()
             .max(if reuse.aggregates { 2 } else { 1 });
         let config = SessionConfig::new().with_extension(Arc::new(Planning::default()));
-        let state = session_state::for_query((self.base_state)(), config, query, partitions)?;
+        let state = session_state::for_query(self.base_state.clone(), config, query, partitions)?;
         let tables = PlanTables::of(query)?;
         let optimizer =
             || Optimizer::new(&state, &tables, &query.settings.optimizer, &tuning.measures);
@@ -199,7 +198,7 @@ impl Engine {
         .await?;
         Ok(Plan {
             split_size: tuning.split_size,
-            planned: plans,
+            planned: Sealed::new(plans),
             ..plan
         })
     }
@@ -211,7 +210,8 @@ impl Engine {
         stored: &[Option<Expr>],
         query: &QueryContext,
     ) -> Result<Option<Outlined>> {
-        let state = session_state::for_query((self.base_state)(), SessionConfig::new(), query, 1)?;
+        let state =
+            session_state::for_query(self.base_state.clone(), SessionConfig::new(), query, 1)?;
         let (tables, switches) = (
             PlanTables::of(query)?,
             Settings::new(&Default::default())?.optimizer,
@@ -231,8 +231,12 @@ impl Engine {
         workers: WorkerSet,
     ) -> Result<Plan> {
         let partitions = workers.partitions();
-        let state =
-            session_state::for_query((self.base_state)(), SessionConfig::new(), query, partitions)?;
+        let state = session_state::for_query(
+            self.base_state.clone(),
+            SessionConfig::new(),
+            query,
+            partitions,
+        )?;
         let estimate = catalog.connector.estimate(&query.session, &scan).await;
         let (estimate, schema) = (
             estimate.map_err(|error| catalog.blame(error))?,
@@ -254,7 +258,8 @@ impl Engine {
         query: &QueryContext,
         statistics: Arc<dyn StoredStatistics>,
     ) -> Result<Estimate> {
-        let state = session_state::for_query((self.base_state)(), SessionConfig::new(), query, 1)?;
+        let state =
+            session_state::for_query(self.base_state.clone(), SessionConfig::new(), query, 1)?;
         let (tables, measures) = (PlanTables::of(query)?, Measures::default());
         let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer, &measures);
         let logical = optimizer().prepare(&logical, &[])?;
@@ -315,12 +320,12 @@ async fn placed(
         .collect();
     Ok(Plan {
         root: staged.root,
-        context: Box::new(move || TaskContext::from(&staged.state)),
+        state: Sealed::new(staged.state),
         launch: staged.launch,
         workers: workers.workers,
         scans,
         split_size: SplitSize::Usual,
-        planned: Arc::default(),
+        planned: Sealed::default(),
         result_filters,
     })
 }

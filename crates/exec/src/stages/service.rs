@@ -106,7 +106,7 @@ impl WorkerSessionBuilder for TaskSessions {
         config.set_distributed_user_codec(OperatorCodec);
         config.set_distributed_worker_plan_rewrite_handler(add_task_root);
         session_state::for_query(
-            (self.engine.base_state)(),
+            self.engine.base_state.clone(),
             config,
             &task.query,
             ticket.partitions.max(1),

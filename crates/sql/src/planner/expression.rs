@@ -14,7 +14,7 @@ use super::nodes::{self, Assignment};
 use super::scope::Scope;
 use super::subquery::Wanted;
 use super::window::NamedWindows;
-use super::{Planner, is_orderable, literal, unsupported};
+use super::{Planner, literal, unsupported};
 use crate::semantics::{self, boolean, type_mismatch};
 use crate::syntax::{fold, resolve_type};
 use crate::typed::Typed;
@@ -397,7 +397,7 @@ impl<'a> Translator<'_, 'a, '_> {
         if with_fill.is_some() {
             return Err(unsupported("WITH FILL"));
         }
-        if !is_orderable(&value.ty) {
+        if !semantics::is_orderable(&value.ty) {
             let message = format!(
                 "Type {} is not orderable, and therefore cannot be used in ORDER BY: {expr}",
                 value.ty

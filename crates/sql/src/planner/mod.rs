@@ -46,7 +46,7 @@ use std::collections::HashMap;
 
 use datafusion::common::Column as Symbol;
 use datafusion::sql::sqlparser::ast::Query;
-use tributary_spi::{Column, Result, Session, SqlType};
+use tributary_spi::{Column, Result, Session};
 
 use constant::simplified_on;
 pub(crate) use constant::{arrange, simplified, value_of};
@@ -177,16 +177,6 @@ impl Relation {
             plan: nodes::sort(self.plan, vec![field.value().expr.sort(true, false)]),
             ..self
         }
-    }
-}
-
-/// Whether values of this type can be sorted.
-fn is_orderable(ty: &SqlType) -> bool {
-    match ty {
-        SqlType::Map(..) | SqlType::Json => false,
-        SqlType::Array(element) => is_orderable(element),
-        SqlType::Row(fields) => fields.iter().all(|field| is_orderable(&field.ty)),
-        _ => true,
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) use aggregates::{aggregate, single_value};
 pub(crate) use arithmetic::{arithmetic, negate};
 pub(crate) use casts::cast;
 pub(crate) use coercion::{assign, coerce, common_type};
-pub(crate) use comparison::{compare, distinct_key, grouping_key, in_list, join_key};
+pub(crate) use comparison::{compare, distinct_key, grouping_key, in_list, is_orderable, join_key};
 pub(crate) use descriptions::function_descriptions;
 pub(crate) use expression::{boolean, type_mismatch};
 pub(crate) use functions::{attempt, call, call_with_lambdas, row_field};

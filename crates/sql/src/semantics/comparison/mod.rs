@@ -44,7 +44,7 @@ fn contains(ty: &SqlType, test: fn(&SqlType) -> bool) -> bool {
         }
 }
 
-pub(super) fn is_orderable(ty: &SqlType) -> bool {
+pub(crate) fn is_orderable(ty: &SqlType) -> bool {
     !contains(ty, |ty| {
         matches!(ty, SqlType::Map(..) | SqlType::Json | SqlType::HyperLogLog)
     })

@@ -327,3 +327,21 @@ def test_a_mask_holds_at_once_on_every_coordinator(start_group, tmp_path):
     group.resume(late)
     for node in [late, *group.others(late)]:
         assert admin.but(user="mia", port=group.nodes[node].port).outcome("TABLE t") == MASKED
+
+
+def test_a_table_in_the_recycle_bin_shows_nothing_but_under_its_old_name(admin):
+    binned = admin.but(name="binned")
+    binned.rows("DROP TABLE people")
+    [(name,)] = binned.rows(f"SHOW TABLES FROM trash LIKE '{binned.schema}%'")
+    mia = binned.but(user="mia")
+    for sql in [
+        f"SELECT phone FROM trash.{name}",
+        f"SELECT max(phone) FROM trash.{name}",
+        f'TABLE trash."{name}$files"',
+        f"ALTER TABLE trash.{name} RENAME TO {binned.full('loot')}",
+        f"ALTER TABLE trash.{name} RENAME TO trash.loot",
+    ]:
+        mia.assert_fails(sql, "NOT_SUPPORTED", "recycle bin")
+    assert {it["high_value"] for it in mia.dicts(f"SHOW STATS FOR trash.{name}")} == {None}
+    binned.rows(f"ALTER TABLE trash.{name} RENAME TO {binned.full('people')}")
+    assert mia.outcome("SELECT id, phone FROM people") == MASKED

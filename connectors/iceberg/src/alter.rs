@@ -7,6 +7,7 @@ use iceberg::spec::{MAIN_BRANCH, NestedField, NestedFieldRef, Schema, TableMetad
 use tributary_lake::Location;
 use tributary_spi::{Error, ErrorCode, PropertyList, Result, Session, TableChange, TableName};
 
+use crate::dropped::name_in_bin;
 use crate::metadata::Metadata;
 use crate::properties::{BLOOM_KEY, COMMENT_KEY};
 use crate::table::{OpenTable, check_new_names};
@@ -177,21 +178,16 @@ impl Iceberg {
             Err(error) if error.code != ErrorCode::SchemaAlreadyExists => return Err(error),
             _ => {}
         }
-        let (old, time) = (
-            &table.handle.name,
-            chrono::Utc::now().format("%Y%m%d%H%M%S%3f"),
-        );
-        let name = TableName::new(
-            schema,
-            format!("{}__{}__{time}", old.schema, old.table).to_lowercase(),
-        );
-        self.catalog.rename(old, &name).await
+        let old = &table.handle.name;
+        self.catalog.rename(old, &name_in_bin(schema, old)).await
     }
 
     /// Deletes only what the table refers to, since another may share its folder.
     pub async fn drop_with_files(&self, table: &OpenTable) -> Result<()> {
         self.config.allow_changes()?;
         let metadata = &table.metadata;
+        // First, so that a bin of a later release is refused while the table still exists.
+        let in_bin = self.discard_bin(metadata).await?;
         if !self
             .catalog
             .drop_table(
@@ -236,7 +232,7 @@ impl Iceberg {
                 .unwrap_or_default();
             files.extend(entries.iter().map(|it| it.file.path.clone()).chain([path]));
         }
-        files.extend(self.discard_bin(metadata).await);
+        files.extend(in_bin);
         self.files.discard(&Vec::from_iter(files)).await;
         self.lake
             .storage()

@@ -93,6 +93,11 @@ impl Connector for Iceberg {
     }
 
     async fn estimate(&self, _: &Session, scan: &Scan) -> Result<Estimate> {
+        // The least and the greatest value would tell of the rows.
+        let handle: TableHandle = scan.table.handle.decode()?;
+        if self.dropped_as(&handle.name).is_some() {
+            return Ok(Estimate::default());
+        }
         self.guess(scan).await
     }
 
@@ -188,6 +193,9 @@ impl Connector for Iceberg {
         table: &Table,
         change: TableChange,
     ) -> Result<()> {
+        if let TableChange::Rename(new) = &change {
+            self.allow_renaming(&table.name, new)?;
+        }
         self.alter(
             session,
             &self.open(TableHandle::changeable(table)?).await?,

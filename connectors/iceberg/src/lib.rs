@@ -16,6 +16,7 @@ mod connector;
 mod datum;
 mod deletes;
 mod describe;
+mod dropped;
 mod estimate;
 mod foreign_keys;
 mod growth;

@@ -49,6 +49,7 @@ impl Iceberg {
         readers: usize,
     ) -> Result<SplitStream> {
         let table = self.open(scan.table.handle.decode()?).await?;
+        self.allow_reading(&table.handle.name)?;
         if let Shown::Inspection(inspection) = table.handle.shown {
             return self.inspection_splits(&table, inspection, &scan).await;
         }

@@ -142,6 +142,18 @@ impl Iceberg {
 
     /// The oldest first.
     pub async fn bin_entries(&self, table: &Metadata) -> Result<Vec<Entry>> {
+        self.unless_newer(table, self.entries_of_any_format(table).await?)
+    }
+
+    fn unless_newer(&self, table: &Metadata, entries: Vec<Entry>) -> Result<Vec<Entry>> {
+        if let Some(newer) = entries.iter().find(|it| it.format > FORMAT) {
+            let file = self.entry_file(table, &newer.id, SUFFIX);
+            return Err(damaged(&file, "a later release has written it"));
+        }
+        Ok(entries)
+    }
+
+    async fn entries_of_any_format(&self, table: &Metadata) -> Result<Vec<Entry>> {
         let listed = self
             .lake
             .storage()
@@ -159,9 +171,6 @@ impl Iceberg {
             };
             let entry: Entry =
                 serde_json::from_slice(&content).map_err(|error| damaged(&file.uri(), error))?;
-            if entry.format > FORMAT {
-                return Err(damaged(&file.uri(), "a later release has written it"));
-            }
             entries.push(entry);
         }
         entries.sort_by_key(|it| it.made);
@@ -263,13 +272,15 @@ impl Iceberg {
     }
 
     /// With its table. Returns the files that its entries list.
-    pub async fn discard_bin(&self, table: &Metadata) -> Vec<String> {
-        let entries = self.bin_entries(table).await.unwrap_or_default();
+    pub async fn discard_bin(&self, table: &Metadata) -> Result<Vec<String>> {
+        // A damaged bin must not keep its table from being dropped.
+        let entries = self.entries_of_any_format(table).await.unwrap_or_default();
+        let entries = self.unless_newer(table, entries)?;
         let own = entries.iter().flat_map(|entry| {
             [".metadata.json", SUFFIX].map(|it| self.entry_file(table, &entry.id, it))
         });
-        own.chain(entries.iter().flat_map(|it| it.files.keys().cloned()))
-            .collect()
+        let listed = entries.iter().flat_map(|it| it.files.keys().cloned());
+        Ok(own.chain(listed).collect())
     }
 
     /// The table as an entry's copy of its metadata has it, narrowed to the rows that come back.

@@ -325,8 +325,11 @@ def test_other_newer_formats_are_not_misread(binary, archive, tmp_path, call):
         user.assert_fails("TABLE hive.s.appended", "HIVE_INVALID_METADATA", "later version")
         emptying = "ALTER TABLE days EXECUTE empty_recycle_bin(retention_threshold => '0s')"
         user.assert_fails(emptying, "ICEBERG_INVALID_METADATA", "later release")
+        user.assert_fails("DROP TABLE days", "ICEBERG_INVALID_METADATA", "later release")
+        assert ("days",) in user.rows("SHOW TABLES")
         user.rows("RESUME JOB clicks")
         assert "later release" in await_failure(user, "clicks")
         unpruned = call(node).run("SELECT count(id) FROM ice.s.sales WHERE shelf = 13")
         assert unpruned.rows == [[10]] and "UNREADABLE_INDEX" in unpruned.warnings
         assert user.rows("SELECT 1 FROM system.history.queries WHERE query LIKE 'CREATE %'") == []
+        assert node.log.read_text().count("they have format 999") == 1

@@ -182,7 +182,7 @@ impl Journal {
         };
         let entry = serde_json::from_slice(&json)
             .ok()
-            .filter(|it: &JournalEntry| it.version == FORMAT_VERSION);
+            .filter(|it: &JournalEntry| it.version <= FORMAT_VERSION);
         let message =
             || format!("Cannot read {file}: it is damaged, or of a later version of Tributary");
         entry

@@ -55,7 +55,7 @@ impl StateFile {
         let decoded = catch_unwind(|| decode(&bytes))
             .unwrap_or_else(|_| Err("its pages make no sense".into()));
         match decoded {
-            Ok((FORMAT_VERSION, records)) => Ok(records),
+            Ok((found, records)) if found <= FORMAT_VERSION => Ok(records),
             Ok((found, _)) => Err(Error::NewerFormat {
                 path: self.path.clone(),
                 found,
@@ -155,7 +155,7 @@ fn decode(bytes: &[u8]) -> Result<(u64, Records), Cause> {
     let format = transaction.open_table(FORMAT)?;
     let version = format.get(())?.ok_or("it has no format version")?.value();
     let mut records = Records::new();
-    if version == FORMAT_VERSION {
+    if version <= FORMAT_VERSION {
         let table = transaction.open_table(RECORDS)?;
         for entry in table.iter()? {
             let (name, json) = entry?;

@@ -4,9 +4,9 @@ mod segments;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -56,10 +56,32 @@ pub struct History {
 }
 
 fn records_in(lines: &[u8]) -> impl DoubleEndedIterator<Item = Record> {
-    let records = lines
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| serde_json::from_slice::<Record>(line).ok());
-    records.filter(|it| it.format == FORMAT)
+    lines.split(|byte| *byte == b'\n').filter_map(|line| {
+        let record = serde_json::from_slice::<Record>(line).ok();
+        let record = record.filter(|it| (1..=FORMAT).contains(&it.format));
+        if record.is_none() {
+            warn_if_newer(line);
+        }
+        record
+    })
+}
+
+/// Such a line need not have the shape of a [`Record`].
+fn warn_if_newer(line: &[u8]) {
+    #[derive(Deserialize)]
+    struct Head {
+        format: u32,
+    }
+    static WARNED: Once = Once::new();
+    if let Ok(Head { format: found }) = serde_json::from_slice::<Head>(line)
+        && found > FORMAT
+    {
+        WARNED.call_once(|| {
+            tracing::warn!(
+                "Records of the history are skipped: they have format {found}, and this release reads up to {FORMAT}"
+            );
+        });
+    }
 }
 
 impl History {

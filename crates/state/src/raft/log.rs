@@ -98,7 +98,7 @@ impl Log {
             snapshot: None,
         };
         let found = log.version().map_err(damaged)?;
-        if found != FORMAT_VERSION {
+        if found > FORMAT_VERSION {
             let known = FORMAT_VERSION;
             return Err(Error::NewerFormat { path, found, known });
         }

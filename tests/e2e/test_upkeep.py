@@ -290,3 +290,11 @@ def test_a_partition_is_not_restored_into_another_partitioning(ice):
     [entry] = items(execute(ice, "changed", f"expire_snapshots({AT_ONCE})"), "recycle")
     restore = f"ALTER TABLE changed EXECUTE restore('{entry}', {old}, ARRAY['k=0'])"
     ice.assert_fails(restore, "NOT_SUPPORTED", "restored whole")
+
+
+def test_table_comments_are_listed(ice):
+    ice.rows("CREATE TABLE remarked (a bigint) COMMENT 'One row a day'")
+    ice.rows("CREATE TABLE unremarked (a bigint)")
+    sql = """SELECT table_name, comment FROM system.metadata.table_comments
+        WHERE catalog_name = 'ice' AND table_name LIKE '%remarked' ORDER BY 1"""
+    assert ice.rows(sql) == [("remarked", "One row a day"), ("unremarked", None)]

@@ -3,7 +3,8 @@
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use tributary_spi::{
-    Catalog, Catalogs, Column, ErrorCode, ErrorType, Result, Rights, Session, TableName, View,
+    Catalog, Catalogs, Column, Error, ErrorCode, ErrorType, Result, Rights, Session, TableName,
+    View,
 };
 
 use super::jdbc_types::TABLE_TYPES;
@@ -15,6 +16,8 @@ const CONCURRENT_LOOKUPS: usize = 4;
 pub(crate) enum Depth {
     Schemas,
     Tables,
+    /// Tables, each with its comment.
+    Comments,
     /// Tables, each with its columns.
     Columns,
 }
@@ -25,6 +28,8 @@ pub(crate) struct Entry {
     pub schema: String,
     pub table: Option<String>,
     pub view: Option<View>,
+    /// A table's own. That of a view is in the view.
+    comment: Option<String>,
     /// Without the hidden ones.
     pub columns: Vec<Column>,
 }
@@ -37,7 +42,8 @@ impl Entry {
     }
 
     pub fn comment(&self) -> Cell {
-        self.view.as_ref().and_then(|it| it.comment.clone()).into()
+        let comment = self.view.as_ref().map_or(&self.comment, |it| &it.comment);
+        comment.clone().into()
     }
 
     /// Its names, from the catalog down, and then `rest`.
@@ -106,6 +112,7 @@ impl Listing<'_> {
                 catalog: catalog.name.clone(),
                 schema: schema.clone(),
                 table,
+                comment: None,
                 columns,
             };
             if self.depth == Depth::Schemas {
@@ -123,6 +130,20 @@ impl Listing<'_> {
                 continue;
             }
             let several = tables.len() > 1;
+            if self.depth == Depth::Comments {
+                let lookups: Vec<_> = tables
+                    .into_iter()
+                    .map(|table| {
+                        self.with_comment(catalog, entry(Some(table), Vec::new()), several)
+                    })
+                    .collect();
+                let found: Vec<Entry> = stream::iter(lookups)
+                    .buffered(CONCURRENT_LOOKUPS)
+                    .try_collect()
+                    .await?;
+                entries.extend(found);
+                continue;
+            }
             let lookups: Vec<_> = tables
                 .iter()
                 .map(|table| {
@@ -146,6 +167,26 @@ impl Listing<'_> {
         Ok(entries)
     }
 
+    async fn with_comment(
+        &self,
+        catalog: &Catalog,
+        mut entry: Entry,
+        among_others: bool,
+    ) -> Result<Entry> {
+        let name = match (&entry.table, &entry.view) {
+            (Some(table), None) => TableName::new(&entry.schema, table),
+            _ => return Ok(entry),
+        };
+        match table_comment(catalog, self.session, &name).await {
+            Ok(comment) => entry.comment = comment,
+            Err(error) if among_others && is_of_one_table(&error) => {
+                tracing::warn!(catalog = catalog.name, table = %name, %error, "a table is listed without its comment");
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(entry)
+    }
+
     async fn schemas(&self, catalog: &Catalog) -> Result<Vec<String>> {
         if self.filter.keep(&[], vec![catalog.name.clone()]).is_empty() {
             return Ok(Vec::new());
@@ -157,6 +198,21 @@ impl Listing<'_> {
         };
         Ok(self.filter.keep(&[&catalog.name], schemas))
     }
+}
+
+async fn table_comment(
+    catalog: &Catalog,
+    session: &Session,
+    name: &TableName,
+) -> Result<Option<String>> {
+    let Some(table) = catalog.connector.table(session, name).await? else {
+        return Ok(None);
+    };
+    Ok(catalog.connector.details(session, &table).await?.comment)
+}
+
+fn is_of_one_table(error: &Error) -> bool {
+    error.code != ErrorCode::JdbcError && error.code.error_type() != ErrorType::Internal
 }
 
 /// One table that cannot be read must not hide the others from a tool that browses them.
@@ -176,11 +232,7 @@ pub(crate) async fn listed_columns(
                 .filter(|column| !column.hidden && rights.shows_column(&column.name))
                 .collect()
         })),
-        Err(error)
-            if among_others
-                && error.code != ErrorCode::JdbcError
-                && error.code.error_type() != ErrorType::Internal =>
-        {
+        Err(error) if among_others && is_of_one_table(&error) => {
             tracing::warn!(catalog = catalog.name, table = %name, %error, "a table is left out of a listing");
             Ok(None)
         }

@@ -54,7 +54,7 @@ pub(super) static TABLES: &[SystemTable] = &[
             ("comment", TEXT),
         ],
         source: Source::Listing {
-            depth: Depth::Tables,
+            depth: Depth::Comments,
             names: &[0, 1, 2],
             rows: |table| vec![table.row([table.comment()])],
         },

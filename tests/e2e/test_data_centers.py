@@ -143,6 +143,13 @@ def test_a_column_keeps_its_time_zone(near):
     assert near.query(f"SELECT hour(t) FROM TABLE(dc.system.query('{remote}'))") == [(2,)]
 
 
+@pytest.mark.parametrize("name", ["dc", "http"])
+def test_a_passed_querys_columns_need_no_names(near, name):
+    table = f"TABLE({name}.system.query('SELECT 1, 2 AS a, 3 AS a'))"
+    assert near.query(f"SELECT * FROM {table}") == [(1, 2, 3)]
+    assert near.query(f"SELECT _col2, a FROM {table} WHERE _col0 = 1") == [(3, 2)]
+
+
 def test_queries_run_there_as_the_configured_user_or_else_as_their_own(near):
     who = "SELECT * FROM TABLE({}.system.query(query => 'SELECT current_user AS u; '))"
     assert near.query(who.format("dc"), user="ann") == [("east",)]

@@ -95,7 +95,7 @@ impl Connector for RemoteCatalog {
                 "TABLE({catalog}.system.query(query => {}))",
                 TrinoSql::text_literal(&sql)
             ),
-            None => format!("({sql}\n) AS q"),
+            None => self.cluster.subquery(session, &sql).await?,
         };
         self.cluster
             .relation(session, name, from, async { false })

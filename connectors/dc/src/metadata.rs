@@ -1,5 +1,6 @@
 //! The remote cluster's catalogs, tables and statistics, asked for in ordinary SQL.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -174,11 +175,7 @@ impl Cluster {
         from: String,
         is_stored: impl Future<Output = bool>,
     ) -> Result<Table> {
-        let fetch = async { Ok(self.remote().await?.columns(session, &from).await?.into()) };
-        let (all, is_stored) = tokio::join!(
-            self.columns.get(self.question(session, &from), fetch),
-            is_stored
-        );
+        let (all, is_stored) = tokio::join!(self.columns_of(session, &from), is_stored);
         let all = all?;
         let known = all
             .iter()
@@ -208,6 +205,33 @@ impl Cluster {
             handle: Handle::new(&select)?,
             version: None,
             placement: Placement::AnyWorker,
+        })
+    }
+
+    async fn columns_of(&self, session: &Session, from: &str) -> Result<Arc<[RemoteColumn]>> {
+        let fetch = async { Ok(self.remote().await?.columns(session, from).await?.into()) };
+        self.columns.get(self.question(session, from), fetch).await
+    }
+
+    /// A query as a relation in which every column can be selected by its name.
+    pub async fn subquery(&self, session: &Session, sql: &str) -> Result<String> {
+        let from = format!("({sql}\n) AS q");
+        let columns = self.columns_of(session, &from).await?;
+        let (mut names, mut taken, mut are_own) = (Vec::new(), HashSet::new(), true);
+        for (position, column) in columns.iter().enumerate() {
+            // What a result calls a column that has no name. A query cannot refer to it so.
+            let stand_in = format!("_col{position}");
+            let is_own = taken.insert(column.name.to_lowercase()) && column.name != stand_in;
+            are_own &= is_own;
+            names.push(quote::<TrinoSql>(if is_own {
+                &column.name
+            } else {
+                &stand_in
+            }));
+        }
+        Ok(match are_own {
+            true => from,
+            false => format!("{from} ({})", names.join(", ")),
         })
     }
 

@@ -12,9 +12,11 @@ use serde_json::json;
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 use tonic::transport::server::{Connected, TcpConnectInfo};
-use tributary_config::NodeConfig;
+use tributary_config::{NodeConfig, SessionConfig};
 use tributary_security::{Access, AuditLog, Credentials, Principal, Refusal, SignIn};
 use tributary_spi::{Action, Error, Identity, Result, Rights, Session};
+
+use crate::session_defaults;
 
 /// All that is served to those who have not signed in. A route that is not listed needs it.
 const OPEN_PATHS: [&str; 5] = [
@@ -33,6 +35,7 @@ pub struct Entrance {
     sign_in: Option<SignIn>,
     pub(crate) access: Arc<Access>,
     pub(crate) audit: AuditLog,
+    pub(crate) sessions: SessionConfig,
     /// A worker on a network needs no sign-in, but then serves no stranger.
     is_closed: bool,
     takes_plain_credentials: bool,
@@ -66,6 +69,7 @@ impl Entrance {
             },
             access: Arc::new(Access::new(security, is_embedded)?),
             audit: AuditLog::new(security.audit_log.clone().filter(|_| !is_embedded))?,
+            sessions: session_defaults::checked(config)?,
             is_closed: !(config.coordinator
                 || stays_on_machine
                 || security.has_sign_in()
@@ -211,7 +215,9 @@ impl Caller {
     }
 
     /// Makes the session's user, who is so far only a claim, the one that it runs as.
-    pub(crate) fn vouch_for(&self, session: Session) -> Result<Session> {
+    /// Every client's session comes this way, so the config's defaults are added here.
+    pub(crate) fn vouch_for(&self, mut session: Session) -> Result<Session> {
+        session_defaults::apply(&self.entrance.sessions, &mut session);
         Ok(Session {
             identity: self.identify(&session.identity.user)?,
             client_address: self.address,

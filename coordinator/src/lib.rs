@@ -44,6 +44,7 @@ pub mod protocol;
 mod query;
 mod records;
 mod rows;
+mod session_defaults;
 mod slug;
 mod split_queue;
 mod state;

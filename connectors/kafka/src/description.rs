@@ -125,8 +125,7 @@ struct WrittenField {
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).map_err(|error| in_file(path, error))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    tributary_config::read_text(path).map_err(|error| in_file(path, error))
 }
 
 fn in_file(path: &Path, problem: impl std::fmt::Display) -> Error {

@@ -110,7 +110,7 @@ impl Rules {
     }
 
     fn read(file: &Path) -> Checked<Self> {
-        Self::parse(&std::fs::read_to_string(file).map_err(|error| error.to_string())?)
+        Self::parse(&tributary_config::read_text(file).map_err(|error| error.to_string())?)
     }
 
     pub fn parse(json: &str) -> Checked<Self> {

@@ -171,6 +171,7 @@ impl Connection {
                 _ => {}
             }
             change.apply(&mut self.settings.session);
+            self.settings.keep_forced_zone();
         }
         Ok(match (update.kind, update.count) {
             ("INSERT", Some(count)) => format!("INSERT 0 {count}"),

@@ -6,6 +6,7 @@ use tributary_config::TimeSpan;
 use tributary_spi::{Isolation, Session, Transaction, Zone};
 
 use super::failure::{Failure, Result};
+use crate::session_defaults::force_zone;
 
 pub const SERVER_VERSION: &str = "17.0";
 const TIME_LIMIT: &str = "query_max_run_time";
@@ -75,6 +76,7 @@ pub struct Settings {
     pub session: Session,
     /// What a transaction begins as.
     pub defaults: Transaction,
+    forced_zone: Option<String>,
     without_effect: BTreeMap<&'static str, String>,
 }
 
@@ -110,9 +112,10 @@ pub fn isolation_named(name: &str) -> Option<Isolation> {
 }
 
 impl Settings {
-    pub fn new(session: Session) -> Self {
+    pub fn new(session: Session, forced_zone: Option<String>) -> Self {
         Self {
             session,
+            forced_zone,
             defaults: Transaction::default(),
             without_effect: WITHOUT_EFFECT
                 .iter()
@@ -128,6 +131,11 @@ impl Settings {
             session.transaction.get_or_insert(self.defaults);
         }
         session
+    }
+
+    /// Undoes a change of the zone, if the config forces one.
+    pub fn keep_forced_zone(&mut self) {
+        force_zone(self.forced_zone.as_deref(), &mut self.session);
     }
 
     pub fn zone(&self) -> Result<Zone> {
@@ -186,6 +194,7 @@ impl Settings {
             "TimeZone" => {
                 session.time_zone = Some(zone(value).ok_or_else(invalid)?.to_string());
                 session.properties.remove(CHOSEN_ZONE);
+                self.keep_forced_zone();
             }
             // Outside a transaction these two end with their own statement.
             "transaction_isolation" => {

@@ -73,6 +73,7 @@ pub async fn greet(
     let settings = settings(
         &*coordinator.catalogs.pin_latest().await,
         session,
+        coordinator.entrance.sessions.forced_zone.clone(),
         &parameters,
     )?;
     let process_id = backends.register(&wire.backend)?;
@@ -130,6 +131,7 @@ fn given<'a>(parameters: &'a [(String, String)], wanted: &str) -> Option<&'a str
 fn settings(
     catalogs: &Catalogs,
     session: Session,
+    forced_zone: Option<String>,
     parameters: &[(String, String)],
 ) -> Result<Settings> {
     let who = &session.identity;
@@ -144,6 +146,12 @@ fn settings(
         (Some((catalog, schema)), _) if !is_nested(&database) => (catalog, Some(schema.to_owned())),
         _ => (database.as_str(), None),
     };
+    // Drivers send the user's name when they are given no database.
+    let is_unnamed = database == who.user.to_lowercase() && !is_catalog(catalog);
+    let (catalog, schema) = match session.catalog.as_deref() {
+        Some(default) if is_unnamed => (default, session.schema.clone()),
+        _ => (catalog, schema),
+    };
     if !is_catalog(catalog) && !is_nested(catalog) {
         let message = format!("Catalog '{catalog}' does not exist; the database name picks one");
         let error = Error::new(ErrorCode::CatalogNotFound, message);
@@ -152,11 +160,13 @@ fn settings(
     catalogs
         .rights()
         .require(who, Action::SeeCatalog(catalog))?;
-    let mut settings = Settings::new(Session {
-        catalog: Some(catalog.to_owned()),
+    let catalog = Some(catalog.to_owned());
+    let session = Session {
+        catalog,
         schema,
         ..session
-    });
+    };
+    let mut settings = Settings::new(session, forced_zone);
     for (name, value) in parameters {
         match name.as_str() {
             "user" | "database" => {}

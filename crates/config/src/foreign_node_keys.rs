@@ -199,6 +199,7 @@ pub(crate) const FOREIGN_NODE_KEYS: ForeignKeys = ForeignKeys {
         "http.authentication.krb5.",
         "http.server.authentication.krb5.",
         "security.password.",
-        "sql.",
+        "sql.default-function-",
+        "sql.path",
     ],
 };

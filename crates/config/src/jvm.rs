@@ -22,8 +22,10 @@ impl JvmOptions {
         };
         if jvm.file.exists() {
             let bytes = std::fs::read(&jvm.file).map_err(|error| jvm.error(error.to_string()))?;
-            let text = String::from_utf8_lossy(&bytes);
-            jvm.options = text.lines().rev().map(|it| it.trim().to_owned()).collect();
+            // Little of it is read, so a comment in another encoding does no harm.
+            let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+            let lines = text.lines().flat_map(|it| it.split('\r'));
+            jvm.options = lines.rev().map(|it| it.trim().to_owned()).collect();
         }
         Ok(jvm)
     }

@@ -20,6 +20,8 @@ mod properties;
 mod resource_groups;
 mod retry_policy;
 mod security;
+mod session;
+mod text_file;
 mod units;
 mod watched;
 
@@ -36,5 +38,7 @@ pub use retry_policy::RetryPolicy;
 pub use security::{
     AccessConfig, Keystore, PasswordConfig, SecurityConfig, TokenConfig, TokenKeys,
 };
+pub use session::SessionConfig;
+pub use text_file::read_text;
 pub use units::{DataSize, TimeSpan};
 pub use watched::{Watched, WatchedFile, named_file};

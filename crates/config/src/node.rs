@@ -13,7 +13,8 @@ use crate::foreign_node_keys::FOREIGN_NODE_KEYS;
 use crate::jvm::JvmOptions;
 use crate::{
     CheckConfig, DataCacheConfig, DataSize, IndexConfig, LogFormat, Properties, Result,
-    RetryPolicy, SecurityConfig, TimeSpan, foreign_files, named_file, resource_groups,
+    RetryPolicy, SecurityConfig, SessionConfig, TimeSpan, foreign_files, named_file,
+    resource_groups,
 };
 
 #[derive(Clone)]
@@ -41,6 +42,7 @@ pub struct NodeConfig {
     /// Whether catalogs may be created and dropped, if the config says.
     pub dynamic_catalogs: Option<bool>,
     pub security: SecurityConfig,
+    pub session: SessionConfig,
     pub check: CheckConfig,
     pub history: HistoryConfig,
     pub advisor: AdvisorConfig,
@@ -249,6 +251,7 @@ impl NodeConfig {
             disabled_catalogs: disabled.split(',').map(|it| it.trim().to_owned()).collect(),
             dynamic_catalogs: management.or(dynamic_enabled),
             security,
+            session: SessionConfig::take(config)?,
             check: CheckConfig::take(config, dir)?,
             history: HistoryConfig::take(config)?,
             advisor: AdvisorConfig::take(config)?,

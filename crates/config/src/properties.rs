@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -35,11 +34,10 @@ impl Properties {
         }
     }
 
-    /// Reads a UTF-8 file in Java's properties format, and fills in `${ENV:NAME}`.
+    /// Reads a file in Java's properties format, and fills in `${ENV:NAME}`.
     pub fn load(file: &Path) -> Result<Self> {
         let mut properties = Self::new(file, BTreeMap::new());
-        let text = fs::read_to_string(file).map_err(|error| properties.error(error))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = crate::read_text(file).map_err(|error| properties.error(error))?;
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             let line = line.map_err(|error| properties.error(error))?;
             if let java_properties::LineContent::KVPair(key, value) = line.consume_content() {

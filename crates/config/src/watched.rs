@@ -31,8 +31,7 @@ impl WatchedFile {
     }
 
     fn read(&self) -> std::result::Result<String, String> {
-        let text = std::fs::read_to_string(&self.path).map_err(|error| error.to_string())?;
-        Ok(text.trim_start_matches('\u{feff}').to_owned())
+        crate::read_text(&self.path).map_err(|error| error.to_string())
     }
 }
 

@@ -20,7 +20,9 @@ pub use sign_in::{Credentials, Principal, Refusal, SignIn};
 
 /// The lines of a password or group file as `name:rest`, with their numbers.
 fn entries(text: &str) -> impl Iterator<Item = (usize, Option<(&str, &str)>)> {
-    let lines = (1..).zip(text.lines().map(str::trim));
+    // As in Java, a carriage return alone also ends a line.
+    let lines = text.lines().flat_map(|it| it.split('\r'));
+    let lines = (1..).zip(lines.map(str::trim));
     lines
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
         .map(|(number, line)| {

@@ -6,6 +6,7 @@
 import socket
 
 import pytest
+from trino.exceptions import TrinoUserError
 
 import trino_folder
 from bench.process import HOST
@@ -123,7 +124,7 @@ def test_other_folders_load(start, origin):
         ("config.properties", "task.concurency=4", "Did you mean 'task.concurrency'?"),
         ("config.properties", "web-ui.enabled=false", "'web-ui.enabled' can only be true"),
         ("config.properties", "experimental.spill-encryption-enabled=true", "can only be false"),
-        ("config.properties", "sql.forced-session-time-zone=CET", "does not have"),
+        ("config.properties", "sql.path=a.b", "does not have"),
         ("config.properties", "access-control.config-files=a,b", "can only name one file"),
         ("jvm.config", "-Xmx16GB", "'-Xmx' must have a size"),
         ("catalog/a.properties", HIVE + "hive.parquet.time-zone=CET", "can only be UTC"),
@@ -175,3 +176,13 @@ def test_the_heap_bounds_a_querys_memory(start):
     assert "EXCEEDED_LOCAL_MEMORY_LIMIT" in small.stderr
     assert "listens on loopback alone" in small.stderr
     assert start(files | {"jvm.config": "-Xmx1G"}, sql).stdout.split()[-1] == "60175"
+
+
+def test_a_servers_refusals_say_what_is_missing(binary, start_cluster, tmp_path):
+    server = start_cluster({}, config={"internal-communication.shared-secret": "one"})
+    url = f"http://{HOST}:{server.coordinator.port}"
+    files = {"config.properties": "internal-communication.shared-secret=another"}
+    status = run(binary, tmp_path, files, "cluster", "status", "--server", url)
+    assert "--etc must name a folder with its internal-communication" in status.stderr
+    with pytest.raises(TrinoUserError, match=r"paths.+ rule in the access rules"):
+        server.query(f"SELECT * FROM '{tmp_path}/a.csv'")

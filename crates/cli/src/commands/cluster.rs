@@ -106,7 +106,14 @@ async fn connect(arguments: &Arguments) -> Result<Admin, Failure> {
         secret.as_deref(),
         requires_tls,
     )?);
-    Ok(Admin::connect(tributary_coordinator::store_transport(peers), &listed).await?)
+    let admin = Admin::connect(tributary_coordinator::store_transport(peers), &listed).await;
+    admin.map_err(|error| match error {
+        // Between nodes that use TLS, another secret only shows as a broken handshake.
+        tributary_state::Error::Unreachable { .. } => Failure::Run(format!(
+            "{error}. If the coordinator runs, --etc must name a folder with its internal-communication.shared-secret"
+        )),
+        other => other.into(),
+    })
 }
 
 async fn status(admin: &Admin) -> Result<(), Failure> {

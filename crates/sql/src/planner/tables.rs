@@ -102,7 +102,7 @@ impl RelationPlanner<'_> {
             .rights()
             .require(self.0.reader.identity, Action::ReadPath(path))
             .map_err(|mut error| {
-                error.message += ". A table's name takes double quotes";
+                error.message += ". A 'paths' rule in the access rules grants that. A table's name takes double quotes";
                 error
             })?;
         Ok(TablePath {

@@ -15,7 +15,7 @@ use super::{Member, Status, Transport};
 use crate::snapshot::Snapshot;
 use crate::{Error, Result};
 
-const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Admin {
     transport: Arc<dyn Transport>,

@@ -315,5 +315,4 @@ def test_a_worker_that_is_behind_has_its_splits_taken(start_cluster, tmp_path):
         finally:
             slow.send_signal(signal.SIGCONT)
     plan = explaining.result()
-    print("COUNTS", re.findall("on worker-.*", plan))
     assert re.search("on worker-2: .* in 40 splits", plan), plan

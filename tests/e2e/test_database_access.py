@@ -23,6 +23,7 @@ from database_source import (
     quoted,
     wait_until,
 )
+from differential import PATIENT
 
 SCHEMA = "access"
 ROWS = 360_000
@@ -68,7 +69,7 @@ def cluster(binary, tmp_path_factory, sources):
 
 
 def run(cluster, catalog, sql, pushdown="false"):
-    session = {"force_distributed": "true", "subquery_pushdown_enabled": pushdown}
+    session = {"force_distributed": "true", "subquery_pushdown_enabled": pushdown, **PATIENT}
     with cluster.connect(catalog=catalog, schema=SCHEMA, session_properties=session) as connection:
         cursor = connection.cursor()
         return cursor.execute(sql).fetchall(), cursor.stats

@@ -311,7 +311,6 @@ def test_generated_filters_pass_the_same_rows_pushed_or_not(node, source):
         pushed = sorted(ask(node, source.catalog, sql))
         assert pushed == sorted(ask(node, source.catalog, sql, {"pushdown_enabled": "false"})), sql
         selective += 0 < len(pushed) < len(rows)
-    print("COUNTS", selective)
     assert selective > len(depths) / 2
 
 

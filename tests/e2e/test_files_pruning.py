@@ -2,6 +2,7 @@
 
 import pytest
 
+from differential import PATIENT
 from files_catalog import serve, write_bytes, write_parquet
 
 ROWS = 100_000
@@ -74,9 +75,10 @@ def test_a_float_range_skips_row_groups(files):
 
 def test_pages_are_skipped(files):
     sql = "SELECT payload FROM pages WHERE id = 12345"
-    pruned, whole = pruned_and_whole(files, sql, [(COLUMNS["payload"][12345],)])
-    assert (pruned["processedRows"], whole["processedRows"]) == (1000, ROWS)
-    assert pruned["physicalInputBytes"] < whole["physicalInputBytes"] / 10
+    for session, rows in [({}, 1), (EVERY_ROW, 1000)]:
+        pruned, whole = pruned_and_whole(files, sql, [(COLUMNS["payload"][12345],)], **session)
+        assert (pruned["processedRows"], whole["processedRows"]) == (rows, ROWS)
+        assert pruned["physicalInputBytes"] < whole["physicalInputBytes"] / 10
 
 
 def test_bloom_filters_skip_row_groups(files):
@@ -88,9 +90,8 @@ def test_bloom_filters_skip_row_groups(files):
 @pytest.mark.parametrize("distributed", [False, True])
 def test_a_join_skips_row_groups(files, distributed):
     sql = "SELECT sum(x) FROM groups JOIN picked USING (id)"
-    pruned, whole = pruned_and_whole(
-        files, sql, [(8.0,)], off="enable_dynamic_filtering", force_distributed=distributed
-    )
+    session = {"force_distributed": distributed, **PATIENT}
+    pruned, whole = pruned_and_whole(files, sql, [(8.0,)], "enable_dynamic_filtering", **session)
     assert whole["processedRows"] == ROWS + 2
     assert pruned["processedRows"] < ROWS / 2
 
@@ -115,12 +116,10 @@ def test_a_join_drops_rows_before_another_join(files, distributed):
     write_parquet(files.folder / "sevens.parquet", {"id": IDS[::7000]})
     write_parquet(files.folder / "tens.parquet", {"k": IDS[::10]})
     sql = "SELECT sum(a.k) FROM bloom a JOIN tens b ON a.k = b.k JOIN sevens c ON a.k = c.id"
-    session = {"off": "enable_dynamic_filtering", "force_distributed": distributed}
-    pruned_and_whole(files, sql, [(sum(IDS[::7000]),)], **session)
+    session = {"force_distributed": distributed, **PATIENT}
+    pruned_and_whole(files, sql, [(sum(IDS[::7000]),)], "enable_dynamic_filtering", **session)
     for on in (True, False):
-        [(plan,)] = files.rows(
-            f"EXPLAIN ANALYZE {sql}", enable_dynamic_filtering=on, force_distributed=distributed
-        )
+        [(plan,)] = files.rows(f"EXPLAIN ANALYZE {sql}", enable_dynamic_filtering=on, **session)
         assert ("rows_skipped_by_df" in plan) == on
 
 

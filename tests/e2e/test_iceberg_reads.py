@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg import transforms, types
 
+from differential import PATIENT
 from iceberg_catalog import commit_equality_deletes, serve
 
 ID_AND_TAG = pa.schema([("id", pa.int64()), ("tag", pa.string())])
@@ -169,7 +170,7 @@ def test_partition_evolution_and_dynamic_filters(ice):
     table.append(tagged(*((id, "ab"[id % 2]) for id in range(5, 200))))
     ice.check("SELECT id FROM moving WHERE tag = 'a' AND id < 8 ORDER BY id", [(1,), (3,), (6,)])
     ice.rows("CREATE TABLE picked AS SELECT BIGINT '100' AS id")
-    stats = ice.check("SELECT tag FROM moving JOIN picked USING (id)", [("a",)])
+    stats = ice.check("SELECT tag FROM moving JOIN picked USING (id)", [("a",)], **PATIENT)
     assert stats["totalSplits"] == 2
 
 

@@ -426,5 +426,4 @@ def test_answers_are_the_same_on_and_off_with_writes_in_between(cached, name, ki
     lake.script(f"DROP CUBE {table}_cube;\nDROP TABLE {table}")
     for rows in (read, aggregated):
         on, off = map(sum, zip(*rows, strict=True))
-        print("COUNTS", name, kind, on, off)
         assert on < 0.95 * off

@@ -11,10 +11,9 @@ import iceberg_catalog
 from bench import brokers, services
 from bench.group import Group
 from database_source import MYSQL, opened, wait_until
-from differential import EFFORT
 from topics import describe, job
 
-KILLS = 20 * EFFORT
+KILLS = 50
 KEYS = 500
 JOBS = """
     CREATE TABLE accounts (id integer, part integer, v bigint) WITH (partitioning = ARRAY['part']);
@@ -64,7 +63,7 @@ def has_worked(ice, table):
     return kinds.count("replace") >= 3 and len(kinds) - kinds.count("replace") >= 10
 
 
-def test_tables_equal_their_sources_after_many_kills(binary, tmp_path):
+def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
     with brokers.mock() as broker, opened("kills", [MYSQL]) as sources:
         mysql, chance, done = sources[MYSQL], random.Random(50), threading.Event()
         mysql.run("CREATE TABLE accounts (id int PRIMARY KEY, part int, v bigint)")
@@ -88,7 +87,7 @@ def test_tables_equal_their_sources_after_many_kills(binary, tmp_path):
                 for kills in itertools.count():
                     if kills >= KILLS and all(has_worked(ice, it) for it in ("accounts", "events")):
                         break
-                    assert kills < KILLS + 50, "the jobs make no progress"
+                    assert kills < 2 * KILLS, "the jobs make no progress"
                     # Only the active coordinator runs jobs, so the others are killed less often.
                     victim = chance.choice(
                         [group.active(), "w1", "w2", chance.choice(list(group.nodes))]

@@ -192,6 +192,18 @@ def test_a_view(lake, webhook):
     lake.check(unseen)
 
 
+def test_a_view_keeps_both_values_of_a_column_though_every_run_chose_one(lake, webhook):
+    with_orders(lake)
+    lake.user.rows("ANALYZE orders")
+    for day in (1, 2, 3):
+        lake.check(REPORT.format(day))
+    [proposal] = advised(lake.user, "view")
+    apply(proposal, webhook)
+    other = REPORT.format(2).replace("é", "")
+    assert lake.user.scans(other) == [proposal["target"].split(".")[-1]]
+    lake.check(other)
+
+
 def test_a_view_that_fails_leaves_nothing_behind_and_can_be_approved_again(lake):
     with_orders(lake)
     for _ in range(3):
@@ -315,7 +327,8 @@ def test_a_table_that_is_used_again_stays_and_another_goes_for_good(binary, tmp_
         [file], proposals = files(admin), unused(admin, 2)
         admin.recorded("TABLE used")
         proposals["used"].call("approve")
-        proposals["used"].settles("FAILED")
+        # It would count as unused again after three seconds.
+        eventually(lambda: admin.recorded("TABLE used") and proposals["used"]["state"] == "FAILED")
         proposals["t"].call("approve")
         eventually(lambda: advised(admin, "drop") and proposals["t"]["state"] == "FINAL")
         assert admin.rows("SHOW TABLES") == [("used",)] and not file.exists()

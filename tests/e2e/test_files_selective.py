@@ -124,6 +124,8 @@ PLAIN = {"use_dictionary": False}
 INTEGERS = {"store_decimal_as_integer": True}
 # The writer checks the dictionary's size only between its batches.
 FALLBACK = {"dictionary_pagesize_limit": 200, "write_batch_size": 20, "max_rows_per_page": 150}
+# Columns end their pages at different rows.
+INDEXED = {"write_page_index": True, "data_page_size": 300, "write_batch_size": 20}
 WRITERS = {
     "v1_dictionary": by_pyarrow(compression="snappy", **V1, **INTEGERS),
     "v1_plain": by_pyarrow(compression="none", row_group_size=501, **V1, **PLAIN),
@@ -135,6 +137,9 @@ WRITERS = {
     "v2_plain": by_pyarrow(compression="gzip", **V2, **PLAIN, **INTEGERS),
     "v2_fallback": by_pyarrow(compression="none", **V2, **FALLBACK, **INTEGERS),
     "v2_tiny_pages": by_pyarrow(compression="snappy", max_rows_per_page=13, **V2),
+    "v1_page_index": by_pyarrow(compression="zstd", row_group_size=700, **V1, **INDEXED),
+    "v2_page_index": by_pyarrow(compression="none", **V2, **PLAIN, **INDEXED),
+    "fallback_page_index": by_pyarrow(compression="snappy", **FALLBACK | INDEXED),
     "duckdb": by_duckdb("COMPRESSION snappy"),
     "duckdb_plain": by_duckdb("COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"),
 }
@@ -148,6 +153,9 @@ FILTERS = {
     "WHERE k = 600": lambda id, k: k == 600,
     "WHERE k < 100": lambda id, k: k is not None and k < 100,
     "WHERE id BETWEEN 490 AND 790 AND k > 500": lambda id, k: 490 <= id <= 790 and (k or 0) > 500,
+    "WHERE id < 40 OR id BETWEEN 690 AND 720 OR id > 1190": (
+        lambda id, k: id < 40 or 690 <= id <= 720 or id > 1190
+    ),
     "WHERE k >= 10": lambda id, k: k is not None and k >= 10,
     "JOIN picked ON k = pick": lambda id, k: k in PICKED,
 }
@@ -178,12 +186,17 @@ def on_and_off(files, sql, expected, **session):
 def test_values_are_those_written(files, writer, seed):
     name, turn = f"{writer}_{seed}", list(WRITERS).index(writer) + seed
     table, rows = make_table(random.Random(name), turn)
+    if "page_index" in writer:
+        # The statistics of a small file's pages are not consulted.
+        table = table.append_column("ballast", [[f"{n:0300}" for n in range(ROWS)]])
     WRITERS[writer](files.folder / f"{name}.parquet", table)
     sizes = cycle(BATCH_SIZES if turn % 2 else reversed(BATCH_SIZES))
     for (clause, keeps), size in zip(FILTERS.items(), sizes, strict=False):
-        sql = f"SELECT {', '.join(table.column_names)} FROM {name} {clause}"
+        sql = f"SELECT {', '.join(['id', 'k', *TYPES])} FROM {name} {clause}"
         expected = [row for row in rows if keeps(*row[:2])]
         on, off = on_and_off(files, sql, expected, batch_size=size)
+        if "page_index" in writer and " OR " in clause:
+            assert on["processedRows"] < off["processedRows"] < ROWS / 2
         if clause == "WHERE k < 100":
             # Otherwise both went to the general reader, and this file tests nothing.
             assert on["processedRows"] < off["processedRows"]

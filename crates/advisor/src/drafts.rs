@@ -1,6 +1,7 @@
 //! One aggregation of a query as the parts of a view's SQL, and the view that would serve many of them.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
@@ -14,6 +15,7 @@ use crate::Name;
 use crate::spelling::Speller;
 
 const MOST_SORT_KEYS: usize = 4;
+const FEW_VALUES: RangeInclusive<u64> = 2..=3;
 
 /// The history stores it. All its texts are SQL.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +44,10 @@ struct Filter {
     sql: Option<String>,
     columns: BTreeSet<String>,
     is_equality: bool,
+    /// It picks one of a column's few values. Several runs may well pick the same by chance, and a
+    /// view of them all is not much larger.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_choice: bool,
 }
 
 impl Draft {
@@ -83,6 +89,10 @@ impl Draft {
         };
         let name = |column: &Column| at(Summary::position(column)?);
         let table_of = |column: &Column| Some(columns.get(Summary::position(column)?)?.0);
+        let has_few_values = |column: &Column| {
+            let count = Summary::position(column).and_then(|it| *aggregation.distinct.get(it)?);
+            count.is_some_and(|it| FEW_VALUES.contains(&it))
+        };
         let speller = Speller(&name);
 
         let (mut keys, mut filters, mut part_of) =
@@ -118,6 +128,8 @@ impl Draft {
                     filters.push(Filter {
                         sql,
                         is_equality,
+                        is_choice: is_equality
+                            && term.column_refs().into_iter().all(has_few_values),
                         columns: term.column_refs().into_iter().filter_map(name).collect(),
                     });
                 }
@@ -196,7 +208,9 @@ impl Joined {
 pub(crate) fn view_for(drafts: &[&Draft]) -> Option<(String, Vec<String>)> {
     let first = drafts.first()?;
     let is_fixed = |filter: &&Filter| {
-        filter.sql.is_some() && drafts.iter().all(|it| it.filters.contains(filter))
+        filter.sql.is_some()
+            && !filter.is_choice
+            && drafts.iter().all(|it| it.filters.contains(filter))
     };
     let mut fixed = Vec::from_iter(first.filters.iter().filter(is_fixed));
     let varying = drafts

@@ -23,7 +23,8 @@ use crate::dynamic_filters::wire_joins;
 use crate::estimates::{self, PlanTables};
 use crate::hints::HintPlanner;
 use crate::operators::{
-    CachedAggregateExec, CompactExec, ScanExec, SharingExec, WriterExec, lay_out,
+    CachedAggregateExec, CompactExec, Rank, Rollup, ScanExec, SharingExec, ShortcutExec,
+    WriterExec, lay_out,
 };
 use crate::plan_cache::PlanKey;
 use crate::stages::{self, Launch};
@@ -307,11 +308,17 @@ async fn placed(
         (workers.workers).rotate_left(Uuid::new_v4().as_u64_pair().0 as usize % count);
     }
     let finish = |plan| {
-        let plan = wire_joins(plan, query.settings.dynamic_filtering, &result_filters)?;
-        CompactExec::below_sorts(match caches_aggregates {
-            true => CachedAggregateExec::above_partial_aggregates(plan)?,
-            false => plan,
-        })
+        let mut plan = wire_joins(plan, query.settings.dynamic_filtering, &result_filters)?;
+        // Each takes the place of a partial aggregation.
+        if caches_aggregates {
+            plan = CachedAggregateExec::above_partial_aggregates(plan)?;
+        } else if query.settings.stepwise_rollup {
+            plan = ShortcutExec::<Rollup>::wherever_it_fits(plan)?;
+        }
+        if query.settings.streaming_rank {
+            plan = ShortcutExec::<Rank>::wherever_it_fits(plan)?;
+        }
+        CompactExec::below_sorts(plan)
     };
     let staged = stages::place(root, state, query, &workers, tasks, finish).await?;
     let scans = ScanExec::all_in(&staged.root)

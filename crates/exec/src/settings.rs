@@ -32,6 +32,8 @@ pub struct Settings {
     pub selective_reading: bool,
     pub spill: bool,
     pub split_affinity: bool,
+    pub stepwise_rollup: bool,
+    pub streaming_rank: bool,
 }
 
 pub struct Property {
@@ -330,6 +332,16 @@ pub const PROPERTIES: &[Property] = &[
         "split_affinity_enabled",
         split_affinity,
         "Give a split to the worker that has it cached, or whose host stores it"
+    ),
+    switch!(
+        "stepwise_rollup_enabled",
+        stepwise_rollup,
+        "Make each set of a ROLLUP from the subtotals of the one before it"
+    ),
+    switch!(
+        "streaming_rank_enabled",
+        streaming_rank,
+        "Work out row_number, rank and dense_rank a batch at a time"
     ),
     switch!(
         "subquery_pushdown_enabled",

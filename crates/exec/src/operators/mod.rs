@@ -10,6 +10,7 @@ mod opaque;
 mod scan;
 mod scan_filters;
 mod sharing;
+mod shortcut;
 mod split_supply;
 mod streams;
 mod task_root;
@@ -31,6 +32,7 @@ pub(crate) use opaque::{Hidden, OpaqueExec};
 pub use scan::PlannedScan;
 pub(crate) use scan::ScanExec;
 pub(crate) use sharing::SharingExec;
+pub(crate) use shortcut::{Rank, Rollup, ShortcutExec};
 pub(crate) use task_root::{TaskRootExec, stopped};
 pub(crate) use write_groups::{WriteGroupsExec, lay_out};
 pub(crate) use writer::WriterExec;
@@ -45,7 +47,7 @@ pub(crate) fn only_child(children: &[Arc<dyn ExecutionPlan>]) -> Result<Arc<dyn 
 
 /// The methods of `ExecutionPlan` that are alike for an operator with one `input` and no expressions.
 macro_rules! unary_operator {
-    ($name:literal) => {
+    ($name:expr) => {
         fn name(&self) -> &str {
             $name
         }

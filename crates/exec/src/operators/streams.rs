@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 
 use super::CompactExec;
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// A batch of this share of the usual size is not worth copying into a larger one.
 const LARGE_ENOUGH: usize = 8;

@@ -18,7 +18,7 @@ use prost::Message;
 use tributary_proto::operator::Kind;
 use tributary_proto::{
     CachedAggregateOperator, CompactOperator, GroupTopOperator, JoinOperator, OpaqueOperator,
-    Operator, ScanOperator, SortKey, WriterOperator,
+    Operator, ScanOperator, ShortcutOperator, SortKey, WriterOperator,
 };
 use tributary_spi::{Error, Scan};
 
@@ -26,7 +26,7 @@ use super::nesting;
 use crate::FilterUse;
 use crate::operators::{
     BorrowedExec, CachedAggregateExec, CompactExec, GroupTopExec, Hidden, JoinExec, OpaqueExec,
-    ScanExec, WriteGroupsExec, WriterExec, only_child,
+    Rank, Rollup, ScanExec, ShortcutExec, WriteGroupsExec, WriterExec, only_child,
 };
 
 #[derive(Debug)]
@@ -110,6 +110,10 @@ impl PhysicalExtensionCodec for OperatorCodec {
             Kind::CachedAggregate(CachedAggregateOperator {})
         } else if node.is::<CompactExec>() {
             Kind::Compact(CompactOperator {})
+        } else if node.is::<ShortcutExec<Rank>>() {
+            Kind::Rank(ShortcutOperator {})
+        } else if node.is::<ShortcutExec<Rollup>>() {
+            Kind::Rollup(ShortcutOperator {})
         } else {
             return Err(
                 Error::internal(format!("{} cannot be sent to a worker", node.name())).into(),
@@ -214,6 +218,8 @@ impl PhysicalExtensionCodec for OperatorCodec {
             }
             Some(Kind::CachedAggregate(_)) => CachedAggregateExec::above(only_child(inputs)?),
             Some(Kind::Compact(_)) => CompactExec::above(only_child(inputs)?),
+            Some(Kind::Rank(_)) => ShortcutExec::<Rank>::above(only_child(inputs)?),
+            Some(Kind::Rollup(_)) => ShortcutExec::<Rollup>::above(only_child(inputs)?),
             None => {
                 return Err(
                     Error::internal("A plan has an operator that this node does not know").into(),

@@ -23,7 +23,7 @@ use super::bloom::Lookups;
 use super::pruning::Pruning;
 use super::schema::FileSchema;
 use super::selective::SelectiveRead;
-use super::skipping::{access_plan, whole_row_groups};
+use super::skipping::{Part, access_plan, parts_to_read};
 use super::source::Source;
 use crate::matching::{Matching, Wanted};
 use crate::read::{Decoded, DecodedStream, FileRead};
@@ -80,11 +80,15 @@ pub(crate) fn read(read: Arc<FileRead>, chosen: Option<RowRuns>) -> DecodedStrea
             if read.request.selective
                 && !has_runs
                 && let Some(mut selective) = SelectiveRead::new(&read, &file, &footer, run)
-                && let Some(groups) = filter.as_ref().map_or(Some(run.to_vec()), |filter| whole_row_groups(&footer, run, filter, &lookups))
+                && let Some(parts) = match &filter {
+                    Some(filter) => parts_to_read(&footer, run, filter, &lookups),
+                    None => Some(run.iter().copied().map(Part::whole).collect()),
+                }
             {
-                read.count_skipped(PRUNING_METRICS[0].1, run.len() - groups.len());
-                for group in groups {
-                    for await decoded in selective.row_group(footer.metadata.row_group(group), first_rows[group]) {
+                read.count_skipped(PRUNING_METRICS[0].1, run.len() - parts.len());
+                for part in &parts {
+                    read.count_skipped(PRUNING_METRICS[2].1, part.rows.as_ref().map_or(0, RowSelection::skipped_row_count));
+                    for await decoded in selective.part(part, first_rows[part.group]) {
                         yield decoded?;
                     }
                 }

@@ -6,6 +6,7 @@ use datafusion::datasource::physical_plan::parquet::{
     PagePruningAccessPlanFilter, ParquetAccessPlan, ParquetFileMetrics, RowGroupAccess,
     RowGroupAccessPlanFilter,
 };
+use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
@@ -17,14 +18,27 @@ use super::bloom::Lookups;
 /// Leaving out pages pays once it spares one row in this many.
 const WORTHWHILE: usize = 5;
 
-/// The row groups that may have rows which pass. `None` if bloom filters or the statistics of
-/// pages may rule out much more, which only the general reader can use.
-pub(super) fn whole_row_groups(
+/// A row group, or some of its pages.
+pub(super) struct Part {
+    pub group: usize,
+    /// `None` for all its rows.
+    pub rows: Option<RowSelection>,
+}
+
+impl Part {
+    pub fn whole(group: usize) -> Self {
+        Self { group, rows: None }
+    }
+}
+
+/// What may have rows which pass, with a part for each row group that its own statistics allow.
+/// `None` if bloom filters may rule out more, which only the general reader can use.
+pub(super) fn parts_to_read(
     footer: &Footer,
     groups: &[usize],
     filter: &Arc<dyn PhysicalExpr>,
     tested: &Lookups,
-) -> Option<Vec<usize>> {
+) -> Option<Vec<Part>> {
     let (metadata, schema) = (&footer.metadata, &footer.schema.decoded);
     let stored = metadata.file_metadata().schema_descr();
     let figures = ParquetFileMetrics::new(0, "", &ExecutionPlanMetricsSet::new());
@@ -61,17 +75,20 @@ pub(super) fn whole_row_groups(
     }
     let pages = PagePruningAccessPlanFilter::new(filter, Arc::clone(schema));
     let plan = pages.prune_plan_with_page_index(plan, schema, stored, metadata, &figures);
-    let rows = |group: &usize| metadata.row_group(*group).num_rows() as usize;
-    let spared = |group: &usize| match &plan.inner()[*group] {
-        RowGroupAccess::Skip => rows(group),
-        RowGroupAccess::Scan => 0,
-        RowGroupAccess::Selection(selection) => selection.skipped_row_count(),
+    let part = |group: usize| {
+        let all = metadata.row_group(group).num_rows() as usize;
+        let rows = match &plan.inner()[group] {
+            RowGroupAccess::Skip => Some(vec![RowSelector::skip(all)].into()),
+            RowGroupAccess::Scan => None,
+            RowGroupAccess::Selection(selection) => Some(selection.clone()),
+        };
+        let is_worthwhile = |it: &RowSelection| it.skipped_row_count() * WORTHWHILE > all;
+        Part {
+            group,
+            rows: rows.filter(is_worthwhile),
+        }
     };
-    let (spared, rows): (usize, usize) = (
-        groups.iter().map(spared).sum(),
-        groups.iter().map(rows).sum(),
-    );
-    (spared * WORTHWHILE <= rows).then_some(groups)
+    Some(groups.into_iter().map(part).collect())
 }
 
 pub(super) fn access_plan(footer: &Footer, groups: &[usize]) -> ParquetAccessPlan {

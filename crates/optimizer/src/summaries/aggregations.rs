@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use itertools::Itertools;
 use tributary_spi::Summary;
 
@@ -22,6 +22,8 @@ pub struct Aggregation {
     /// The columns that are needed above.
     pub keys: Vec<usize>,
     pub subtotals: Vec<Expr>,
+    /// For each column of its tables, how many values it is estimated to have.
+    pub distinct: Vec<Option<u64>>,
 }
 
 impl Optimizer<'_> {
@@ -80,6 +82,8 @@ impl Finder<'_> {
         let scans = scans
             .sorted_by_key(|(_, (it, _))| (it.catalog.name.clone(), it.scan.table.name.clone()));
         let (leaves, tables): (Vec<_>, Vec<_>) = scans.unzip();
+        let chosen = leaves.iter().filter_map(|leaf| block.scan(*leaf));
+        let distinct = chosen.flat_map(|scan| self.distinct_values(scan)).collect();
         let block = block.numbered(&leaves)?;
         let subtotals: Vec<_> = wanted
             .subtotals
@@ -107,6 +111,20 @@ impl Finder<'_> {
             terms,
             keys: keys.sorted().dedup().collect(),
             subtotals,
+            distinct,
         }))
+    }
+
+    /// For all the columns of its table, of which it may read only some.
+    fn distinct_values(&self, scan: &TableScan) -> Vec<Option<u64>> {
+        let read = self.optimizer.tables.estimate(scan).columns;
+        let of = |column: usize| {
+            let position = match &scan.projection {
+                Some(projection) => projection.iter().position(|it| *it == column)?,
+                None => column,
+            };
+            read.get(position)?.distinct
+        };
+        (0..scan.source.schema().fields().len()).map(of).collect()
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::concat;
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use datafusion::parquet::basic::Encoding;
-use datafusion::parquet::column::page::{Page, PageReader};
+use datafusion::parquet::column::page::{Page, PageMetadata, PageReader};
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
-use datafusion::parquet::file::reader::{ChunkReader, Length};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
+use super::fetch::{Fetch, Fetched};
 use super::page::DataPage;
 use super::plain::{Layout, Picks, Plain};
 use super::{Result, damaged};
@@ -42,21 +42,23 @@ pub(super) fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
     is_flat && chunk.encodings().count() > 0 && chunk.encodings().all(is_known)
 }
 
+/// A header counts levels and an index rows, which are as many in a flat column.
+fn rows_in(page: &PageMetadata) -> Option<usize> {
+    page.num_levels.or(page.num_rows).filter(|_| !page.is_dict)
+}
+
 impl Chunk {
+    /// Takes the bytes of each of the fetch's ranges.
     pub fn new(
-        chunk: &ColumnChunkMetaData,
+        fetch: Fetch<'_>,
         layout: &Layout,
-        bytes: Bytes,
-        rows: usize,
+        bytes: &mut impl Iterator<Item = Bytes>,
     ) -> Result<Self> {
-        let fetched = Fetched {
-            start: chunk.byte_range().0,
-            bytes,
-        };
+        let (chunk, rows, fetched) = (fetch.chunk, fetch.rows, fetch.fetched(bytes));
         Ok(Self {
             layout: layout.clone(),
             is_optional: chunk.column_descr().max_def_level() > 0,
-            pages: SerializedPageReader::new(Arc::new(fetched), chunk, rows, None)?,
+            pages: SerializedPageReader::new(Arc::new(fetched), chunk, rows, fetch.pages)?,
             dictionary: None,
             page: None,
             position: 0,
@@ -102,10 +104,7 @@ impl Chunk {
     }
 
     fn has_more(&mut self) -> Result<bool> {
-        let in_next_page = self
-            .pages
-            .peek_next_page()?
-            .and_then(|page| page.num_levels);
+        let in_next_page = self.pages.peek_next_page()?.and_then(|page| rows_in(&page));
         Ok(self.page.as_ref().is_some_and(|page| page.rows_left() > 0) || in_next_page > Some(0))
     }
 
@@ -122,10 +121,8 @@ impl Chunk {
             }
             let ended = || damaged("its pages hold fewer rows than its footer counts");
             let header = self.pages.peek_next_page()?.ok_or_else(ended)?;
-            if let Some(rows) = header
-                .num_levels
-                .filter(|rows| !header.is_dict && *rows <= row - self.position)
-            {
+            let rows = rows_in(&header);
+            if let Some(rows) = rows.filter(|rows| *rows <= row - self.position) {
                 self.pages.skip_next_page()?;
                 self.position += rows;
                 continue;
@@ -137,6 +134,9 @@ impl Chunk {
                     let values =
                         Plain::new(&self.layout, buf).read(num_values as usize, &Picks::All, None);
                     self.dictionary = Some(values?);
+                }
+                page if rows.is_some_and(|rows| rows != page.num_values() as usize) => {
+                    return Err(damaged("a page has other rows than its index counts"));
                 }
                 page if page.num_values() as usize > self.rows - self.position => {
                     return Err(damaged("its pages hold more rows than its footer counts"));
@@ -151,39 +151,5 @@ impl Chunk {
                 }
             }
         }
-    }
-}
-
-/// The bytes of a file from `start` on.
-struct Fetched {
-    start: u64,
-    bytes: Bytes,
-}
-
-impl Fetched {
-    fn from(&self, offset: u64) -> Result<Bytes> {
-        let skipped = offset
-            .checked_sub(self.start)
-            .filter(|skipped| *skipped <= self.bytes.len() as u64);
-        let skipped = skipped.ok_or_else(|| damaged("a page lies outside its column"))?;
-        Ok(self.bytes.slice(skipped as usize..))
-    }
-}
-
-impl Length for Fetched {
-    fn len(&self) -> u64 {
-        self.start + self.bytes.len() as u64
-    }
-}
-
-impl ChunkReader for Fetched {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T> {
-        self.from(start).map(Buf::reader)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        self.from(start)?.get_bytes(0, length)
     }
 }

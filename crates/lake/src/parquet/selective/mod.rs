@@ -4,6 +4,7 @@
 //! is what the filter of a join leaves. Its pages and their decompression are still used here.
 
 mod chunk;
+mod fetch;
 mod page;
 mod plain;
 mod runs;
@@ -16,13 +17,15 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::FilterBuilder;
 use async_stream::try_stream;
 use datafusion::parquet::errors::{ParquetError, Result};
-use datafusion::parquet::file::metadata::RowGroupMetaData;
+use datafusion::parquet::file::metadata::ParquetMetaData;
 use futures::Stream;
 use tributary_spi::Sieve;
 
 use self::chunk::{Chunk, is_readable};
+use self::fetch::{Fetch, row_runs};
 use self::plain::Layout;
 use super::Footer;
+use super::skipping::Part;
 use crate::matching::Wanted;
 use crate::read::{Decoded, FileRead};
 use crate::storage::OpenFile;
@@ -34,6 +37,7 @@ fn damaged(problem: &str) -> ParquetError {
 pub(super) struct SelectiveRead<'a> {
     read: &'a FileRead,
     file: &'a OpenFile,
+    metadata: &'a ParquetMetaData,
     /// One for each of the read's stored columns.
     columns: Vec<Located<'a>>,
     /// Each with the positions of its operands among `columns`.
@@ -60,7 +64,7 @@ impl<'a> SelectiveRead<'a> {
     pub fn new(
         read: &'a FileRead,
         file: &'a OpenFile,
-        footer: &Footer,
+        footer: &'a Footer,
         groups: &[usize],
     ) -> Option<Self> {
         let locate = |wanted: Wanted<'a>| {
@@ -101,26 +105,29 @@ impl<'a> SelectiveRead<'a> {
         Some(Self {
             read,
             file,
+            metadata: &footer.metadata,
             sieves: sieves.collect(),
             columns,
         })
     }
 
-    pub fn row_group(
+    /// `first_row` is that of its row group.
+    pub fn part(
         &mut self,
-        group: &'a RowGroupMetaData,
+        part: &'a Part,
         first_row: u64,
     ) -> impl Stream<Item = tributary_spi::Result<Decoded>> {
         try_stream! {
             let mut chunks: Vec<_> = self.columns.iter().map(|_| None).collect();
             let all: Vec<_> = (0..self.columns.len()).collect();
-            let (rows, step) = (group.num_rows() as usize, self.read.batch_size());
-            for start in (0..rows).step_by(step) {
-                let mut window = Window { rows: start..rows.min(start + step), kept: None, arrays: vec![None; all.len()] };
+            let step = self.read.batch_size();
+            let runs = row_runs(self.metadata, part).into_iter();
+            for (start, end) in Vec::from_iter(runs.flat_map(|run| run.clone().step_by(step).map(move |start| (start, run.end)))) {
+                let mut window = Window { rows: start..end.min(start + step), kept: None, arrays: vec![None; all.len()] };
                 self.sieves.sort_by_cached_key(|(sieve, _)| (sieve.share_passed() * 1e3) as u32);
                 for (sieve, operands) in &self.sieves {
                     if window.len() > 0 && sieve.is_due(window.len()) {
-                        self.open(group, operands, &mut chunks).await?;
+                        self.open(part, operands, &mut chunks).await?;
                         if let Some(passed) = sieve.test(&self.decode(&mut window, operands, &mut chunks)?) {
                             window.keep(passed)?;
                         }
@@ -128,7 +135,7 @@ impl<'a> SelectiveRead<'a> {
                 }
                 let mut arrays = Vec::new();
                 if window.len() > 0 {
-                    self.open(group, &all, &mut chunks).await?;
+                    self.open(part, &all, &mut chunks).await?;
                     arrays = self.decode(&mut window, &all, &mut chunks)?;
                 }
                 let first = first_row + start as u64;
@@ -144,32 +151,22 @@ impl<'a> SelectiveRead<'a> {
     /// Fetches those of these columns that have not been.
     async fn open(
         &self,
-        group: &RowGroupMetaData,
+        part: &Part,
         columns: &[usize],
         chunks: &mut [Option<Chunk>],
     ) -> tributary_spi::Result<()> {
         let closed = columns.iter().filter(|index| chunks[**index].is_none());
-        let closed: Vec<_> = closed
-            .filter_map(|index| Some((*index, self.columns[*index].stored.as_ref()?)))
-            .collect();
-        let range = |leaf: usize| {
-            let (start, length) = group.column(leaf).byte_range();
-            start..start.saturating_add(length)
-        };
-        let ranges: Vec<_> = closed.iter().map(|(_, (leaf, _))| range(*leaf)).collect();
+        let closed = Vec::from_iter(closed.filter_map(|index| {
+            let (leaf, layout) = self.columns[*index].stored.as_ref()?;
+            Some((*index, layout, Fetch::new(self.metadata, part, *leaf)))
+        }));
+        let ranges = Vec::from_iter(closed.iter().flat_map(|(.., it)| it.ranges.clone()));
         if ranges.is_empty() {
             return Ok(());
         }
-        for ((index, (leaf, layout)), bytes) in closed
-            .into_iter()
-            .zip(self.file.read_ranges(&ranges).await?)
-        {
-            let chunk = Chunk::new(
-                group.column(*leaf),
-                layout,
-                bytes,
-                group.num_rows() as usize,
-            );
+        let mut bytes = self.file.read_ranges(&ranges).await?.into_iter();
+        for (index, layout, fetch) in closed {
+            let chunk = Chunk::new(fetch, layout, &mut bytes);
             chunks[index] = Some(chunk.map_err(|error| self.file.entry.bad_data(error))?);
         }
         Ok(())

@@ -89,9 +89,9 @@ def test_workers_take_the_shortcut_unless_it_is_off(places, rule):
     assert OPERATORS[rule] not in places[PARTITIONED].explain(sql, **{rule: False})
 
 
-@pytest.mark.parametrize("session", [{}, {"query_max_memory_per_node": "8MB"}])
+@pytest.mark.parametrize("session", [{}, {"query_max_memory_per_node": "16MB"}])
 def test_a_rollup_of_too_many_groups_to_keep(places, session):
-    """The first set does not shrink its rows, and under the limit no large one fits in memory."""
+    """The first set does not shrink its rows, and the limit leaves no room to keep it."""
     sets = grouped(
         "ROLLUP (day, third, id)", "day, third, id", "count(*) AS n, sum(id) AS s", "many"
     )

@@ -110,6 +110,12 @@ impl Runner {
         }
     }
 
+    pub fn is_wanted(&self) -> bool {
+        let jobs = self.store.all::<Job>();
+        jobs.iter()
+            .any(|it| it.id == self.job.id && it.state == State::Running)
+    }
+
     pub async fn catalogs(&self) -> Result<Arc<Catalogs>> {
         self.host.catalogs().await
     }

@@ -70,6 +70,11 @@ pub async fn schedule(host: Arc<dyn Host>, store: Store, budget: u64) {
 async fn feed(mut runner: Runner) {
     let (work, mut records) = (runner.job.work.clone(), i64::MAX);
     loop {
+        // The scheduler learns only at its next look that the job was paused or dropped.
+        if !runner.is_wanted() {
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            continue;
+        }
         let began = Instant::now();
         let has_more = match &work {
             Work::Ingest(job) => ingest::step(&mut runner, job, &mut records).await,

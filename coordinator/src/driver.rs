@@ -7,6 +7,7 @@ mod change_catalog;
 mod change_cube;
 mod change_index;
 mod change_view;
+mod explain;
 mod jobs;
 mod load_cube;
 mod offers;
@@ -23,12 +24,11 @@ use tributary_advisor::{Name, PhaseName};
 use tributary_spi::{FullName, Table};
 
 use arrow::array::RecordBatch;
-use datafusion::common::human_readable_size;
 use futures::{StreamExt, TryStreamExt};
-use tributary_exec::{Plan, PlannedWrite, QueryContext};
+use tributary_exec::{Plan, QueryContext};
 use tributary_spi::{
-    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Handle, Result, Session, TableName,
-    TableRights, WriteLayout,
+    BatchStream, Catalog, Catalogs, Column, Error, ErrorCode, Result, Session, TableName,
+    TableRights,
 };
 use tributary_sql::{Analysis, QueryPlan, Reader, Statement, Usage};
 
@@ -357,72 +357,6 @@ impl Driver<'_> {
             self.query.emit(batch).await;
         }
         Ok(())
-    }
-
-    async fn explain(&self, analyze: bool, statement: Analysis) -> Result<()> {
-        let (plan, write) = match statement {
-            Analysis::Query(rows) => (self.plan(rows.plan, None).await?, None),
-            Analysis::Write {
-                catalog,
-                target,
-                rows: Some(rows),
-            } if analyze => {
-                let write = self.begin_write(catalog, target).await?;
-                (self.plan_write(rows.plan, &write).await?, Some(write))
-            }
-            Analysis::Write {
-                catalog,
-                rows: Some(rows),
-                ..
-            } => {
-                let not_begun = PlannedWrite {
-                    catalog: catalog.name,
-                    handle: Handle::default(),
-                    layout: WriteLayout::default(),
-                };
-                (self.plan(rows.plan, Some(not_begun)).await?, None)
-            }
-            _ => {
-                return Err(Error::not_supported(
-                    "Only a query or a write of rows can be explained",
-                ));
-            }
-        };
-        let mut reports = Vec::new();
-        if analyze {
-            let (execution, batches) = self.execute(Arc::clone(&plan))?;
-            match write {
-                Some(write) => drop(self.finish_write(write, &plan, batches).await?),
-                None => batches.try_for_each(async |_| Ok(())).await?,
-            }
-            execution.end(true).await;
-            reports = execution.reports();
-        }
-        let taught = self
-            .query
-            .notes
-            .lock()
-            .lesson
-            .as_ref()
-            .map(|(_, it)| it.lines().join("\n"));
-        let mut text = taught
-            .filter(|it| !it.is_empty())
-            .map(|it| it + "\n\n")
-            .unwrap_or_default();
-        text += &tributary_exec::explain(&plan, &self.catalogs, &reports);
-        if analyze {
-            let status = self.query.status();
-            let execution = status
-                .elapsed_time
-                .saturating_sub(status.queued_time + status.planning_time);
-            let peak = human_readable_size(status.stats.peak_memory_bytes as usize);
-            text = format!(
-                "Planning: {:.2?}, execution: {execution:.2?}, peak memory: {peak}\n\n{text}",
-                status.planning_time
-            );
-        }
-        self.answer(vec![Analysis::plan_column()], vec![vec![text.into()]], None)
-            .await
     }
 
     async fn answer(

@@ -1,4 +1,4 @@
-//! One query as its client sees it: a state, statistics and a bounded buffer of rows.
+//! One query, between its client and its driver: a state, statistics and a bounded buffer of rows.
 
 use crate::history::Notes;
 use std::any::Any;

@@ -1,26 +1,22 @@
-//! The beginning of a write, and the part that workers do.
+//! Begins a write: decides what its files will be like.
+
+mod staging;
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::datatypes::{DataType, Field, Schema};
-use bytes::Bytes;
-use datafusion::scalar::ScalarValue;
-use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use tributary_lake::{Codec, Encoding, FileSettings, FileWriter, Location};
+use tributary_lake::{Codec, Encoding, FileSettings, Location};
 use tributary_metastore::HiveTable;
 use tributary_spi::{
-    BatchStream, Column, Error, ErrorCode, Grouping, Result, Session, SortKey, SqlType,
-    WriteLayout, WriteTarget,
+    Column, Error, ErrorCode, Grouping, Result, Session, SortKey, SqlType, WriteLayout, WriteTarget,
 };
-use uuid::Uuid;
 
 use crate::Hive;
 use crate::buckets::Hashing;
 use crate::format::FileLayout;
 use crate::journal::{Journal, new_write_id};
-use crate::partitions::spelled;
 use crate::table::{Content, TableHandle, spark_provider};
 use crate::types::hive_type;
 
@@ -211,50 +207,6 @@ impl Hive {
             codec: write.codec,
             target_bytes: self.config.target_file_bytes,
         }
-    }
-
-    pub async fn stage(&self, write: Write, mut rows: BatchStream) -> Result<Vec<Bytes>> {
-        let (settings, groups_of) = (self.file_settings(&write), write.grouping()?);
-        let (staging, extension) = (
-            Journal::of(&self.lake, &write.record)?.staging(&write.id)?,
-            settings.extension(),
-        );
-        let place = |group: &[ScalarValue]| {
-            let bucket = match group
-                .last()
-                .filter(|_| write.record.storage.buckets.is_some())
-            {
-                Some(ScalarValue::UInt32(Some(bucket))) => format!("0{bucket:05}_0_"),
-                _ => String::new(),
-            };
-            staging.join(&format!(
-                "{bucket}{}-{}{extension}",
-                write.id,
-                Uuid::new_v4().simple()
-            ))
-        };
-        let mut writer = FileWriter::new(Arc::clone(&self.lake), settings);
-        while let Some(batch) = rows.try_next().await? {
-            writer.write(&batch, &groups_of(&batch)?, &place).await?;
-        }
-        let keys = &write.columns[write.record.storage.columns.len()..];
-        let mut fragments = Vec::new();
-        for file in writer.finish().await? {
-            let values = keys
-                .iter()
-                .zip(&file.group)
-                .map(|(key, value)| spelled(&value.to_array()?, &key.ty));
-            let fragment = Fragment {
-                partition: values.collect::<Result<_>>()?,
-                file: file.location,
-            };
-            fragments.push(
-                serde_json::to_vec(&fragment)
-                    .map_err(Error::internal)?
-                    .into(),
-            );
-        }
-        Ok(fragments)
     }
 }
 

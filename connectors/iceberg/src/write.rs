@@ -1,24 +1,16 @@
-//! The beginning of a write, and the part that workers do.
+//! Begins a write, on the coordinator.
 
-use std::sync::Arc;
+mod files;
 
-use arrow::array::AsArray;
-use arrow::compute::filter_record_batch;
 use bytes::Bytes;
-use datafusion::scalar::ScalarValue;
-use futures::TryStreamExt;
 use iceberg::spec::TableMetadata;
 use serde::{Deserialize, Serialize};
-use tributary_lake::FileWriter;
-use tributary_spi::{
-    BatchStream, ChangeKind, Error, Landing, Result, Session, SqlType, TableName, WriteTarget,
-};
+use tributary_spi::{ChangeKind, Error, Landing, Result, Session, SqlType, TableName, WriteTarget};
 
 use crate::layout::FileLayout;
 use crate::manifest::ContentFile;
-use crate::removal::Removals;
 use crate::table::{Shown, TableHandle};
-use crate::upsert::{Key, KeyWriter};
+use crate::upsert::Key;
 use crate::{Iceberg, against_rules};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -129,48 +121,5 @@ impl Iceberg {
             layout.follow(&table, rewrite)?;
         }
         Ok(Write::Rows(Box::new(target), Box::new(layout)))
-    }
-
-    pub async fn write_files(
-        &self,
-        target: &Target,
-        layout: &FileLayout,
-        mut rows: BatchStream,
-    ) -> Result<Vec<Fragment>> {
-        let (settings, groups_of, types) = (
-            layout.settings()?,
-            layout.grouping()?,
-            layout.partition_types()?,
-        );
-        let (extension, stored_columns) = (settings.extension(), settings.schema.fields().len());
-        let place = |group: &[ScalarValue]| layout.place(group, &types, &extension);
-        let mut keys = match target {
-            Target::Upsert(_, key) => Some(KeyWriter::new(self, key, &settings.schema)?),
-            _ => None,
-        };
-        let (mut writer, mut removals) = (
-            FileWriter::new(Arc::clone(&self.lake), settings),
-            Removals::default(),
-        );
-        while let Some(mut batch) = rows.try_next().await? {
-            if let (Target::Change(..), Some([is_added, paths, positions])) =
-                (target, batch.columns().get(stored_columns..))
-            {
-                removals.add_rows(paths, positions)?;
-                batch = filter_record_batch(&batch, is_added.as_boolean())?;
-            }
-            if let Some(keys) = &mut keys {
-                batch = keys.take(&batch).await?;
-            }
-            writer.write(&batch, &groups_of(&batch)?, &place).await?;
-        }
-        let mut fragments = removals.into_fragments()?;
-        if let Some(keys) = keys {
-            fragments.extend(keys.finish().await?.map(Fragment::File));
-        }
-        for file in writer.finish().await? {
-            fragments.push(Fragment::File(layout.describe(file)?));
-        }
-        Ok(fragments)
     }
 }

@@ -1,11 +1,13 @@
 //! Makes a proposal's change, checks that results are as before, and takes it back.
 
+mod fingerprint;
+
 use datafusion::common::ScalarValue;
-use itertools::Itertools;
 use std::time::Duration;
 use tributary_spi::{Error, ErrorCode, Result, Session};
 use tributary_sql::{spell_identifier, spell_materialized_view, spell_text};
 
+use self::fingerprint::Fingerprint;
 use super::record::{Change, Proposal};
 use super::{Advisor, Answer, SOURCE};
 use crate::Name;
@@ -13,8 +15,6 @@ use crate::Name;
 const VIEW_SWITCH: &str = "materialized_view_rewrite_enabled";
 const INDEX_SWITCH: &str = "heuristicindex_filter_enabled";
 const CUBE_SWITCH: &str = "enable_star_tree_index";
-/// Of a sum of floats, beside the sum of their sizes.
-const FLOAT_TOLERANCE: f64 = 1e-9;
 /// A shorter one is too uncertain to speak for a large view.
 const TELLING_TIME: Duration = Duration::from_millis(20);
 
@@ -24,71 +24,8 @@ pub(super) struct Actor<'a> {
     session: Session,
 }
 
-/// The count and the checksum of a result's rows, and then for each sum of floats its total and its total size.
-/// With the CPU time that it took.
-#[derive(Debug)]
-struct Fingerprint(Vec<ScalarValue>, Duration);
-
 fn unmet(why: impl Into<String>) -> Error {
     Error::new(ErrorCode::GenericUserError, why)
-}
-
-impl Fingerprint {
-    fn query(rows: &str, are_floats: &[bool]) -> String {
-        let names = || (0..are_floats.len()).map(|position| format!("c{position}"));
-        let (floats, exact): (Vec<_>, Vec<_>) = names()
-            .zip(are_floats)
-            .partition(|(_, is_float)| **is_float);
-        let exact = exact
-            .into_iter()
-            .map(|(name, _)| name)
-            .chain(["0".to_owned()])
-            .join(", ");
-        let floats = floats
-            .iter()
-            .map(|(name, _)| format!(", sum({name}), sum(abs({name}))"))
-            .join("");
-        format!(
-            "SELECT count(*), checksum(ROW({exact})){floats} FROM ({rows}) AS checked ({})",
-            names().join(", ")
-        )
-    }
-
-    fn agrees_with(&self, other: &Self) -> bool {
-        let floats_agree = |(own, others): (&[ScalarValue], &[ScalarValue])| match (own, others) {
-            (
-                [
-                    ScalarValue::Float64(Some(one)),
-                    ScalarValue::Float64(Some(size)),
-                ],
-                [ScalarValue::Float64(Some(other)), _],
-            ) if size.is_finite() => (one - other).abs() <= FLOAT_TOLERANCE * size,
-            _ => own == others,
-        };
-        self.0.get(..2) == other.0.get(..2)
-            && self
-                .0
-                .chunks(2)
-                .zip(other.0.chunks(2))
-                .skip(1)
-                .all(floats_agree)
-    }
-
-    /// Says what was checked.
-    fn require_same(&self, after: &Self) -> Result<String> {
-        let rows = |it: &Self| it.0.first().map(ToString::to_string).unwrap_or_default();
-        match self.agrees_with(after) {
-            true => Ok(format!(
-                "The check gave the same {} rows before and after",
-                rows(self)
-            )),
-            false => Err(unmet(format!(
-                "The check gave other results: {} rows before, and {} after",
-                rows(self),
-                rows(after)
-            ))),
-        }
-    }
 }
 
 impl Advisor {
@@ -362,30 +299,5 @@ impl Actor<'_> {
             }
         };
         self.run(sql).await.map(drop)
-    }
-}
-
-#[test]
-fn only_sums_of_floats_may_differ_and_only_slightly() {
-    let of = |rows: i64, checksum: u8, sum: f64| {
-        Fingerprint(
-            vec![
-                rows.into(),
-                ScalarValue::Binary(Some(vec![checksum])),
-                sum.into(),
-                1000.0.into(),
-            ],
-            Duration::ZERO,
-        )
-    };
-    let before = of(5, 7, 10.0);
-    assert!(before.require_same(&of(5, 7, 10.000_000_000_1)).is_ok());
-    for after in [
-        of(6, 7, 10.0),
-        of(5, 8, 10.0),
-        of(5, 7, 10.001),
-        of(5, 7, f64::NAN),
-    ] {
-        assert!(before.require_same(&after).is_err(), "{after:?}");
     }
 }

@@ -13,6 +13,7 @@ mod query;
 mod scope;
 mod select;
 mod statement;
+mod tables;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

@@ -25,6 +25,7 @@ mod parameters;
 mod plumbing;
 mod pull_up;
 mod query;
+mod rebinding;
 mod recursion;
 mod references;
 mod row_change;

@@ -12,8 +12,8 @@ use tributary_spi::{Error, ErrorCode, Result};
 
 use super::deferred::Deferred;
 use super::expression::{Block, Clause, Translator};
-use super::grouping::Rebinding;
 use super::query::{Ending, integer_literal};
+use super::rebinding::Rebinding;
 use super::scope::{Environment, Field, Relation, Scope, alias_label};
 use super::wildcard::is_alias_list;
 use super::{Planner, TablePath, nodes, refuse_clauses};

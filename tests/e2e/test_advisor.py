@@ -30,7 +30,8 @@ RULES = {
     "queries": [{"user": "peer", "allow": ["execute"]}, {"allow": ["execute", "view"]}],
 }
 REPORT = f"""
-    SELECT region, count(*), sum(amount) FROM {OC} WHERE kind = 'é' AND day = {{}} GROUP BY 1"""
+    SELECT region, count(*), sum(amount) FROM {OC}
+    WHERE kind = 'é' AND o.id % 7 > 0 AND day = {{}} GROUP BY 1"""
 
 
 class Webhook(ThreadingHTTPServer):
@@ -179,8 +180,11 @@ def test_a_view(lake, webhook):
     assert proposal["saving_ms"] > 0 and len(admin.rows("SHOW TABLES")) == 2
     apply(proposal, webhook)
     view, unseen = proposal["target"].split(".")[-1], REPORT.format(4)
-    assert admin.scans(unseen) == [view] and view not in admin.scans(unseen.replace("é", ""))
+    assert admin.scans(unseen) == [view] and view not in admin.scans(unseen.replace("> 0", "> 1"))
     lake.check(unseen)
+    # Every run chose the same kind, but there are only two.
+    assert admin.scans(other_kind := unseen.replace("é", "")) == [view]
+    lake.check(other_kind)
     reads = f"SELECT reads FROM system.history.tables WHERE name = '{proposal['target']}'"
     eventually(lambda: admin.rows(reads) == [(1,)])
     lake.both(f"INSERT INTO orders {orders(50, 3000)}")
@@ -190,18 +194,6 @@ def test_a_view(lake, webhook):
     roll_back(proposal)
     assert admin.outcome("SHOW TABLES") == [("customers",), ("orders",)]
     lake.check(unseen)
-
-
-def test_a_view_keeps_both_values_of_a_column_though_every_run_chose_one(lake, webhook):
-    with_orders(lake)
-    lake.user.rows("ANALYZE orders")
-    for day in (1, 2, 3):
-        lake.check(REPORT.format(day))
-    [proposal] = advised(lake.user, "view")
-    apply(proposal, webhook)
-    other = REPORT.format(2).replace("é", "")
-    assert lake.user.scans(other) == [proposal["target"].split(".")[-1]]
-    lake.check(other)
 
 
 def test_a_view_that_fails_leaves_nothing_behind_and_can_be_approved_again(lake):

@@ -1,5 +1,7 @@
 """What a filter saves, as the final statistics of a query report it."""
 
+import re
+
 import pytest
 
 from differential import PATIENT
@@ -79,6 +81,17 @@ def test_pages_are_skipped(files):
         pruned, whole = pruned_and_whole(files, sql, [(COLUMNS["payload"][12345],)], **session)
         assert (pruned["processedRows"], whole["processedRows"]) == (rows, ROWS)
         assert pruned["physicalInputBytes"] < whole["physicalInputBytes"] / 10
+
+
+def test_a_page_index_that_lacks_the_first_rows_fails_the_query(files):
+    path = files.folder / "shifted.parquet"
+    intact = (files.folder / "pages.parquet").read_bytes()
+    # In Thrift: the page at byte 4, its size, and its first row, which becomes 50.
+    damaged, count = re.subn(rb"(?s)(\x16\x08\x15.{1,3}\x16)\x00\x00\x16", b"\\1d\x00\x16", intact)
+    assert count == 1
+    path.write_bytes(damaged)
+    sql = "SELECT max(payload) FROM shifted WHERE id > 90000"
+    files.assert_fails(sql, "HIVE_BAD_DATA", "shifted.parquet")
 
 
 def test_bloom_filters_skip_row_groups(files):

@@ -9,8 +9,13 @@ use crate::Iceberg;
 const TIME_FORMAT: &str = "%Y%m%d%H%M%S%3f";
 const TIME_DIGITS: usize = 17;
 
+/// No two names share one: where the first `__` would not be the end of the schema, its length comes first.
 fn stem(name: &TableName) -> String {
-    format!("{}__{}", name.schema, name.table).to_lowercase()
+    let (schema, table) = (name.schema.to_lowercase(), name.table.to_lowercase());
+    match schema.contains("__") || schema.ends_with('_') {
+        true => format!("__{}__{schema}__{table}", schema.len()),
+        false => format!("{schema}__{table}"),
+    }
 }
 
 pub fn name_in_bin(schema: &str, old: &TableName) -> TableName {
@@ -43,5 +48,13 @@ impl Iceberg {
             ))),
             _ => Ok(()),
         }
+    }
+}
+
+#[test]
+fn names_that_join_to_the_same_text_have_other_stems() {
+    for (one, other) in [(("s", "u__v"), ("s__u", "v")), (("s", "_t"), ("s_", "t"))] {
+        let [one, other] = [one, other].map(|(schema, table)| stem(&TableName::new(schema, table)));
+        assert_ne!(one, other);
     }
 }

@@ -7,10 +7,13 @@ use datafusion::datasource::physical_plan::parquet::{
     RowGroupAccessPlanFilter,
 };
 use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
+use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::file::page_index::offset_index::PageLocation;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use itertools::Itertools;
 
 use super::Footer;
 use super::bloom::Lookups;
@@ -32,7 +35,7 @@ impl Part {
 }
 
 /// What may have rows which pass, with a part for each row group that its own statistics allow.
-/// `None` if bloom filters may rule out more, which only the general reader can use.
+/// `None` if the file is for the general reader, which alone can use bloom filters.
 pub(super) fn parts_to_read(
     footer: &Footer,
     groups: &[usize],
@@ -73,6 +76,18 @@ pub(super) fn parts_to_read(
     {
         return None;
     }
+    // The general reader reports a damaged index, by which rows would be lost here.
+    let stored_columns = footer.schema.columns();
+    let tested_leaves = collect_columns(filter).into_iter();
+    let mut tested_leaves =
+        tested_leaves.filter_map(|it| Some(stored_columns.get(it.index())?.leaves.start));
+    let is_damaged = |group: usize, leaf: usize| {
+        listed_pages(metadata, group, leaf).is_some()
+            && sound_pages(metadata, group, leaf).is_none()
+    };
+    if tested_leaves.any(|leaf| groups.iter().any(|group| is_damaged(*group, leaf))) {
+        return None;
+    }
     let pages = PagePruningAccessPlanFilter::new(filter, Arc::clone(schema));
     let plan = pages.prune_plan_with_page_index(plan, schema, stored, metadata, &figures);
     let part = |group: usize| {
@@ -89,6 +104,42 @@ pub(super) fn parts_to_read(
         }
     };
     Some(groups.into_iter().map(part).collect())
+}
+
+fn listed_pages(
+    metadata: &ParquetMetaData,
+    group: usize,
+    leaf: usize,
+) -> Option<&Vec<PageLocation>> {
+    let index = metadata.offset_index()?.get(group)?.get(leaf)?;
+    Some(index.page_locations()).filter(|it| !it.is_empty())
+}
+
+/// Where a column's pages lie, if its index makes sense. The library would take any on trust.
+pub(super) fn sound_pages(
+    metadata: &ParquetMetaData,
+    group: usize,
+    leaf: usize,
+) -> Option<&Vec<PageLocation>> {
+    let (pages, group) = (
+        listed_pages(metadata, group, leaf)?,
+        metadata.row_group(group),
+    );
+    let (start, length) = group.columns().get(leaf)?.byte_range();
+    let is_inside = |page: &PageLocation| {
+        page.compressed_page_size > 0
+            && page.first_row_index < group.num_rows()
+            && u64::try_from(page.offset).is_ok_and(|offset| {
+                offset >= start && offset - start + page.compressed_page_size as u64 <= length
+            })
+    };
+    let follows = |(one, next): (&PageLocation, &PageLocation)| {
+        one.first_row_index < next.first_row_index && one.offset < next.offset
+    };
+    let is_sound = pages.first()?.first_row_index == 0
+        && pages.iter().all(is_inside)
+        && pages.iter().tuple_windows().all(follows);
+    is_sound.then_some(pages)
 }
 
 pub(super) fn access_plan(footer: &Footer, groups: &[usize]) -> ParquetAccessPlan {

@@ -9,7 +9,7 @@ use datafusion::parquet::file::reader::{ChunkReader, Length};
 use itertools::Itertools;
 
 use super::{Result, damaged};
-use crate::parquet::skipping::Part;
+use crate::parquet::skipping::{Part, sound_pages};
 
 /// In order, and counted from the first row of the group.
 pub(super) fn row_runs(metadata: &ParquetMetaData, part: &Part) -> Vec<Range<usize>> {
@@ -41,17 +41,7 @@ impl<'a> Fetch<'a> {
         let group = metadata.row_group(part.group);
         let (chunk, rows) = (group.column(leaf), group.num_rows());
         let (start, length) = chunk.byte_range();
-        let whole = start..start.saturating_add(length);
-        let index = || {
-            Some(
-                metadata
-                    .offset_index()?
-                    .get(part.group)?
-                    .get(leaf)?
-                    .page_locations(),
-            )
-        };
-        let pages = index().filter(|pages| part.rows.is_some() && is_sound(pages, &whole, rows));
+        let pages = sound_pages(metadata, part.group, leaf).filter(|_| part.rows.is_some());
         let ranges = match pages.zip(part.rows.as_ref()) {
             Some((pages, selection)) => {
                 let dictionary = pages.first().map(|first| start..first.offset as u64);
@@ -63,7 +53,7 @@ impl<'a> Fetch<'a> {
                     })
                     .collect()
             }
-            None => Vec::from_iter(Some(whole)),
+            None => Vec::from_iter(Some(start..start.saturating_add(length))),
         };
         Self {
             chunk,
@@ -76,23 +66,6 @@ impl<'a> Fetch<'a> {
     pub fn fetched(&self, bytes: &mut impl Iterator<Item = Bytes>) -> Fetched {
         Fetched(self.ranges.iter().map(|it| it.start).zip(bytes).collect())
     }
-}
-
-/// The library takes an index on trust. Without one, the pages are found by their headers.
-fn is_sound(pages: &[PageLocation], chunk: &Range<u64>, rows: i64) -> bool {
-    let is_inside = |page: &PageLocation| {
-        page.compressed_page_size > 0
-            && page.first_row_index < rows
-            && u64::try_from(page.offset).is_ok_and(|start| {
-                start >= chunk.start && start + page.compressed_page_size as u64 <= chunk.end
-            })
-    };
-    let follows = |(one, next): (&PageLocation, &PageLocation)| {
-        one.first_row_index < next.first_row_index && one.offset < next.offset
-    };
-    pages.first().is_some_and(|it| it.first_row_index == 0)
-        && pages.iter().all(is_inside)
-        && pages.iter().tuple_windows().all(follows)
 }
 
 /// Pieces of a file, in order, each with where it starts.

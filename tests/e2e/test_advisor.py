@@ -31,7 +31,7 @@ RULES = {
 }
 REPORT = f"""
     SELECT region, count(*), sum(amount) FROM {OC}
-    WHERE kind = 'é' AND o.id % 7 > 0 AND day = {{}} GROUP BY 1"""
+    WHERE kind = 'é' AND o.id > 0 AND day = {{}} GROUP BY 1"""
 
 
 class Webhook(ThreadingHTTPServer):
@@ -183,7 +183,8 @@ def test_a_view(lake, webhook):
     assert admin.scans(unseen) == [view] and view not in admin.scans(unseen.replace("> 0", "> 1"))
     lake.check(unseen)
     # Every run chose the same kind, but there are only two.
-    assert admin.scans(other_kind := unseen.replace("é", "")) == [view]
+    other_kind = unseen.replace("é", "")
+    assert admin.scans(other_kind) == [view]
     lake.check(other_kind)
     reads = f"SELECT reads FROM system.history.tables WHERE name = '{proposal['target']}'"
     eventually(lambda: admin.rows(reads) == [(1,)])

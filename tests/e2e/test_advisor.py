@@ -187,7 +187,7 @@ def test_a_view(lake, webhook):
     assert admin.scans(other_kind) == [view]
     lake.check(other_kind)
     reads = f"SELECT reads FROM system.history.tables WHERE name = '{proposal['target']}'"
-    eventually(lambda: admin.rows(reads) == [(1,)])
+    eventually(lambda: admin.rows(reads) == [(2,)])
     lake.both(f"INSERT INTO orders {orders(50, 3000)}")
     lake.check(unseen)
     eventually(lambda: admin.scans(unseen) == [view])

@@ -111,9 +111,8 @@ impl Runner {
     }
 
     pub fn is_wanted(&self) -> bool {
-        let jobs = self.store.all::<Job>();
-        jobs.iter()
-            .any(|it| it.id == self.job.id && it.state == State::Running)
+        let stored = self.store.get::<Job>(&self.job.name).ok().flatten();
+        stored.is_some_and(|it| it.id == self.job.id && it.state == State::Running)
     }
 
     pub async fn catalogs(&self) -> Result<Arc<Catalogs>> {

@@ -41,7 +41,10 @@ impl<'a> Fetch<'a> {
         let group = metadata.row_group(part.group);
         let (chunk, rows) = (group.column(leaf), group.num_rows());
         let (start, length) = chunk.byte_range();
-        let pages = sound_pages(metadata, part.group, leaf).filter(|_| part.rows.is_some());
+        let pages = part
+            .rows
+            .as_ref()
+            .and_then(|_| sound_pages(metadata, part.group, leaf));
         let ranges = match pages.zip(part.rows.as_ref()) {
             Some((pages, selection)) => {
                 let dictionary = pages.first().map(|first| start..first.offset as u64);

@@ -134,12 +134,6 @@ impl Binlog {
 
     async fn checked_key(&self, connection: &mut dyn Connection) -> Result<Vec<String>> {
         self.check_server(connection).await?;
-        for column in connection
-            .records(&MySql::columns_query(&self.table))
-            .await?
-        {
-            values::check(&column).map_err(|why| cannot_follow(&self.table, why))?;
-        }
         let [schema, table] =
             [&self.table.schema, &self.table.table].map(|it| MySql::text_literal(it));
         let cascades = format!(
@@ -170,6 +164,16 @@ impl Binlog {
                 .filter_map(|it| it.get("name"))
                 .map(str::to_lowercase),
         );
+        // Asked last: a table that is dropped meanwhile must not pass for one without a key.
+        let columns = connection
+            .records(&MySql::columns_query(&self.table))
+            .await?;
+        if columns.is_empty() {
+            return Err(Error::no_table(&self.table));
+        }
+        for column in &columns {
+            values::check(column).map_err(|why| cannot_follow(&self.table, why))?;
+        }
         match key.is_empty() {
             true => Err(cannot_follow(&self.table, "it has no primary key")),
             false => Ok(key),

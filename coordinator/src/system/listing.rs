@@ -107,76 +107,57 @@ impl Listing<'_> {
                 Depth::Schemas => Default::default(),
                 _ => catalog.connector.views(self.session, &schema).await?,
             };
-            let entry = |table: Option<String>, columns| Entry {
+            let entry = |table: Option<String>| Entry {
                 view: table.as_ref().and_then(|name| views.get(name)).cloned(),
                 catalog: catalog.name.clone(),
                 schema: schema.clone(),
                 table,
                 comment: None,
-                columns,
+                columns: Vec::new(),
             };
             if self.depth == Depth::Schemas {
-                entries.push(entry(None, Vec::new()));
+                entries.push(entry(None));
                 continue;
             }
             let tables = catalog.connector.tables(self.session, &schema).await?;
             let tables = self.filter.keep(&[&catalog.name, &schema], tables);
             if self.depth == Depth::Tables {
-                entries.extend(
-                    tables
-                        .into_iter()
-                        .map(|table| entry(Some(table), Vec::new())),
-                );
+                entries.extend(tables.into_iter().map(|table| entry(Some(table))));
                 continue;
             }
             let several = tables.len() > 1;
-            if self.depth == Depth::Comments {
-                let lookups: Vec<_> = tables
-                    .into_iter()
-                    .map(|table| {
-                        self.with_comment(catalog, entry(Some(table), Vec::new()), several)
-                    })
-                    .collect();
-                let found: Vec<Entry> = stream::iter(lookups)
-                    .buffered(CONCURRENT_LOOKUPS)
-                    .try_collect()
-                    .await?;
-                entries.extend(found);
-                continue;
-            }
             let lookups: Vec<_> = tables
-                .iter()
-                .map(|table| {
-                    listed_columns(
-                        catalog,
-                        self.session,
-                        self.rights,
-                        TableName::new(&schema, table),
-                        several,
-                    )
-                })
+                .into_iter()
+                .map(|table| self.look_up(catalog, entry(Some(table)), several))
                 .collect();
-            let found: Vec<_> = stream::iter(lookups)
+            let found: Vec<Option<Entry>> = stream::iter(lookups)
                 .buffered(CONCURRENT_LOOKUPS)
                 .try_collect()
                 .await?;
-            for (table, columns) in tables.into_iter().zip(found) {
-                entries.extend(columns.map(|columns| entry(Some(table), columns)));
-            }
+            entries.extend(found.into_iter().flatten());
         }
         Ok(entries)
     }
 
-    async fn with_comment(
+    /// Adds a table's columns or its comment, as the depth says. `None` leaves the table out.
+    async fn look_up(
         &self,
         catalog: &Catalog,
         mut entry: Entry,
         among_others: bool,
-    ) -> Result<Entry> {
-        let name = match (&entry.table, &entry.view) {
-            (Some(table), None) => TableName::new(&entry.schema, table),
-            _ => return Ok(entry),
+    ) -> Result<Option<Entry>> {
+        let name = match &entry.table {
+            Some(table) => TableName::new(&entry.schema, table),
+            None => return Ok(Some(entry)),
         };
+        if self.depth == Depth::Columns {
+            let found =
+                listed_columns(catalog, self.session, self.rights, name, among_others).await?;
+            return Ok(found.map(|columns| Entry { columns, ..entry }));
+        }
+        if entry.view.is_some() {
+            return Ok(Some(entry));
+        }
         match table_comment(catalog, self.session, &name).await {
             Ok(comment) => entry.comment = comment,
             Err(error) if among_others && is_of_one_table(&error) => {
@@ -184,7 +165,7 @@ impl Listing<'_> {
             }
             Err(error) => return Err(error),
         }
-        Ok(entry)
+        Ok(Some(entry))
     }
 
     async fn schemas(&self, catalog: &Catalog) -> Result<Vec<String>> {

@@ -30,7 +30,6 @@ use crate::plan_cache::PlanKey;
 use crate::stages::{self, Launch};
 use crate::{
     Engine, PlannedScan, QueryContext, ResultFilter, Reuse, Sealed, StoredStatistics, interrupt,
-    session_state,
 };
 
 /// The nodes that a query may use.
@@ -140,7 +139,7 @@ impl Engine {
             .partitions()
             .max(if reuse.aggregates { 2 } else { 1 });
         let config = SessionConfig::new().with_extension(Arc::new(Planning::default()));
-        let state = session_state::for_query(self.base_state.clone(), config, query, partitions)?;
+        let state = self.state_for(config, query, partitions)?;
         let tables = PlanTables::of(query)?;
         let optimizer =
             || Optimizer::new(&state, &tables, &query.settings.optimizer, &tuning.measures);
@@ -211,8 +210,7 @@ impl Engine {
         stored: &[Option<Expr>],
         query: &QueryContext,
     ) -> Result<Option<Outlined>> {
-        let state =
-            session_state::for_query(self.base_state.clone(), SessionConfig::new(), query, 1)?;
+        let state = self.state_for(SessionConfig::new(), query, 1)?;
         let (tables, switches) = (
             PlanTables::of(query)?,
             Settings::new(&Default::default())?.optimizer,
@@ -232,12 +230,7 @@ impl Engine {
         workers: WorkerSet,
     ) -> Result<Plan> {
         let partitions = workers.partitions();
-        let state = session_state::for_query(
-            self.base_state.clone(),
-            SessionConfig::new(),
-            query,
-            partitions,
-        )?;
+        let state = self.state_for(SessionConfig::new(), query, partitions)?;
         let estimate = catalog.connector.estimate(&query.session, &scan).await;
         let (estimate, schema) = (
             estimate.map_err(|error| catalog.blame(error))?,
@@ -259,8 +252,7 @@ impl Engine {
         query: &QueryContext,
         statistics: Arc<dyn StoredStatistics>,
     ) -> Result<Estimate> {
-        let state =
-            session_state::for_query(self.base_state.clone(), SessionConfig::new(), query, 1)?;
+        let state = self.state_for(SessionConfig::new(), query, 1)?;
         let (tables, measures) = (PlanTables::of(query)?, Measures::default());
         let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer, &measures);
         let logical = optimizer().prepare(&logical, &[])?;

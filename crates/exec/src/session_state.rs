@@ -10,7 +10,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::prelude::SessionConfig;
 use tributary_spi::Result;
 
-use crate::{QueryContext, interrupt, rules};
+use crate::{Engine, QueryContext, interrupt, rules};
 
 /// Functions and rules, which are the same for every query.
 pub(crate) fn base() -> Result<SessionState> {
@@ -31,40 +31,42 @@ pub(crate) fn base() -> Result<SessionState> {
     Ok(state)
 }
 
-pub(crate) fn for_query(
-    base: SessionState,
-    mut config: SessionConfig,
-    query: &QueryContext,
-    partitions: usize,
-) -> Result<SessionState> {
-    let settings = &query.settings;
-    let options = config.options_mut();
-    options.catalog.create_default_catalog_and_schema = false;
-    options.extensions.insert(query.function_clock.clone());
-    options.execution.target_partitions = partitions;
-    options.execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size)?;
-    // Each sort sets this much aside for merging its spill files.
-    let merge_reserve = &mut options.execution.sort_spill_reservation_bytes;
-    *merge_reserve = (*merge_reserve).min(query.memory.limit() / 16 / partitions);
-    options.execution.sort_in_place_threshold_bytes = query.memory.small_sort_bytes();
-    // A repartition that spills has several files open, and its reader waits for ever at the end of
-    // the first while its rows are in the second. With one batch a file, none stays open.
-    options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;
+impl Engine {
+    pub(crate) fn state_for(
+        &self,
+        mut config: SessionConfig,
+        query: &QueryContext,
+        partitions: usize,
+    ) -> Result<SessionState> {
+        let settings = &query.settings;
+        let options = config.options_mut();
+        options.catalog.create_default_catalog_and_schema = false;
+        options.extensions.insert(query.function_clock.clone());
+        options.execution.target_partitions = partitions;
+        options.execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size)?;
+        // Each sort sets this much aside for merging its spill files.
+        let merge_reserve = &mut options.execution.sort_spill_reservation_bytes;
+        *merge_reserve = (*merge_reserve).min(query.memory.limit() / 16 / partitions);
+        options.execution.sort_in_place_threshold_bytes = query.memory.small_sort_bytes();
+        // A repartition that spills has several files open, and its reader waits for ever at the end of
+        // the first while its rows are in the second. With one batch a file, none stays open.
+        options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;
 
-    let optimizer = &mut options.optimizer;
-    // Stages cannot share the result of such a subquery. It becomes a join instead, on one node
-    // too so that both run the same plan, and the analyzer checks that it has at most one row.
-    optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    optimizer.enable_dynamic_filter_pushdown = settings.dynamic_filtering;
-    optimizer.enable_join_dynamic_filter_pushdown = false;
-    optimizer.enable_topk_dynamic_filter_pushdown = settings.dynamic_filtering;
-    optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    let mut state = SessionStateBuilder::new_from_existing(base)
-        .with_config(config)
-        .with_runtime_env(Arc::clone(&query.runtime))
-        .build();
-    state.register_udf(interrupt::function(query.closed.clone()))?;
-    // Functions are given the options only once this has been called.
-    state.mark_start_execution();
-    Ok(state)
+        let optimizer = &mut options.optimizer;
+        // Stages cannot share the result of such a subquery. It becomes a join instead, on one node
+        // too so that both run the same plan, and the analyzer checks that it has at most one row.
+        optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+        optimizer.enable_dynamic_filter_pushdown = settings.dynamic_filtering;
+        optimizer.enable_join_dynamic_filter_pushdown = false;
+        optimizer.enable_topk_dynamic_filter_pushdown = settings.dynamic_filtering;
+        optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+        let mut state = SessionStateBuilder::new_from_existing(self.base_state.clone())
+            .with_config(config)
+            .with_runtime_env(Arc::clone(&query.runtime))
+            .build();
+        state.register_udf(interrupt::function(query.closed.clone()))?;
+        // Functions are given the options only once this has been called.
+        state.mark_start_execution();
+        Ok(state)
+    }
 }

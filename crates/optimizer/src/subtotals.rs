@@ -21,6 +21,16 @@ use crate::plans::{
     unaliased,
 };
 
+/// The result of these aggregates does not depend on how their rows are divided.
+pub const FUNCTIONS_WITH_SUBTOTALS: [&str; 7] = [
+    "$avg",
+    "$avg_double",
+    "$sum",
+    "$sum_double",
+    "count",
+    "max",
+    "min",
+];
 /// A call grows with each projection that it passes, and may do so exponentially.
 const MAX_TERMS: usize = 100;
 const BIGINT_AS_DECIMAL: DataType = DataType::Decimal128(19, 0);
@@ -242,10 +252,9 @@ pub(crate) fn splittable(call: &Expr) -> Option<&AggregateFunction> {
     };
     let is_plain =
         !call.params.distinct && call.params.filter.is_none() && call.params.order_by.is_empty();
-    let has_subtotals = matches!(
-        call.func.name(),
-        "$avg_double" | "$sum" | "$sum_double" | "count" | "min" | "max"
-    );
+    let name = call.func.name();
+    // The subtotal of `$avg` is a `$sum`, which can overflow.
+    let has_subtotals = name != "$avg" && FUNCTIONS_WITH_SUBTOTALS.contains(&name);
     (is_plain && has_subtotals).then_some(call)
 }
 

@@ -25,20 +25,11 @@ use datafusion::scalar::ScalarValue;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
 use itertools::Itertools;
+use tributary_optimizer::FUNCTIONS_WITH_SUBTOTALS;
 use tributary_spi::Error;
 
 use super::{Batches, Plan, Shortcut};
 
-/// The result of these does not depend on how their rows are divided.
-const FUNCTIONS: [&str; 7] = [
-    "$avg",
-    "$avg_double",
-    "$sum",
-    "$sum_double",
-    "count",
-    "max",
-    "min",
-];
 /// Memory under this name counts as that of a partial aggregation.
 const CONSUMER: &str = "PartialHashRollup";
 
@@ -234,7 +225,7 @@ impl Shortcut for Rollup {
             wider.iter().zip(set).all(|(lacked, lacks)| lacked <= lacks)
         };
         let is_plain = |call: &Arc<AggregateFunctionExpr>| {
-            FUNCTIONS.contains(&call.fun().name())
+            FUNCTIONS_WITH_SUBTOTALS.contains(&call.fun().name())
                 && !call.is_distinct()
                 && call.order_bys().is_empty()
                 && call.groups_accumulator_supported()

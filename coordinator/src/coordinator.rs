@@ -13,7 +13,7 @@ use chrono::Utc;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tributary_config::NodeConfig;
 use tributary_exec::{Engine, Settings};
 use tributary_spi::{
@@ -75,6 +75,8 @@ pub struct Coordinator {
     pub(crate) started: Instant,
     /// Cloned by whatever holds rows of an ended query for a client, so that a drain waits for it.
     pub(crate) deliveries: Arc<()>,
+    /// The writes that are open, or are being cleared away.
+    pub(crate) writes: TaskTracker,
     queries: Mutex<Queries>,
     submitted: AtomicU64,
     /// Ends every query id, which keeps apart those of coordinators and of restarts.
@@ -142,6 +144,7 @@ impl Coordinator {
             transfers: Transfers::default(),
             started: Instant::now(),
             deliveries: Arc::default(),
+            writes: TaskTracker::new(),
             queries: Mutex::default(),
             submitted: AtomicU64::new(0),
             id_suffix: id_suffix(),
@@ -329,6 +332,12 @@ impl Coordinator {
         for query in self.live_queries() {
             query.cancel(shutting_down());
         }
+    }
+
+    /// A failed write is cleared away after its client has been answered, so a stop waits for that.
+    pub async fn wait_for_writes(&self) {
+        self.writes.close();
+        self.writes.wait().await;
     }
 
     /// It stays a member of its group, which goes on without it.

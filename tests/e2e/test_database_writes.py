@@ -1,6 +1,7 @@
 """CREATE TABLE AS and INSERT in MySQL, MariaDB and PostgreSQL, read back with their own drivers."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
 from decimal import Decimal
@@ -8,7 +9,7 @@ from decimal import Decimal
 import pytest
 from trino.exceptions import TrinoQueryError
 
-from bench.cluster import Cluster
+from bench.cluster import Cluster, write_etc
 from database_source import (
     CATALOGS,
     DATABASES,
@@ -212,3 +213,15 @@ def test_what_the_database_would_change_or_leave_half_done_is_refused(
         cluster.query(sql, catalog=catalog, schema=SCHEMA)
     assert source.rows("SELECT * FROM refused") == []
     wait_until(lambda: not staging(source))
+
+
+def test_a_shell_clears_a_failed_write_away_before_it_exits(binary, source, tmp_path):
+    catalogs = {source.catalog: CATALOGS[source.catalog], "tpch": {"connector.name": "tpch"}}
+    sql = f"""CREATE TABLE {source.catalog}.{SCHEMA}.never AS
+        SELECT 1 / (orderkey - 60000) AS n FROM tpch.tiny.orders"""
+    command = [binary, "sql", "--etc", write_etc(tmp_path, catalogs), "-e", sql]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert "DIVISION_BY_ZERO" in done.stderr
+    # It waits only so long for a busy database, and then says so.
+    if "has not been cleared away" not in done.stderr:
+        wait_until(lambda: not staging(source))

@@ -159,3 +159,12 @@ def test_a_create_table_as_that_is_cut_short_can_be_run_again(hbase):
     with pytest.raises(TrinoQueryError, match="EXCEEDED_TIME_LIMIT"):
         hbase.rows(sql, query_max_run_time="200ms")
     assert hbase.value(sql) == 1
+
+
+def test_a_cube_is_refused_and_leaves_no_table(cluster, hbase, java):
+    hbase.rows("CREATE TABLE memory.default.cubed AS SELECT 1 AS a")
+    sql = """CREATE CUBE totals ON memory.default.cubed
+        WITH (AGGREGATIONS = (count(*)), GROUP = (a)) WHERE true"""
+    hbase.assert_fails(sql, "NOT_SUPPORTED", "cannot hold a cube")
+    stored = hbase.stored("totals")
+    cluster.coordinator.wait_until(lambda: not java.call("exists", stored), "its table was deleted")

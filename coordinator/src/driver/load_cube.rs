@@ -174,6 +174,12 @@ impl Driver<'_> {
             },
         };
         let mut write = self.begin_write(storage, target).await?;
+        if write.shows_early()? {
+            return Err(Error::not_supported(format!(
+                "Catalog '{}' shows rows before they are committed, so it cannot hold a cube",
+                cube.catalog
+            )));
+        }
         let (_, reports) = self.execute(self.plan_write(rows.plan, &write).await?)?;
         let count = write.collect(reports).await?;
         Ok((write, count))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use tributary_exec::{Plan, PlannedWrite, Reuse, WrittenRows};
 use tributary_spi::{BatchStream, Catalog, Handle, Result, Scan, Session, WriteTarget};
 use tributary_sql::{Analysis, QueryPlan};
@@ -18,6 +19,7 @@ pub(super) struct OpenWrite {
     handle: Handle,
     written: WrittenRows,
     commit_tried: bool,
+    tracked: TaskTrackerToken,
 }
 
 impl OpenWrite {
@@ -28,6 +30,12 @@ impl OpenWrite {
         }
         Ok(self.written.count)
     }
+
+    /// Whether its rows may show in the source before the commit.
+    pub fn shows_early(&self) -> Result<bool> {
+        let connector = &self.catalog.connector;
+        Ok(connector.writes_early(&connector.write_beside(&self.handle, &[])?))
+    }
 }
 
 impl Drop for OpenWrite {
@@ -37,7 +45,8 @@ impl Drop for OpenWrite {
         {
             let (connector, handle) = (Arc::clone(&self.catalog.connector), self.handle.clone());
             let fragments = std::mem::take(&mut self.written.fragments);
-            runtime.spawn(async move { connector.abort_write(&handle, fragments).await });
+            let abort = async move { connector.abort_write(&handle, fragments).await };
+            self.tracked.task_tracker().spawn_on(abort, &runtime);
         }
     }
 }
@@ -124,6 +133,7 @@ impl Driver<'_> {
             catalog,
             written: WrittenRows::default(),
             commit_tried: false,
+            tracked: self.coordinator.writes.token(),
         })
     }
 

@@ -37,6 +37,8 @@ pub use setup::Setup;
 
 /// For each step of a stop, once nothing more is waited for.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+/// For the sources to clear away what failed writes have left in them.
+const LAST_WRITES: Duration = Duration::from_secs(3);
 
 pub struct Node {
     /// A coordinator's HTTP and PostgreSQL clients. However many wait here, its peers hear from it.
@@ -335,6 +337,12 @@ impl Node {
             let _ = timeout(LAST_WORDS, self.announcing.finish()).await;
             let _ = timeout(LAST_WORDS, self.serving_http.finish()).await;
             if let Some(coordinator) = &self.coordinator {
+                if timeout(LAST_WRITES, coordinator.wait_for_writes())
+                    .await
+                    .is_err()
+                {
+                    tracing::warn!("stopping although a write has not been cleared away");
+                }
                 coordinator.close_store().await;
             }
         });

@@ -8,8 +8,6 @@ use tokio::time::Instant;
 use tributary_spi::{Home, Split};
 use url::Url;
 
-/// How long a worker with nothing to do leaves the splits of others alone.
-const PATIENCE: Duration = Duration::from_millis(200);
 /// A slow worker must not make the coordinator list a whole table ahead.
 const MAX_WAITING_PER_WORKER: usize = 256;
 /// Splits are hashed into slots, so that the workers are compared once for a slot, not for a split.
@@ -23,6 +21,8 @@ pub(crate) struct Homes {
     owners: HashMap<u64, usize>,
     /// How many splits wait, and for which task. None is zero.
     backlogs: BTreeSet<(usize, usize)>,
+    /// How long a worker with nothing to do leaves the splits of others alone.
+    patience: Duration,
 }
 
 struct Worker {
@@ -35,7 +35,7 @@ struct Worker {
 pub(crate) enum Next {
     None,
     /// There are some, which their own workers may yet take.
-    NotBefore(Instant),
+    After(Duration),
     Split(Split),
 }
 
@@ -47,7 +47,7 @@ fn mix(value: u64) -> u64 {
 }
 
 impl Homes {
-    pub fn new(workers: &[Url]) -> Self {
+    pub fn new(workers: &[Url], patience: Duration) -> Self {
         let worker = |address: &Url| Worker {
             digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(address),
             waiting: VecDeque::new(),
@@ -63,6 +63,7 @@ impl Homes {
             tasks_on_host,
             owners: HashMap::new(),
             backlogs: BTreeSet::new(),
+            patience,
         }
     }
 
@@ -101,15 +102,15 @@ impl Homes {
 
     /// For a task that has run out of its own: the last of the worker that is furthest behind.
     pub fn leftover(&mut self, task: usize) -> Next {
-        let now = Instant::now();
         let idle_since = self
             .workers
             .get_mut(task)
-            .map(|it| *it.idle_since.get_or_insert(now));
-        let deadline = idle_since.map_or(now, |since| since + PATIENCE);
+            .map(|it| *it.idle_since.get_or_insert_with(Instant::now));
+        let idle_for = idle_since.map_or(self.patience, |since| since.elapsed());
+        let left = self.patience.saturating_sub(idle_for);
         match self.backlogs.last().copied() {
             None => Next::None,
-            Some(_) if now < deadline => Next::NotBefore(deadline),
+            Some(_) if !left.is_zero() => Next::After(left),
             Some((_, behind)) => self
                 .take(behind, VecDeque::pop_back)
                 .map_or(Next::None, Next::Split),
@@ -145,7 +146,7 @@ mod tests {
                 .map(|it| format!("http://{it}:1").parse().unwrap()),
         );
         let (mut homes, hosts) = (
-            Homes::new(&addresses),
+            Homes::new(&addresses, Duration::ZERO),
             Vec::from_iter(hosts.iter().map(|it| it.to_string())),
         );
         let owner = |key| {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::OptionFuture;
@@ -29,6 +30,7 @@ pub(crate) struct SplitQueues {
     scans: HashMap<u32, ScanQueue>,
     /// Empty if it does not matter which reads a split.
     workers: Vec<Url>,
+    affinity_wait: Duration,
     scheduled: Counter,
     filters: FilterBoard,
 }
@@ -88,6 +90,7 @@ impl SplitQueues {
                     .filter(|_| query.settings.split_affinity)
                     .cloned(),
             ),
+            affinity_wait: query.settings.split_affinity_wait,
             scheduled,
             filters: FilterBoard::new(plan, query.settings.dynamic_filter_wait),
         })
@@ -151,9 +154,9 @@ impl SplitQueues {
                     }
                     return Ok(None);
                 }
-                Next::NotBefore(deadline) => {
+                Next::After(wait) => {
                     tokio::select! {
-                        () = tokio::time::sleep_until(deadline) => {}
+                        () = tokio::time::sleep(wait) => {}
                         () = taken => {}
                         Some(()) = kept => {}
                     }
@@ -208,7 +211,7 @@ impl SplitQueues {
                     first_splits: HashMap::new(),
                     failure: None,
                     dealt: 0,
-                    homes: has_homes.then(|| Homes::new(&self.workers)),
+                    homes: has_homes.then(|| Homes::new(&self.workers, self.affinity_wait)),
                 })
             }
         };

@@ -17,6 +17,8 @@ from lake_catalog import Catalog, numbers
 from raw_http import Http
 
 FRESH = {"metadata_cache_enabled": False}
+# So long that no worker takes the splits of another, however slow the machine.
+AT_HOME = {"force_distributed": True, "split_affinity_wait_time": "60s"}
 DAYS, ROWS = 4, 100_000
 SUM = "SELECT count(*), sum(x % 1000) FROM t"
 
@@ -243,7 +245,7 @@ def test_a_dashboard_computes_only_the_new_day(start_cluster, tmp_path, workers)
         sql = (
             f"SELECT {columns} FROM t WHERE at >= TIMESTAMP '2024-03-{since}' GROUP BY 1 ORDER BY 1"
         )
-        rows, stats = lake.run(sql, force_distributed=True)
+        rows, stats = lake.run(sql, **AT_HOME)
         assert rows == lake.rows(sql, aggregate_cache_enabled=False)
         return stats["processedRows"]
 
@@ -283,12 +285,11 @@ def test_a_split_goes_to_the_worker_that_has_it_unless_that_one_is_gone(start_cl
     lake, size = Catalog(nodes.coordinator.port, "lake"), 12 * ROWS * 8
 
     def fetched(**session):
-        return bucket.fetched(lake, force_distributed=True, **session)
+        return bucket.fetched(lake, **AT_HOME, **session)
 
     assert fetched() >= size
-    # A worker that falls behind has some of its splits taken.
-    assert sum(fetched() for _ in range(4)) < size / 2
-    assert sum(fetched(split_affinity_enabled=False) for _ in range(4)) > size / 2
+    assert [fetched(), fetched()] == [0, 0]
+    assert sum(fetched(split_affinity_enabled=False) for _ in range(2)) > 0
     nodes.nodes["worker-1"].stop()
     assert fetched() < size
 

@@ -32,6 +32,7 @@ pub struct Settings {
     pub selective_reading: bool,
     pub spill: bool,
     pub split_affinity: bool,
+    pub split_affinity_wait: Duration,
     pub stepwise_rollup: bool,
     pub streaming_rank: bool,
 }
@@ -333,6 +334,19 @@ pub const PROPERTIES: &[Property] = &[
         split_affinity,
         "Give a split to the worker that has it cached, or whose host stores it"
     ),
+    Property {
+        name: "split_affinity_wait_time",
+        sql_type: "varchar",
+        default: "200ms",
+        description: "Time that a worker with nothing to do leaves the splits of others alone",
+        apply: |settings, value| {
+            set(
+                &mut settings.split_affinity_wait,
+                value.parse().ok().map(|TimeSpan(time)| time),
+            )
+        },
+        expected: "a duration such as 200ms",
+    },
     switch!(
         "stepwise_rollup_enabled",
         stepwise_rollup,

@@ -6,10 +6,12 @@ from contextlib import ExitStack, contextmanager
 from bench import services
 
 MYSQL, MARIADB, POSTGRESQL = DATABASES = ("mysql", "mariadb", "postgresql")
+# A query of many scans opens as many connections at once, which a busy machine is slow to accept.
+PATIENCE = "60s"
 CATALOGS = {
-    MYSQL: services.MYSQL_CATALOG,
-    MARIADB: services.MARIADB_CATALOG,
-    POSTGRESQL: services.POSTGRESQL_CATALOG,
+    MYSQL: services.MYSQL_CATALOG | {"mysql.connection-timeout": PATIENCE},
+    MARIADB: services.MARIADB_CATALOG | {"mysql.connection-timeout": PATIENCE},
+    POSTGRESQL: services.POSTGRESQL_CATALOG | {"postgresql.connection-timeout": PATIENCE},
 }
 _CONNECT = {
     MYSQL: services.connect_mysql,

@@ -8,18 +8,16 @@ import pytest
 import database_source
 import iceberg_catalog
 import topics
-from bench import brokers, data, services
+from bench import brokers, data
 from bench.cluster import Cluster
 from bench.home import REPO
 from conformance import EDGES, SCHEMA, Can, Column, Entry, Sample, Subject, Suite, by_sql
-from database_source import MYSQL, POSTGRESQL
+from database_source import MYSQL, PATIENCE, POSTGRESQL
 from files_catalog import write_parquet
 
 NAMES = ["files", "hive", "iceberg", "mysql", "postgresql", "kafka", "dc", "memory", "vdm"]
 NAMES += ["tpch", "tpcds", "system"]
 FOLDERS = {"tpch": "tpc", "tpcds": "tpc"}
-# A query of many scans opens as many connections at once, which a busy machine is slow to accept.
-PATIENCE = "60s"
 
 
 def in_files(root):
@@ -123,8 +121,8 @@ def world(binary, tmp_path_factory):
             "files": {"connector.name": "files", "files.root": folder / "near"},
             "hive": {"connector.name": "hive", "hive.metastore.catalog.dir": folder / "hive"},
             "iceberg": iceberg_catalog.keys(folder),
-            "mysql": services.MYSQL_CATALOG | {"mysql.connection-timeout": PATIENCE},
-            "postgresql": services.POSTGRESQL_CATALOG | {"postgresql.connection-timeout": PATIENCE},
+            "mysql": database_source.CATALOGS[MYSQL],
+            "postgresql": database_source.CATALOGS[POSTGRESQL],
             "kafka": broker.catalog(folder / "topics") | {"kafka.connect-timeout": PATIENCE},
             "dc": {
                 "connector.name": "dc",

@@ -77,7 +77,8 @@ def node(binary, tmp_path_factory, sources, silent_port):
             "text": {"unsupported-type-handling": "CONVERT_TO_VARCHAR"},
             "forced": {"jdbc-types-mapped-to-varchar": "date"},
             "rounded": {"decimal-default-scale": 2, "decimal-rounding-mode": "HALF_UP"},
-            "single": {
+            "single": {"jdbc.connection.pool.maxTotal": 1},
+            "hasty": {
                 "jdbc.connection.pool.maxTotal": 1,
                 "jdbc.connection.pool.maxWaitMillis": 500,
             },
@@ -405,7 +406,7 @@ def test_more_scans_than_connections_take_turns_or_fail_but_never_hang(node, sou
         [2]
     ]
     both = "SELECT sum(n) FROM (SELECT n FROM slow UNION ALL SELECT abs(n * 1e0) FROM slow)"
-    assert "jdbc.connection.pool.maxTotal" in failure(node, catalog, both)
+    assert "jdbc.connection.pool.maxTotal" in failure(node, f"{source.catalog}_hasty", both)
     wait_until(lambda: not source.running("slow"))
 
 

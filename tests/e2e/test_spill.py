@@ -7,7 +7,7 @@ import pytest
 from trino.exceptions import TrinoQueryError
 
 from bench.cluster import COORDINATOR, Cluster
-from differential import NODE, PARTITIONED, PLACES, Tables, dealt, serve
+from differential import NODE, PARTITIONED, PATIENT, PLACES, Tables, dealt, serve
 from test_cluster import drain, error_of, submit, wait_for, wait_until_idle
 
 ROWS = 50_000
@@ -146,7 +146,8 @@ def test_a_sort_spills_strings_that_lie_in_buffers_as_large_as_its_share(places,
 
 def test_a_join_that_fits_does_not_spill(place):
     sql = JOINS["inner"].format(a="(SELECT * FROM smaller WHERE id % 500 = 0)", b="larger")
-    assert place.check(sql)["spilledBytes"] == 0
+    # Unfiltered, the probe side may spill in its shuffle while one worker is behind.
+    assert place.check(sql, **PATIENT)["spilledBytes"] == 0
 
 
 def test_with_spilling_off_the_join_fails(place):

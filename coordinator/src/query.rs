@@ -602,6 +602,12 @@ impl Query {
         self.inner.lock().last_poll.elapsed()
     }
 
+    /// No client could be heard while this process was paused.
+    pub(crate) fn forgive_silence(&self, pause: Duration) {
+        let mut inner = self.inner.lock();
+        inner.last_poll = (inner.last_poll + pause).min(Instant::now());
+    }
+
     /// Ends a query whose client is gone, even one that has committed.
     pub(crate) fn abandon(&self, why: Error) {
         let mut inner = self.inner.lock();

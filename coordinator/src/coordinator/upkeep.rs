@@ -21,9 +21,13 @@ const LAST_PAGE_KEPT: Duration = Duration::from_secs(15);
 pub(super) async fn keep_up(coordinator: Weak<Coordinator>) {
     let mut last_round = Instant::now();
     while let Some(coordinator) = coordinator.upgrade() {
-        if std::mem::replace(&mut last_round, Instant::now()).elapsed() > PAUSE {
+        let gap = std::mem::replace(&mut last_round, Instant::now()).elapsed();
+        if gap > PAUSE {
             coordinator.members.forgive_silence();
             coordinator.peers.forgive_silence();
+            for query in coordinator.live_queries() {
+                query.forgive_silence(gap);
+            }
         }
         coordinator.watch_nodes();
         if coordinator.admission.limits_memory() {

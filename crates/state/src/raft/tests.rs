@@ -300,8 +300,13 @@ async fn a_member_that_was_cut_off_keeps_its_term_and_catches_up_from_a_snapshot
     let absent = other_than(&leader);
     group.cut_off(&[absent]);
     let before = group.replica(absent).status();
+    let (store, started) = (group.store(&leader), Instant::now());
     for number in 0..200 {
-        group.store(&leader).put(&tag(number)).await.unwrap();
+        // One slow sync among so many can cost the leader its place.
+        while let Err(error) = store.put(&tag(number)).await {
+            assert!(matches!(error, Error::NoQuorum | Error::Unconfirmed));
+            assert!(started.elapsed() < Duration::from_secs(120), "{error}");
+        }
     }
     let is_compacted = |name: &&str| group.replica(name).status().purged > Some(50);
     let present = || THREE.iter().filter(|name| **name != absent);

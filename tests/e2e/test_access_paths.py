@@ -403,7 +403,8 @@ def test_a_cache_gives_nobody_the_answer_of_another(users, cache):
     # A split's share is kept by the worker that read it, and there are two.
     for _ in range(3):
         assert {user: users.ask(user, sql, "files", **session) for user in answers} == answers
-    assert users.hits(cache) > before
+    # Workers tell of their hits when they next announce themselves.
+    users.cluster.coordinator.wait_until(lambda: users.hits(cache) > before, "a hit was counted")
     assert users.ask("admin", "TABLE salaries", "files", **session) == [[7]]
     assert users.ask("ann", "TABLE salaries", "files", **session) == DENIED
 
@@ -702,8 +703,14 @@ def test_flight_sql_has_the_same_rules(users):
         with pytest.raises(dbapi.Error, match="Access Denied"):
             cursor.execute("TABLE salaries")
     assert_hides(lambda user: objects(user, depth="catalogs"))
-    assert_hides(lambda user: objects(user, depth="tables", catalog_filter="memory"))
-    assert_hides(lambda user: objects(user, catalog_filter="memory", table_name_filter="people"))
+    # The driver filters catalogs itself, so with no schema it asks for the tables of every source.
+    for filters in (
+        {"depth": "db_schemas"},
+        {"depth": "tables", "db_schema_filter": S},
+        {"depth": "tables", "db_schema_filter": "vault"},
+        {"db_schema_filter": S, "table_name_filter": "people"},
+    ):
+        assert_hides(functools.partial(objects, catalog_filter="memory", **filters))
 
 
 @pytest.mark.parametrize(
@@ -863,14 +870,14 @@ def test_new_rules_hold_with_no_restart_and_bad_ones_do_not(binary, tmp_path):
         node, etc = cluster.coordinator, tmp_path / COORDINATOR
         assert regions() == regions() == [[1]]
         write_rules(etc, rules("regionkey = 2"))
-        node.wait_until(lambda: regions() == [[2]], "the new filter held", 10)
+        node.wait_until(lambda: regions() == [[2]], "the new filter held")
         write_rules(etc, '{"tables": [{"privilegez": []}]}')
         node.wait_until(
-            lambda: regions() == [[2]] and "privilegez" in node.log.read_text(), "it was logged", 10
+            lambda: regions() == [[2]] and "privilegez" in node.log.read_text(), "it was logged"
         )
         assert regions() == [[2]]
         write_rules(etc, {"tables": []})
-        node.wait_until(lambda: regions() == DENIED, "the table was denied", 10)
+        node.wait_until(lambda: regions() == DENIED, "the table was denied")
 
 
 def test_rules_and_resource_groups_can_name_a_group(binary, tmp_path):

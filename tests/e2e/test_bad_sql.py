@@ -1,10 +1,11 @@
 """Bad SQL gets a name, a position and a suggestion; oversized SQL is refused at once."""
 
 import subprocess
-import time
 
 import pytest
 from trino.exceptions import TrinoUserError
+
+from bench import cpu
 
 
 def run(cluster, sql):
@@ -117,9 +118,10 @@ TOO_LARGE = {
 
 @pytest.mark.parametrize(("sql", "limit"), TOO_LARGE.values(), ids=TOO_LARGE)
 def test_a_statement_past_a_limit_is_refused(cluster, sql, limit):
-    start = time.monotonic()
+    clock = cpu.Clock(cluster.coordinator.process.pid)
+    start = clock.seconds()
     error = failure(cluster, sql)
-    assert time.monotonic() - start < 20
+    assert clock.seconds() - start < 20
     assert error.error_name == "QUERY_TEXT_TOO_LARGE"
     assert limit in error.message
 

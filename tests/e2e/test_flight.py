@@ -120,7 +120,12 @@ def test_wide_rows_are_cut_into_messages_that_hold_only_their_own_rows(cursor, w
     [
         ("SELEC 1", "SYNTAX_ERROR", dbapi.ProgrammingError),
         ("SELECT * FROM missing", "TABLE_NOT_FOUND", dbapi.ProgrammingError),
-        ("SELECT 1 / (nationkey - 24) FROM tpch.tiny.nation", "DIVISION_BY_ZERO", dbapi.Error),
+        # A write fails in its first call however long it takes, and a read only if it is quick.
+        (
+            "CREATE TABLE t AS SELECT 1 / (nationkey - 24) AS n FROM tpch.tiny.nation",
+            "DIVISION_BY_ZERO",
+            dbapi.Error,
+        ),
         (f'SELECT "{"ü" * 20_000}"', "COLUMN_NOT_FOUND", dbapi.ProgrammingError),
         ("USE tpch.tiny", "NOT_SUPPORTED: USE", dbapi.ProgrammingError),
         ("SET SESSION batch_size = 2", "NOT_SUPPORTED: SET SESSION", dbapi.ProgrammingError),
@@ -137,10 +142,15 @@ def test_an_error_keeps_its_name(cursor, sql, name, kind):
     assert cursor.execute("SELECT 1").fetchall() == [(1,)]
 
 
-def test_a_failure_after_some_rows_is_no_clean_end(cursor):
-    reader = cursor.execute("SELECT 1 / (60000 - orderkey) FROM tpch.sf1.orders").fetch_record_batch
-    with pytest.raises(Exception, match="DIVISION_BY_ZERO"):
-        reader().read_all()
+def test_a_failure_after_some_rows_is_no_clean_end(cluster, cursor):
+    # It is killed, since the error of a bad row may overtake the rows before it.
+    sql = "SELECT orderkey AS killed_in_flight FROM tpch.sf1000.orders"
+    reader = cursor.execute(sql).fetch_record_batch()
+    assert reader.read_next_batch().num_rows > 0
+    [(query,)] = cluster.query(f"SELECT query_id FROM system.runtime.queries WHERE query = '{sql}'")
+    cluster.query(f"CALL system.runtime.kill_query(query_id => '{query}', message => 'enough')")
+    with pytest.raises(Exception, match="ADMINISTRATIVELY_KILLED"):
+        reader.read_all()
 
 
 def test_a_write_is_done_once_whether_or_not_its_result_is_read(cursor):

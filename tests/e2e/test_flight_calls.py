@@ -14,7 +14,7 @@ from pyarrow import flight
 from bench.client import connect_flight
 from flight_messages import command, message, packed
 
-HUGE = "SELECT orderkey, comment FROM tpch.sf1000.orders"
+HUGE = "SELECT orderkey, clerk FROM tpch.sf1000.orders"
 SILENT = "SELECT sum(orderkey) FROM tpch.sf1000.orders"
 
 

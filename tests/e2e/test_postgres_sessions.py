@@ -235,10 +235,13 @@ def test_only_a_silent_client_loses_its_cursor(start_cluster):
     with connect(cluster) as slow, connect(cluster) as silent:
         slow.execute(declare.format("slow"))
         silent.execute(declare.format("silent"))
-        failed = "SELECT query FROM system.runtime.queries WHERE state = 'FAILED'"
-        cluster.coordinator.wait_until(
-            lambda: bool(slow.execute("FETCH c").fetchone() and cluster.query(failed)), "a timeout"
-        )
+
+        def one_is_abandoned():
+            assert slow.execute("FETCH c").fetchone()
+            # A query of the system table could itself keep the slow client silent for too long.
+            return "ABANDONED_QUERY" in cluster.coordinator.log.read_text()
+
+        cluster.coordinator.wait_until(one_is_abandoned, "a timeout")
         assert slow.execute("MOVE 100000 IN c").statusmessage == "MOVE 100000"
         with pytest.raises(errors.QueryCanceled, match="ABANDONED_QUERY"):
             silent.execute("MOVE ALL IN c")

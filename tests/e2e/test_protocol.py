@@ -182,9 +182,16 @@ def test_the_python_client_cancels(cursor, http):
     assert http.info(cursor.query_id)["error"]["errorName"] == "USER_CANCELED"
 
 
-def test_a_small_query_takes_two_round_trips(http):
-    http.last("SELECT 0")
-    submitted, result = (reply.json for reply in http.replies("SELECT 1"))
+def test_a_small_query_takes_two_round_trips(cluster, http):
+    pages = []
+
+    def took_two():
+        pages[:] = [reply.json for reply in http.replies("SELECT 1")]
+        return len(pages) == 2
+
+    # A row waits only 50 ms for the end of its query, so one that is held up rightly takes more.
+    cluster.coordinator.wait_until(took_two, "a query took two round trips")
+    submitted, result = pages
     assert submitted["stats"]["state"] == "QUEUED"
     assert (result["data"], result["stats"]["state"]) == ([[1]], "FINISHED")
 

@@ -38,8 +38,13 @@ def shell(binary, tmp_path):
         with pexpect.spawn(
             str(binary), ["sql", *arguments], env=environment, encoding="utf-8", timeout=30
         ) as terminal:
-            terminal.expect("tributary[^ ]*> ")
-            yield terminal
+            try:
+                terminal.expect("tributary[^ ]*> ")
+                yield terminal
+            finally:
+                # pexpect fails if the process needs more than half a second to end.
+                terminal.kill(signal.SIGKILL)
+                terminal.wait()
 
     return start
 
@@ -224,6 +229,8 @@ def test_history_outlives_the_shell(shell):
 
 def test_tab_completes_keywords_catalogs_schemas_tables_and_columns(shell):
     with shell() as terminal:
+        # Tab waits two seconds for names, and the first statement of a process is the slowest.
+        enter(terminal, "SHOW COLUMNS FROM tpcds.tiny.call_center;\r", "cc_zip")
         enter(terminal, "sele\t 1 FROM tpcd\t.tin\t.call_c\t c WHERE c.cc_zi\t = '';\r", "(0 rows")
         enter(terminal, "USE tpch.tiny;\r", "USE\r\n")
         enter(terminal, "SELECT name FROM regio\t WHERE regionk\t = 2;\r", "ASIA")

@@ -45,7 +45,11 @@ pub async fn submit(
         && !relay::is_relayed(&request)
         && !relay::is_direct(&coordinator, &base)
     {
-        for peer in coordinator.peers.available() {
+        // One that has missed its last call may only be busy, and is better than a refusal.
+        let mut peers = coordinator.peers.alive();
+        peers.retain(|peer| !peer.leaving);
+        peers.sort_by_cached_key(|peer| !coordinator.peers.answers(&peer.node_id));
+        for peer in peers {
             let target = (&peer, Role::Owner);
             if let Some(reply) =
                 relay::send(&coordinator, target, &request, sql.clone().into()).await

@@ -37,6 +37,8 @@ pub use setup::Setup;
 
 /// For each step of a stop, once nothing more is waited for.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+/// For pages that are made, and still on their way to a slow client.
+const LAST_PAGES: Duration = Duration::from_secs(15);
 
 pub struct Node {
     /// A coordinator's HTTP and PostgreSQL clients. However many wait here, its peers hear from it.
@@ -319,6 +321,7 @@ impl Node {
             // It may have taken over a query meanwhile.
             if let Some(coordinator) = &self.coordinator {
                 coordinator.drain().await;
+                let _ = timeout(LAST_PAGES, self.serving_http.finish()).await;
             }
         };
         if timeout(self.shutdown_grace, drained).await.is_err() {

@@ -23,6 +23,8 @@ use crate::{Error, Result};
 /// An election ends sooner, so a read waits no longer for one.
 const READ_PATIENCE: Duration = Duration::from_secs(3);
 pub(super) const WRITE_PATIENCE: Duration = Duration::from_secs(5);
+/// A sole voter is its own quorum. It waits only for its disk, which others may keep busy.
+const DISK_PATIENCE: Duration = Duration::from_secs(60);
 const READ_INDEX_TIMEOUT: Duration = Duration::from_millis(400);
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 /// A member that lags by more gets a snapshot instead.
@@ -189,13 +191,21 @@ impl Replica {
     }
 
     pub(super) fn write_patience(&self) -> Duration {
-        (WRITE_PATIENCE.saturating_sub(self.timers.lock().silence())).max(LOYALTY)
+        let silence = self.timers.lock().silence();
+        self.longest_write().saturating_sub(silence).max(LOYALTY)
+    }
+
+    fn longest_write(&self) -> Duration {
+        match self.is_sole_voter() {
+            true => DISK_PATIENCE,
+            false => WRITE_PATIENCE,
+        }
     }
 
     /// Asking the quorum first lets a leader that has lost it refuse for certain.
     pub(super) async fn propose(&self, proposal: Proposal) -> Result<(Outcome, u64)> {
         self.confirm_leadership().await?;
-        match timeout(WRITE_PATIENCE, self.raft.client_write(proposal)).await {
+        match timeout(self.longest_write(), self.raft.client_write(proposal)).await {
             Ok(Ok(written)) => Ok((written.data, written.log_id.index)),
             // Even an entry that a new leader has cut from this log may live on in another.
             _ => Err(Error::Unconfirmed),

@@ -13,11 +13,13 @@ use tributary_proto::{EndQueryRequest, QueryReport, TaskReport};
 use tributary_spi::{BatchStream, Counter, Result};
 use url::Url;
 
+use crate::members::SILENCE;
 use crate::split_queue::SplitQueues;
 use crate::{Coordinator, QueryStats};
 
-/// A worker that misses the end of a query learns of it when it next announces itself.
-const END_TIMEOUT: Duration = Duration::from_secs(2);
+/// A worker's last figures are awaited for as long as it counts as alive. One that misses the end
+/// of a query learns of it when it next announces itself.
+const END_TIMEOUT: Duration = SILENCE;
 
 pub(crate) struct Execution {
     /// The query's id as the tasks of this attempt have it.

@@ -60,7 +60,7 @@ class Server:
         info = self.get("/v1/info")
         return info is not None and json.loads(info)["starting"] is False
 
-    def get(self, path: str, timeout: float = 5) -> str | None:
+    def get(self, path: str, timeout: float = 30) -> str | None:
         """The body of a 200, if that comes in time."""
         connection = http.client.HTTPConnection(self.host, self.port, timeout=timeout)
         try:

@@ -2,9 +2,11 @@
 
 import os
 import re
+import shutil
 from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 
 import pytest
 
@@ -84,13 +86,28 @@ def shop(tmp_path_factory):
 
 
 @pytest.fixture
-def start_group(binary, shop, tmp_path_factory):
+def memory_path(tmp_path_factory):
+    """A folder for a group, in memory if there is room. Only its logs are kept, on disk.
+
+    On a disk that a compiler keeps busy, a sync can take so long that the group loses its quorum.
+    """
+    shared = Path("/dev/shm")
+    has_room = os.access(shared, os.W_OK) and shutil.disk_usage(shared).free > 1 << 30
+    kept = tmp_path_factory.mktemp("group")
+    with TemporaryDirectory(prefix="tributary-", dir=shared if has_room else kept) as folder:
+        yield Path(folder)
+        for log in Path(folder).rglob("server.log"):
+            shutil.copy(log, kept / "-".join(log.relative_to(folder).parts))
+
+
+@pytest.fixture
+def start_group(binary, shop, memory_path):
     """Starts coordinators that share a store, with the catalogs `shop` and `memory`."""
     catalogs = {**shop.catalogs, "memory": CATALOGS["memory"]}
     with ExitStack() as stack:
 
         def start(coordinators=3, workers=0, config=None, files=None):
-            folder = tmp_path_factory.mktemp("group")
+            folder = Path(mkdtemp(prefix="group-", dir=memory_path))
             group = Group(binary, folder, catalogs, coordinators, workers, config)
             for node in group.coordinators:
                 (folder / node).mkdir()

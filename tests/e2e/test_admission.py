@@ -82,6 +82,8 @@ def test_a_groups_limits_hold_across_coordinators(start_group, call):
     first, second, third = (call(node, **user("ann")) for node in group.nodes.values())
     running = hold_a_place(first)
     waiting = wait_in_line(group, second)
+    # A query is also QUEUED before it has joined a queue.
+    group.wait_for("c2", 'resource_group_queued{group="global.ann"}', 1)
     # It may not yet have heard of the other two.
     while (refused := third.run("SELECT 8", query_max_run_time="1s")).error != "QUERY_QUEUE_FULL":
         assert second.advance(waiting).state == "QUEUED"
@@ -128,6 +130,7 @@ def test_with_no_file_overload_queues_and_then_is_refused(start_group, call):
     running = [hold_a_place(caller) for _ in range(2)]
     cancelled, waiting = (caller.advance(caller.submit("SELECT 7")) for _ in range(2))
     assert (cancelled.state, waiting.state) == ("QUEUED", "QUEUED")
+    group.wait_for("c1", queued, 2)
     assert caller.run("SELECT 8").error == "QUERY_QUEUE_FULL"
 
     Http(node.port).send("DELETE", cancelled.next_uri)

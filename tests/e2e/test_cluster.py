@@ -134,6 +134,7 @@ def test_workers_join_and_leave_while_it_runs(start):
 
     # A worker that is told to stop first finishes the query that waits for its client.
     unread = submit(cluster, "SELECT id, s, s, s, s FROM data.s.t", **SPREAD)
+    cluster.coordinator.wait_until(lambda: bool(unread.fetch()), "its tasks were placed")
     leaving = cluster.nodes["worker-1"].process
     leaving.terminate()
     wait_for(cluster, "SELECT count(*) = 1 FROM system.runtime.nodes WHERE state = 'shutting_down'")
@@ -229,8 +230,12 @@ def test_past_the_memory_limit_it_spills(start, root, workers, sql):
     assert rows == from_duckdb(root, sql)
     assert cursor.stats["spilledBytes"] > 0
     wait_until_idle(cluster)
-    spill_files = [file for node in cluster.nodes.values() for file in node.log.parent.rglob("*")]
-    assert not [file for file in spill_files if file.is_file() and "spill" in file.parts]
+
+    def spill_files():
+        files = (file for node in cluster.nodes.values() for file in node.log.parent.rglob("*"))
+        return [file for file in files if file.is_file() and "spill" in file.parts]
+
+    cluster.coordinator.wait_until(lambda: not spill_files(), "the spill files were removed")
     with pytest.raises(TrinoQueryError, match="EXCEEDED_LOCAL_MEMORY_LIMIT"):
         run(cluster, sql, spill_enabled="false", query_max_memory_per_node="4MB", **settings)
 

@@ -36,13 +36,17 @@ def test_the_real_client_works_through_nginx_with_no_sticky_sessions(start_group
     with client.connect(group.proxy.port) as connection:
         cursor = connection.cursor()
         cursor.execute("SET SESSION force_distributed = true").fetchall()
-        for name in ["rows", "join", *["point"] * 12]:
+        for turn, name in enumerate(["rows", "join", *["point"] * 12]):
+            # Or queries of three requests each would all begin at the same coordinator.
+            if turn % 2:
+                group.proxy.get("/v1/info")
             assert shop.is_right(name, cursor.execute(shop.sql(name)).fetchall())
             owners |= set(shown(group, "c1", cursor.query_id, "coordinator"))
     assert len(owners) > 1
+    listing = "SELECT node_id, coordinator FROM system.runtime.nodes"
+    expected = [(each, each in group.coordinators) for each in group.nodes]
     for name in group.coordinators:
-        listed = group.query(name, "SELECT node_id, coordinator FROM system.runtime.nodes")
-        assert sorted(listed) == [(each, each in group.coordinators) for each in group.nodes]
+        await_value(lambda name=name: sorted(group.query(name, listing)), expected)
 
 
 def test_each_page_can_come_from_another_coordinator_and_twice(start_group, shop):
@@ -90,6 +94,7 @@ def test_the_queries_of_a_dead_coordinator_stay_listed(start_group):
     group = start_group()
     query_id = Http(group.nodes["c1"].port).first_with_rows(UNREAD)["id"]
     stored = group.folder / "c2" / "var" / "raft" / "snapshot.json"
+    group.nodes["c2"].wait_until(stored.exists, "it had a snapshot")
     group.nodes["c2"].wait_until(lambda: query_id in stored.read_text(), "its state was stored")
     group.nodes["c1"].kill()
     await_value(lambda: shown(group, "c2", query_id), [("FAILED", "REMOTE_HOST_GONE")])
@@ -172,6 +177,7 @@ def test_coordinators_are_removed_added_and_replaced(binary, start_group):
 
     group.nodes["c2"].kill()
     successor = group.start("c4")
+    group.active(["c1", "c3"])
     assert operate(binary, group, "replace", "c2", successor.url).returncode == 0
     group.coordinators.remove("c2")
     group.wait_until_whole()

@@ -15,6 +15,8 @@ from raw_http import Http
 
 SPREAD = {"force_distributed": "true"}
 ONE_AT_A_TIME = {"query.max-concurrent-queries": 1}
+# The usual attempts are over in 8 s, and a slow machine may need longer to start a worker.
+UNTIL_A_WORKER_IS_BACK = {"query-retry-attempts": 10}
 ROWS = 400_000
 
 
@@ -71,7 +73,7 @@ def test_a_query_is_run_again_when_a_worker_dies_or_hangs(start_group, call, gat
 
 
 def test_a_write_that_has_not_committed_is_run_again_and_commits_once(start_group, call, gate):
-    group = start_group(coordinators=1, workers=2)
+    group = start_group(coordinators=1, workers=2, config=UNTIL_A_WORKER_IS_BACK)
     add_postgresql(group)
     group.query("c1", "CREATE TABLE memory.default.t (id bigint)")
     caller = call(group.nodes["c1"])
@@ -99,7 +101,7 @@ def test_once_rows_have_gone_out_the_client_gets_an_error_and_no_row_twice(start
 
 
 def test_held_results_survive_the_loss_of_any_worker_at_any_time(start_group, call, gate):
-    group = start_group(coordinators=1, workers=2)
+    group = start_group(coordinators=1, workers=2, config=UNTIL_A_WORKER_IS_BACK)
     add_postgresql(group)
     caller, owner = call(group.nodes["c1"]), group.nodes["c1"]
     sql = "SELECT id, note FROM shop.s.sales UNION ALL SELECT -n, '' FROM pg.gate.numbers"
@@ -134,6 +136,7 @@ def test_another_coordinator_takes_over_under_the_same_id(start_group, call, gat
     # A `Caller` fails if a page has another id.
     other = call(group.nodes["c1" if harm == "restart" else "c2"])
     assert (other.finish(running).error, running.rows) == (None, GATED_ANSWER)
+    group.active(group.coordinators if harm == "restart" else ["c2", "c3"])
     assert other.finish(waiting).error is None
     sql = "SELECT state, coordinator > 'c1' FROM system.runtime.queries WHERE query_id = "
     await_value(lambda: group.query("c3", f"{sql}'{running.id}'"), [("FINISHED", True)])
@@ -160,6 +163,8 @@ def test_a_write_that_failed_after_a_takeover_is_not_committed_by_its_former_own
     write = owner.advance(owner.submit("CREATE CATALOG never USING tpch"))
     group.pause("c1")
     assert other.advance(write).state == "QUEUED"
+    # With no quorum to record its failure, its outcome would be unknown.
+    group.active(["c2", "c3"])
     Http(group.nodes["c2"].port).send("DELETE", f"/v1/query/{write.id}")
     assert other.finish(write).error == "USER_CANCELED"
     Http(group.nodes["c2"].port).send("DELETE", blocker["nextUri"])
@@ -202,7 +207,7 @@ def test_a_write_whose_answer_was_lost_is_not_run_again(start_group, call):
     statement = call(group.nodes["c1"]).submit("CREATE CATALOG once USING tpch")
     Http(group.nodes["c1"].port).send("GET", statement.next_uri)
     node = group.nodes["c2"]
-    node.wait_until(lambda: "once" in node.get("/v1/catalog"), "the write had committed")
+    node.wait_until(lambda: "once" in (node.get("/v1/catalog") or ""), "it had committed")
     group.nodes["c1"].kill()
     group.active(["c2", "c3"])
     group.query("c2", "DROP CATALOG once")
@@ -213,7 +218,7 @@ def test_a_write_whose_answer_was_lost_is_not_run_again(start_group, call):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_sigterm_drains_a_coordinator_without_failing_a_query(start_group, call, shop, workers):
     group = start_group(workers=workers)
-    leaving = group.nodes["c1"]
+    leaving, proxy = group.nodes["c1"], group.proxy
     direct, via_other = call(leaving), call(group.nodes["c2"])
     own, theirs = direct.submit(shop.sql("rows")), via_other.submit(shop.sql("rows"), **SPREAD)
     advance_until(direct, own, lambda: own.rows)
@@ -222,7 +227,7 @@ def test_sigterm_drains_a_coordinator_without_failing_a_query(start_group, call,
     leaving.wait_until(lambda: leaving.get("/v1/info/state") == '"SHUTTING_DOWN"', "it drained")
     assert not leaving.get("/health/ready")
     assert direct.run("SELECT 7").error == "SERVER_SHUTTING_DOWN"
-    assert [call(group.proxy).run("SELECT 7").rows for _ in range(4)] == [[[7]]] * 4
+    assert [call(proxy).run("SELECT 7").rows for _ in range(4)] == [[[7]]] * 4
     for statement in (own, theirs):
         assert shop.is_right("rows", via_other.finish(statement).rows), statement.message
     assert leaving.process.wait(timeout=60) == 0

@@ -39,6 +39,8 @@ pub use setup::Setup;
 const LAST_WORDS: Duration = Duration::from_secs(1);
 /// For the sources to clear away what failed writes have left in them.
 const LAST_WRITES: Duration = Duration::from_secs(3);
+/// For pages that are made, and still on their way to a slow client.
+const LAST_PAGES: Duration = Duration::from_secs(15);
 
 pub struct Node {
     /// A coordinator's HTTP and PostgreSQL clients. However many wait here, its peers hear from it.
@@ -321,6 +323,7 @@ impl Node {
             // It may have taken over a query meanwhile.
             if let Some(coordinator) = &self.coordinator {
                 coordinator.drain().await;
+                let _ = timeout(LAST_PAGES, self.serving_http.finish()).await;
             }
         };
         if timeout(self.shutdown_grace, drained).await.is_err() {

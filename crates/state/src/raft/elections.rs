@@ -20,9 +20,13 @@ use crate::{Error, Result};
 const LEASE: Duration = Duration::from_millis(700);
 const CHECK_INTERVAL: Duration = Duration::from_millis(25);
 const POLL_TIMEOUT: Duration = Duration::from_millis(200);
+/// A longer gap between two rounds of `keep_a_leader` means that this process was paused.
+const PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Timers {
-    started: Instant,
+    /// The start of this process, or the end of its last pause.
+    awake_since: Instant,
+    last_round: Instant,
     /// When this member last heard from a leader or, as the leader, from a quorum.
     contact: Option<Instant>,
     next_campaign: Instant,
@@ -34,15 +38,27 @@ impl Timers {
     pub fn new() -> Self {
         let started = Instant::now();
         Self {
-            started,
+            awake_since: started,
+            last_round: started,
             contact: None,
             next_campaign: started + LOYALTY + jitter(),
             lease: None,
         }
     }
 
+    /// Its own pause does not count, since that says nothing of the quorum.
     pub fn silence(&self) -> Duration {
-        self.contact.unwrap_or(self.started).elapsed()
+        if self.last_round.elapsed() > PAUSE {
+            return Duration::ZERO;
+        }
+        let contact = self.contact.unwrap_or(self.awake_since);
+        contact.max(self.awake_since).elapsed()
+    }
+
+    fn note_round(&mut self) {
+        if std::mem::replace(&mut self.last_round, Instant::now()).elapsed() > PAUSE {
+            self.awake_since = self.last_round;
+        }
     }
 
     pub fn heard_within(&self, span: Duration) -> bool {
@@ -93,6 +109,7 @@ impl Replica {
 
     pub(super) async fn keep_a_leader(self: Arc<Self>) {
         loop {
+            self.timers.lock().note_round();
             let metrics = self.metrics();
             if let Err(fault) = metrics.running_state {
                 tracing::error!(%fault, "the state store has stopped; mend the cause and restart");

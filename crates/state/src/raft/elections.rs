@@ -87,7 +87,9 @@ impl Replica {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow();
         let still_leads = metrics.state == ServerState::Leader && metrics.current_term == term;
-        (still_leads && Instant::now() < end).then_some(term)
+        // Nobody can be elected in place of the only voter, however long it stalls.
+        let is_unopposed = metrics.membership_config.voter_ids().eq([self.id]);
+        (still_leads && (is_unopposed || Instant::now() < end)).then_some(term)
     }
 
     /// Asks a quorum whether this member leads. Returns the index up to which all is committed.

@@ -18,6 +18,8 @@ use crate::peers::Method;
 
 /// A record follows the end of its query once the workers have given their last figures.
 const LONGEST_RECORDING: Duration = Duration::from_secs(3);
+/// A wait of a millisecond that takes longer was a pause of this process, in which nothing was recorded.
+const LONGEST_NAP: Duration = Duration::from_millis(100);
 const FOLDER: &str = "history";
 const LONGEST_TRANSFER: Duration = Duration::from_secs(30);
 
@@ -58,12 +60,14 @@ impl Coordinator {
         let Some(log) = &self.history.log else {
             return;
         };
-        let (mut ended, began) = (self.all_queries(), Instant::now());
+        let (mut ended, mut waited) = (self.all_queries(), Duration::ZERO);
         ended.retain(|query| query.state().is_done());
         while ended.iter().any(|query| !query.notes.lock().is_recorded)
-            && began.elapsed() < LONGEST_RECORDING
+            && waited < LONGEST_RECORDING
         {
+            let began = Instant::now();
             tokio::time::sleep(Duration::from_millis(1)).await;
+            waited += began.elapsed().min(LONGEST_NAP);
         }
         log.flush().await;
     }

@@ -78,11 +78,7 @@ impl Advisor {
     pub async fn advise(&self) -> Result<()> {
         let (history, known) = (self.host.history().await?, self.proposals());
         let found = self.detect(&history, &known).await;
-        let is_found = |old: &Proposal| {
-            found
-                .iter()
-                .any(|new| new.subject == old.subject && new.view_query() == old.view_query())
-        };
+        let is_found = |old: &Proposal| found.iter().any(|new| new.repeats(old));
         for old in known
             .iter()
             .filter(|it| it.state == State::Proposed && history.is_whole && !is_found(it))
@@ -96,7 +92,11 @@ impl Advisor {
                 .await?;
         }
         for new in found {
-            self.add(new).await?;
+            // One that was open may have been applied since its table was examined.
+            let was_open = known.iter().any(|it| it.state.is_open() && new.repeats(it));
+            if !was_open {
+                self.add(new).await?;
+            }
         }
         Ok(())
     }
@@ -225,6 +225,10 @@ impl Proposal {
             Change::View { query, .. } => Some(query),
             _ => None,
         }
+    }
+
+    fn repeats(&self, old: &Self) -> bool {
+        self.subject == old.subject && self.view_query() == old.view_query()
     }
 
     fn rules_out(&self, new: &Self) -> bool {

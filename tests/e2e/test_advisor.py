@@ -13,6 +13,7 @@ from trino.exceptions import TrinoQueryError
 
 import iceberg_catalog
 from access_rules import ALL, DENIED, guarded
+from bench.cluster import COORDINATOR
 from bench.process import HOST
 from lake_catalog import numbers
 from view_cases import CUSTOMERS, OC, orders
@@ -314,16 +315,28 @@ def test_drops(binary, webhook, tmp_path):
 
 
 def test_a_table_that_is_used_again_stays_and_another_goes_for_good(binary, tmp_path):
-    with serve(binary, tmp_path, unused_after="3s", keep_dropped="1s") as server:
+    with serve(binary, tmp_path, unused_after="100ms") as server:
         admin = server.in_new_schema()
         admin.script("CREATE TABLE used AS SELECT 1 AS x;\nCREATE TABLE t AS SELECT 2 AS x")
         [file], proposals = files(admin), unused(admin, 2)
+    # Its records grow two hours older, so that no stall can make a table unused again.
+    for segment in (tmp_path / "node" / COORDINATOR / "var" / "history").glob("*.jsonl"):
+        records = map(json.loads, segment.read_bytes().splitlines())
+        older = (it | {"created": it["created"] - 7_200_000} for it in records)
+        segment.write_text("".join(f"{json.dumps(it)}\n" for it in older))
+    with serve(binary, tmp_path, unused_after="1h") as server:
+        admin.port = server.port
+        assert [it["state"] for it in advised(admin, "drop")] == ["PROPOSED"] * 2
         admin.recorded("TABLE used")
         proposals["used"].call("approve")
-        # It would count as unused again after three seconds.
-        eventually(lambda: admin.recorded("TABLE used") and proposals["used"]["state"] == "FAILED")
+        proposals["used"].settles("FAILED")
+        assert proposals["used"]["outcome"] == "It is no longer known to be unused"
+    with serve(binary, tmp_path, unused_after="100ms", keep_dropped="1s") as server:
+        admin.port = server.port
         proposals["t"].call("approve")
-        eventually(lambda: advised(admin, "drop") and proposals["t"]["state"] == "FINAL")
+        # It is final just before its table is dropped.
+        eventually(lambda: advised(admin, "drop") and "for good" in str(proposals["t"]["outcome"]))
+        assert proposals["t"]["state"] == "FINAL"
         assert admin.rows("SHOW TABLES") == [("used",)] and not file.exists()
         proposals["t"].refuses("roll_back")
 

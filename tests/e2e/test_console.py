@@ -413,6 +413,8 @@ def test_markup_stays_text_on_every_page(console):
     table = f"memory.{name}.{name}"
     console.run(f"CREATE SCHEMA memory.{name}")
     console.run(f"CREATE TABLE {table} AS SELECT name AS {name} FROM tpch.tiny.region")
+    # The tree is about to be drawn anew, and would lose a click that came just then.
+    console.page.reload()
     shows_it(console.unfold("memory", MARKUP, MARKUP).get_by_role("button"))
     console.run(f"USE memory.{name}")
     shows_it(console.page.get_by_role("list", name="Session"))

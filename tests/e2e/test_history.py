@@ -160,7 +160,11 @@ def test_operators_have_their_figures_wherever_they_ran(admin, distributed):
     if distributed:
         tasks = [task for stage in record["stages"][1:] for task in stage["tasks"]]
         assert {task["node"] for task in tasks} == {"worker-1", "worker-2"}
-        assert all(task["startMicros"] <= task["endMicros"] for task in tasks)
+        for stage in record["stages"][1:]:
+            for task in stage["tasks"]:
+                # The query does not wait for a task to learn that a join wants no more of its rows.
+                is_cut_short = task["endMicros"] is None and stage["number"] == scan["stage"]
+                assert is_cut_short or task["startMicros"] <= task["endMicros"]
         assert 0 < join["stage"] != scan["stage"]
 
 
@@ -444,7 +448,7 @@ def test_the_oldest_records_go_and_the_use_of_tables_stays(binary, tmp_path):
     with alone(binary, tmp_path, config) as user:
         user.script("CREATE TABLE early AS SELECT 1 AS x;\nTABLE early")
         for number in range(60):
-            user.rows(f"SELECT {number} /* {uuid.uuid4().hex * 1000} */")
+            user.recorded(f"SELECT {number} /* {uuid.uuid4().hex * 1000} */")
         user.recorded("SELECT 'last'")
     size = sum(file.stat().st_size for file in history_of(tmp_path).glob("*.jsonl"))
     assert 2**19 < size <= 2**20 * 17 / 16
@@ -485,10 +489,18 @@ def test_every_coordinator_shows_the_records_of_all_that_answer(start_group):
     sql = "SELECT max(id) FROM sales WHERE id < 10"
     records = {name: user.recorded(sql) for name, user in users.items()}
     where = f"SELECT coordinator FROM system.history.queries WHERE query = '{sql}'"
+    reads = "SELECT reads FROM system.history.tables WHERE name LIKE '%.sales'"
+    profile = f"/v1/query/{records['c2']['queryId']}/profile"
+
+    # One that has stalled is not asked until it is heard from again.
+    def shows_all(user):
+        eventually(lambda: user.outcome(where) == [("c1",), ("c2",), ("c3",)])
+        shown = eventually(lambda: (reply := user.get(profile)).status == 200 and reply.json)
+        assert shown == records["c2"]
+        eventually(lambda: user.value(reads) == 3)
+
     for user in users.values():
-        assert user.outcome(where) == [("c1",), ("c2",), ("c3",)]
-        assert user.record(records["c2"]["queryId"]) == records["c2"]
-        assert user.value("SELECT reads FROM system.history.tables WHERE name LIKE '%.sales'") == 3
-    assert users["c1"].value("SELECT max(runs) FROM system.history.repeats") >= 3
+        shows_all(user)
+    eventually(lambda: users["c1"].rows("SELECT 1 FROM system.history.repeats WHERE runs >= 3"))
     group.nodes["c3"].kill()
     eventually(lambda: users["c1"].outcome(where) == [("c1",), ("c2",)])

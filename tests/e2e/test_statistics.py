@@ -311,8 +311,13 @@ def test_a_server_and_shells_share_one_folder(binary, tmp_path, catalogs):
             shown = [Stats(ask(node, f"SHOW STATS FOR {t}", **options)) for t in tables]
             return all(stats.range("id") == ("0", "999") for stats in shown)
 
-        node.coordinator.wait_until(server_knows_all, "the server read the shells' counts", 10)
-        assert Stats(shell_rows(binary, etc, "SHOW STATS FOR t0")).range("id") == ("0", "999")
+        node.coordinator.wait_until(server_knows_all, "the server read the shells' counts")
+
+        def a_shell_knows():
+            return Stats(shell_rows(binary, etc, "SHOW STATS FOR t0")).range("id") == ("0", "999")
+
+        # It reads the server's snapshot, which is about a second behind.
+        node.coordinator.wait_until(a_shell_knows, "a shell read the server's counts")
 
 
 def test_a_shell_with_no_folder_stores_nothing(binary, tmp_path):

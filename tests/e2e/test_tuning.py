@@ -181,15 +181,17 @@ def test_a_slower_trial_is_taken_back(binary, tables, tmp_path):
     with serve(binary, tmp_path, tables) as user:
         user.rows("ANALYZE growing")
         assert user.value(sql, **OFF) == 64
-        user.recorded(sql)
-        eventually(lambda: row_counts(lessons(user, sql)))
+        # Each session learns for itself. The trial must be slower than a run that no stall has hit.
+        sessions = [{"batch_size": 8000}, {"batch_size": 8001}]
+        session = min(sessions, key=lambda it: user.recorded(sql, **it)["elapsedMicros"])
+        eventually(lambda: row_counts(lessons(user, sql, **session)))
         fill(20_000)
-        assert row_counts(user.recorded(sql)["tuning"])
-        eventually(lambda: not row_counts(lessons(user, sql)))
-        assert user.scans(sql) == user.scans(sql, **OFF)
+        assert row_counts(user.recorded(sql, **session)["tuning"])
+        eventually(lambda: not row_counts(lessons(user, sql, **session)))
+        assert user.scans(sql, **session) == user.scans(sql, **session, **OFF)
         fill(1500)
         for _ in range(3):
-            assert row_counts(user.recorded(sql)["tuning"]) == []
+            assert row_counts(user.recorded(sql, **session)["tuning"]) == []
 
 
 def test_a_query_waits_for_the_memory_that_it_took(binary, tables, tmp_path):
@@ -202,6 +204,7 @@ def test_a_query_waits_for_the_memory_that_it_took(binary, tables, tmp_path):
     with serve(binary, tmp_path, tables) as user:
         peak = user.record(Http(user.port).last(sql, headers).json["id"])["peakMemoryBytes"]
     with serve(binary, tmp_path, tables, {"node.max-memory": f"{peak * 5 // 2}B"}) as user:
+        eventually(lambda: lessons(user, sql))
         http = Http(user.port)
         first = http.first_with_rows(sql, headers)["id"]
         assert any("memory" in it for it in user.get(f"/v1/query/{first}/profile").json["tuning"])

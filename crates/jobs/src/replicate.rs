@@ -10,7 +10,7 @@ use tributary_spi::{
 };
 use tributary_sql::{replica_type, spell_identifier, spell_type};
 
-use crate::runner::{Runner, now, spelled};
+use crate::runner::{Runner, is_passing, now, spelled};
 
 fn value_of(column: &Column) -> String {
     let name = spell_identifier(&column.name);
@@ -143,6 +143,12 @@ pub async fn step(runner: &mut Runner, name: &FullName) -> Result<bool> {
                     cause = error.message,
                     "copying a table anew"
                 );
+            }
+            Err(error) if !is_passing(&error) => {
+                // If the source has changed since it was looked at, that is the cause to name.
+                let (_, source) = runner.table(name).await?;
+                match_columns(runner, &source, name).await?;
+                return Err(error);
             }
             outcome => {
                 runner.note_commit(outcome?.written_rows);

@@ -80,7 +80,7 @@ pub async fn find(
 }
 
 /// Whether trying again could help, with nobody changing anything.
-fn is_passing(error: &Error) -> bool {
+pub fn is_passing(error: &Error) -> bool {
     use ErrorCode::*;
     error.code.error_type() != ErrorType::User
         || matches!(

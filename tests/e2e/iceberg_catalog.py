@@ -30,7 +30,9 @@ class Iceberg(Catalog):
         self.with_schema()
         self.folder = folder
         warehouse = (folder / "warehouse").as_uri()
-        self.peer = SqlCatalog("ice", uri=f"sqlite:///{folder}/catalog.db", warehouse=warehouse)
+        # A commit locks the file until it is on disk, which can take longer than the usual 5 s.
+        uri = f"sqlite:///{folder}/catalog.db?timeout=60"
+        self.peer = SqlCatalog("ice", uri=uri, warehouse=warehouse)
 
     def load(self, name):
         return self.peer.load_table((SCHEMA, name))

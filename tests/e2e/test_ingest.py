@@ -174,11 +174,13 @@ def test_two_coordinators_that_run_one_job_at_once_land_each_record_once(
     options, query = "interval = '100ms', max_records = 20", f"TABLE kafka.default.{name}"
     for each in (ice, rival):
         each.rows(f"CREATE JOB {name} WITH ({options}) AS INSERT INTO {name} {query}")
-    send(spread({"id": n} for n in range(1000)))
-    await_rows(ice, name, f"SELECT id FROM {name} ORDER BY 1", ids(range(1000)))
-    wait_until(
-        lambda: any("came first" in (job(it, name)["last_error"] or "") for it in (ice, rival))
-    )
+    # One could stand still while the other lands all that there is.
+    for sent in range(300, 3001, 300):
+        send(spread({"id": n} for n in range(sent - 300, sent)))
+        await_rows(ice, name, f"SELECT id FROM {name} ORDER BY 1", ids(range(sent)))
+        if any("came first" in (job(it, name)["last_error"] or "") for it in (ice, rival)):
+            return
+    pytest.fail("their steps never met")
 
 
 def test_a_table_that_is_filled_anew_gets_its_own_dead_letters(made):

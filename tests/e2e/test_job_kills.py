@@ -1,6 +1,5 @@
 """Both kinds of ingest, and compaction, while nodes are killed."""
 
-import itertools
 import json
 import random
 import threading
@@ -10,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import iceberg_catalog
 from bench import brokers, services
 from bench.group import Group
-from database_source import MYSQL, opened, wait_until
+from database_source import MYSQL, await_value, opened, wait_until
+from lake_catalog import Catalog
 from topics import describe, job
 
 KILLS = 50
@@ -58,9 +58,16 @@ def send_records(broker, done):
     return sent
 
 
-def has_worked(ice, table):
-    kinds = [it.summary.operation.value for it in ice.load(table).snapshots()]
-    return kinds.count("replace") >= 3 and len(kinds) - kinds.count("replace") >= 10
+def await_work(ice, table, kills):
+    """Until it has its share of the 10 commits and 3 compactions that are due by the last kill."""
+    commits, compactions = 10 * kills // KILLS, 3 * kills // KILLS
+
+    def done():
+        kinds = [it.summary.operation.value for it in ice.load(table).snapshots()]
+        replaced = kinds.count("replace")
+        return min(len(kinds) - replaced, commits), min(replaced, compactions)
+
+    await_value(done, (commits, compactions), 90)
 
 
 def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
@@ -83,16 +90,16 @@ def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
             )
             try:
                 ice.script(JOBS)
-                # On a busy machine, the jobs get somewhere only with more kills, further apart.
-                for kills in itertools.count():
-                    if kills >= KILLS and all(has_worked(ice, it) for it in ("accounts", "events")):
-                        break
-                    assert kills < 2 * KILLS, "the jobs make no progress"
+                for kills in range(1, KILLS + 1):
+                    time.sleep(chance.uniform(0, 1.5))
+                    # On a busy machine a step outlasts that pause, and none would ever land.
+                    if kills % 5 == 0:
+                        for table in ("accounts", "events"):
+                            await_work(ice, table, kills)
                     # Only the active coordinator runs jobs, so the others are killed less often.
                     victim = chance.choice(
                         [group.active(), "w1", "w2", chance.choice(list(group.nodes))]
                     )
-                    time.sleep(chance.uniform(0, 1.5 + max(0, kills - KILLS) / 2))
                     group.nodes[victim].kill()
                     group.start(victim)
             finally:
@@ -110,14 +117,16 @@ def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
                 wait_until(
                     lambda name=name, rows=rows: ice.rows(f"TABLE {name} ORDER BY 1") == rows, 90
                 )
-            letters = ice.rows("SELECT from_utf8(message) FROM events_dead_letters")
-            assert sorted(letters) == sorted((f"bad {n}",) for n in sent if is_bad(n))
+            letters = "SELECT from_utf8(message) FROM events_dead_letters"
+            bad = sorted((f"bad {n}",) for n in sent if is_bad(n))
+            await_value(lambda: sorted(ice.rows(letters)), bad)
             for name in ["copy", "feed", "tidy_a", "tidy_e"]:
                 assert job(ice, name)["state"] != "FAILED", job(ice, name)
                 ice.rows(f"DROP JOB {name}")
             # The scheduler stops the jobs at its next look, and a commit under way still ends.
             time.sleep(1)
-            ice.await_idle()
+            # Another coordinator takes the statements of one that answers late for failed.
+            Catalog(group.nodes[group.active()].port, "ice").await_idle()
             # PyIceberg reads no equality deletes.
             ice.rows("ALTER TABLE accounts EXECUTE optimize")
             assert {name: ice.peer_rows(name) for name in expected} == expected

@@ -3,10 +3,8 @@
 //! A record says which columns went into a table. The rules are asked about those each time it is
 //! read, so a rule that changes later holds for it too.
 
-use crate::cubes::Cubes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use tributary_sql::Usage;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -14,10 +12,12 @@ use tributary_config::NodeConfig;
 use tributary_exec::Origin;
 use tributary_security::Access;
 use tributary_spi::{
-    FullName, Identity, Result, Rights, RuleExpression, TableChange, TableName, TableRights,
+    Error, ErrorCode, FullName, Identity, Result, Rights, RuleExpression, TableChange, TableName, TableRights,
 };
+use tributary_sql::Usage;
 use tributary_state::{Record, Store, key_of_table};
 
+use crate::cubes::Cubes;
 use crate::history::Flow;
 
 /// In place of a column's name.
@@ -250,6 +250,17 @@ impl Derivations {
         all.filter(|it| it.ended.is_some_and(|ended| ended < millis))
             .map(|it| it.key())
             .collect()
+    }
+
+    /// Call it when the store may be behind: a table copied since then would lack its masks here.
+    pub fn refuse_if_needed_by(&self, who: &Identity) -> Result<()> {
+        match self.access.hides_columns_from(who) {
+            true => Err(Error::new(
+                ErrorCode::NoQuorum,
+                "This coordinator has no quorum, so it cannot tell which columns are hidden from you",
+            )),
+            false => Ok(()),
+        }
     }
 
     /// `None` if its sources hide nothing from that user.

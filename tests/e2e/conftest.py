@@ -31,8 +31,8 @@ COORDINATOR_DEFAULTS["check.auto-analyze"] = False
 CATALOGS = {
     "files": FILES_CATALOG,
     "memory": {"connector.name": "memory"},
-    "mysql": services.MYSQL_CATALOG,
-    "postgresql": services.POSTGRESQL_CATALOG,
+    "mysql": {**services.MYSQL_CATALOG, "mysql.connection-timeout": "60s"},
+    "postgresql": {**services.POSTGRESQL_CATALOG, "postgresql.connection-timeout": "60s"},
     "tpcds": {"connector.name": "tpcds"},
     "tpch": {"connector.name": "tpch"},
 }

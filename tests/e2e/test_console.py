@@ -303,8 +303,8 @@ def test_a_running_query_is_shown_live_and_can_be_cancelled(console):
     expect(console.page.get_by_role("alert")).to_contain_text("no_such_query")
 
 
-def test_every_coordinator_shows_the_whole_cluster(binary, tmp_path, visit):
-    with Group(binary, tmp_path, {"tpch": TPCH}, 2, 0, None) as group:
+def test_every_coordinator_shows_the_whole_cluster(binary, memory_path, visit):
+    with Group(binary, memory_path, {"tpch": TPCH}, 2, 0, None) as group:
         here, there = (visit(group.nodes[name].url) for name in ("c1", "c2"))
         there.open().run("SELECT 1 / 0")
         there.write(ENDLESS)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from trino.exceptions import TrinoQueryError
 
 import iceberg_catalog
 from access_rules import ALL, DENIED, guarded
@@ -315,7 +316,7 @@ def test_a_mask_outlasts_a_restart_and_ends_with_its_table(binary, tmp_path):
         assert seen(admin) == {user: [(1, "open")] for user in COPIED}
 
 
-def test_a_mask_holds_at_once_on_every_coordinator(start_group, tmp_path):
+def test_a_mask_holds_at_once_on_every_coordinator_and_without_a_quorum(start_group, tmp_path):
     rights = "access-control.name=file\nsecurity.config-file=rules.json\n"
     ice = "".join(f"{key}={value}\n" for key, value in iceberg_catalog.keys(tmp_path).items())
     files = {"access-control.properties": rights, "catalog/ice.properties": ice}
@@ -327,6 +328,17 @@ def test_a_mask_holds_at_once_on_every_coordinator(start_group, tmp_path):
     group.resume(late)
     for node in [late, *group.others(late)]:
         assert admin.but(user="mia", port=group.nodes[node].port).outcome("TABLE t") == MASKED
+
+    group.nodes[late].kill()
+    admin.but(port=group.nodes[group.active()].port).rows("CREATE TABLE unheard_of AS TABLE t")
+    for node in group.others(late):
+        group.nodes[node].kill()
+    group.start(late)
+    alone = admin.but(port=group.nodes[late].port)
+    assert alone.outcome("TABLE unheard_of") == PLAIN
+    for user in ["mia", "cole"]:
+        with pytest.raises(TrinoQueryError, match="NO_QUORUM"):
+            alone.but(user=user).rows("TABLE unheard_of")
 
 
 def test_a_table_in_the_recycle_bin_shows_nothing_but_under_its_old_name(admin):

@@ -70,7 +70,7 @@ def await_work(ice, table, kills):
     await_value(done, (commits, compactions), 90)
 
 
-def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
+def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path, memory_path):
     with brokers.mock() as broker, opened("kills", [MYSQL]) as sources:
         mysql, chance, done = sources[MYSQL], random.Random(50), threading.Event()
         mysql.run("CREATE TABLE accounts (id int PRIMARY KEY, part int, v bigint)")
@@ -82,7 +82,7 @@ def test_tables_equal_their_sources_after_fifty_kills(binary, tmp_path):
             "kafka": broker.catalog(tmp_path),
             "mysql": services.MYSQL_CATALOG,
         }
-        with Group(binary, tmp_path, catalogs, workers=2) as group, ThreadPoolExecutor() as pool:
+        with Group(binary, memory_path, catalogs, workers=2) as group, ThreadPoolExecutor() as pool:
             ice = iceberg_catalog.Iceberg(group.nodes["c1"].port, tmp_path)
             changing, sending = (
                 pool.submit(change_rows, mysql, done),

@@ -77,6 +77,7 @@ async fn attempt_until_done(
     may_be_stale: bool,
 ) -> Result<()> {
     if statement.may_use_catalogs() && !coordinator.store.catch_up().await {
+        (coordinator.derivations).refuse_if_needed_by(&query.session().identity)?;
         let message =
             "This coordinator has no quorum, so it has used the catalogs that it last knew";
         query.warnings.add(WarningKind::StaleState, message);

@@ -17,7 +17,7 @@ use crate::Coordinator;
 use crate::peers::Method;
 
 /// A record follows the end of its query once the workers have given their last figures.
-const LONGEST_RECORDING: Duration = Duration::from_secs(3);
+const LONGEST_RECORDING: Duration = Duration::from_secs(6);
 /// A wait of a millisecond that takes longer was a pause of this process, in which nothing was recorded.
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 const FOLDER: &str = "history";

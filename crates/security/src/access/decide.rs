@@ -103,6 +103,11 @@ impl Rules {
         }
     }
 
+    /// Whether any rule, first or not, masks or denies a column to the user.
+    pub fn hides_columns_from(&self, who: &Identity) -> bool {
+        of(&self.tables, who).any(|rule| rule.rights().hidden_columns().next().is_some())
+    }
+
     /// The older way to say who may run as whom.
     pub fn lets_principal_be(&self, principal: &Principal, user: &str) -> bool {
         let decision = self.principals.iter().flatten().find_map(|rule| {

@@ -82,6 +82,13 @@ impl Access {
         })
     }
 
+    /// Whether a column of some table may be masked or denied to the user.
+    pub fn hides_columns_from(&self, who: &Identity) -> bool {
+        let hides = |rules: &Watched<Rules>| rules.get().hides_columns_from(who);
+        matches!(&self.mode, Mode::File(rules) if hides(rules))
+            || self.of_catalogs.values().any(hides)
+    }
+
     fn allows_without_rules(&self, action: Action<'_>) -> bool {
         let (allows_all, only_reads) = (
             matches!(self.mode, Mode::AllowAll),

@@ -12,7 +12,8 @@ use tributary_config::NodeConfig;
 use tributary_exec::Origin;
 use tributary_security::Access;
 use tributary_spi::{
-    Error, ErrorCode, FullName, Identity, Result, Rights, RuleExpression, TableChange, TableName, TableRights,
+    Error, ErrorCode, FullName, Identity, Result, Rights, RuleExpression, TableChange, TableName,
+    TableRights,
 };
 use tributary_sql::Usage;
 use tributary_state::{Record, Store, key_of_table};

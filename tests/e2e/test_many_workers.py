@@ -1,5 +1,6 @@
 """A coordinator and 16 workers give DuckDB's answers, and every worker does a part."""
 
+import re
 from collections import defaultdict
 
 import pytest
@@ -59,6 +60,26 @@ def assert_spread(place, run, stages):
 def test_a_query(place, name):
     sql, stages = QUERIES[name]
     assert_spread(place, lambda: place.check(sql), stages)
+
+
+@pytest.mark.parametrize("most", [1, 3])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        QUERIES["join and aggregation"][0],
+        QUERIES["window"][0],
+        "SELECT sales.id, buyers.id FROM sales FULL JOIN buyers ON buyer = buyers.id",
+        """SELECT k, count(*) FROM (SELECT DISTINCT buyer AS k FROM sales
+            UNION ALL SELECT DISTINCT region FROM buyers) GROUP BY k""",
+    ],
+    ids=["join", "window", "outer join", "union"],
+)
+def test_all_workers_scan_and_few_receive_a_shuffle(place, sql, most):
+    plan = place.explain(sql, max_hash_partition_count=most)
+    tasks = [int(it) for it in re.findall(r"Stage \d+ \[(\d+) tasks?\]", plan)]
+    assert tasks.count(WORKERS) == plan.count("ScanExec"), plan
+    assert max((it for it in tasks if it != WORKERS), default=1) == most, plan
+    place.check(sql, max_hash_partition_count=most)
 
 
 def test_a_write_of_an_outer_join(place):

@@ -25,6 +25,7 @@ pub struct Settings {
     pub plan_cache: bool,
     pub pushdown: bool,
     pub max_execution_time: Option<Duration>,
+    pub max_hash_partitions: usize,
     pub max_memory_per_node: Option<u64>,
     pub max_run_time: Option<Duration>,
     pub priority: u32,
@@ -216,6 +217,19 @@ pub const PROPERTIES: &[Property] = &[
         materialized_views,
         "Answer a query from a fresh materialized view that covers it"
     ),
+    Property {
+        name: "max_hash_partition_count",
+        sql_type: "integer",
+        default: "100",
+        description: "The most tasks among which a shuffle divides its rows",
+        apply: |settings, value| {
+            set(
+                &mut settings.max_hash_partitions,
+                value.parse().ok().filter(|tasks| *tasks > 0),
+            )
+        },
+        expected: "a positive number",
+    },
     Property {
         name: "max_recursion_depth",
         sql_type: "integer",

@@ -10,10 +10,11 @@ use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec,
 };
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
     NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, RouteTasksEvent,
@@ -87,6 +88,18 @@ pub(crate) async fn place(
     // Between processes of one machine, bytes move faster than they are compressed.
     let is_local = |worker: &Url| worker.host() == coordinator.host();
     let compression = (!workers.workers.iter().all(is_local)).then_some(CompressionType::LZ4_FRAME);
+    // A shuffle has a stream from each sender to each receiver, so the receivers are bounded.
+    let most_receivers =
+        Some(query.settings.max_hash_partitions).filter(|most| *most < workers.workers.len());
+    let desired_tasks = move |node: &Plan| {
+        if let Some(scan) = node.downcast_ref::<ScanExec>() {
+            return Some(DesiredTaskCountEventResponse::desired(tasks_of(scan)));
+        }
+        let most = most_receivers.filter(|_| node.children().into_iter().any(is_shuffle))?;
+        // A maximum is taken as it is, even by a stage that wants fewer.
+        let wanted: usize = ScanExec::all_in(node).into_iter().map(tasks_of).sum();
+        (wanted > most).then(|| DesiredTaskCountEventResponse::maximum(most))
+    };
     let state = SessionStateBuilder::new_from_existing(state)
         .with_query_planner(Arc::new(AlreadyPlanned(guards::before_cutting(plan)?)))
         .with_distributed_planner()
@@ -100,8 +113,7 @@ pub(crate) async fn place(
             query.memory.limit().clamp(32 << 20, 512 << 20) / 32,
         )?
         .with_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent<'_>| {
-            let scan = event.plan.downcast_ref::<ScanExec>()?;
-            Some(Ok(DesiredTaskCountEventResponse::desired(tasks_of(scan))))
+            desired_tasks(event.plan).map(Ok)
         })
         .build();
     let cut = state
@@ -140,6 +152,11 @@ fn task_count(scan: &ScanExec, forced: bool) -> usize {
         Some(bytes) if !forced => bytes.div_ceil(BYTES_PER_TASK).clamp(1, EVERY_WORKER) as usize,
         _ => EVERY_WORKER as usize,
     }
+}
+
+fn is_shuffle(node: &Plan) -> bool {
+    node.downcast_ref::<RepartitionExec>()
+        .is_some_and(|it| matches!(it.partitioning(), Partitioning::Hash(..)))
 }
 
 fn reads_or_writes_data(node: &Plan) -> bool {

@@ -24,6 +24,10 @@ impl Pattern {
         (self.0.as_ref()).is_none_or(|regex| regex.is_match(name).unwrap_or(false))
     }
 
+    pub fn is_left_out(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// A pattern that is left out also matches an empty list.
     pub fn matches_any<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> bool {
         self.0.is_none() || names.into_iter().any(|name| self.matches(name))

@@ -221,7 +221,7 @@ pub const PROPERTIES: &[Property] = &[
         name: "max_hash_partition_count",
         sql_type: "integer",
         default: "100",
-        description: "The most tasks among which a shuffle divides its rows",
+        description: "The most tasks among which a shuffle divides the rows of a large scan",
         apply: |settings, value| {
             set(
                 &mut settings.max_hash_partitions,

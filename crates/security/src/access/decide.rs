@@ -103,9 +103,14 @@ impl Rules {
         }
     }
 
-    /// Whether any rule, first or not, masks or denies a column to the user.
+    /// Whether a rule that may come first for some table masks or denies a column to the user.
     pub fn hides_columns_from(&self, who: &Identity) -> bool {
-        of(&self.tables, who).any(|rule| rule.rights().hidden_columns().next().is_some())
+        let hides = |rule: &TableRule| rule.rights().hidden_columns().next().is_some();
+        let covers_all = |rule: &TableRule| {
+            rule.catalog.is_left_out() && rule.schema.is_left_out() && rule.table.is_left_out()
+        };
+        let deciding = of(&self.tables, who).find(|rule| hides(rule) || covers_all(rule));
+        deciding.is_some_and(hides)
     }
 
     /// The older way to say who may run as whom.

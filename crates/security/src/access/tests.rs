@@ -16,6 +16,19 @@ fn check(json: &str, action: Action<'_>, expected: bool) {
 }
 
 #[test]
+fn columns_are_hidden_only_by_a_rule_that_can_come_first() {
+    let mask = r#"{"table": "t", "privileges": [], "columns": [{"name": "c", "mask": "1"}]}"#;
+    for (first, expected) in [
+        (r#"{"group": "sales", "privileges": []}"#, false),
+        (r#"{"group": "admin", "privileges": []}"#, true),
+        (r#"{"schema": "other", "privileges": []}"#, true),
+    ] {
+        let rules = Rules::parse(&format!(r#"{{"tables": [{first}, {mask}]}}"#)).unwrap();
+        assert_eq!(rules.hides_columns_from(&ann()), expected, "{first}");
+    }
+}
+
+#[test]
 fn a_section_that_is_left_out_differs_from_an_empty_one() {
     let name = TableName::new("system", "query");
     for (section, action, if_absent) in [

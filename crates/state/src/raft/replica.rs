@@ -155,6 +155,10 @@ impl Replica {
     }
 
     pub(crate) async fn catch_up(&self) -> bool {
+        // It has applied all that it acknowledged, and a question would wait behind a slow sync.
+        if self.is_sole_voter() && self.leased_term().is_some() {
+            return true;
+        }
         let patience = READ_PATIENCE.saturating_sub(self.timers.lock().silence());
         if patience.is_zero() && !self.is_sole_voter() {
             return false;

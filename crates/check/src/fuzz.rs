@@ -20,7 +20,7 @@ const ODD: &[&str] = &[
 
 /// The cases of the `.slt` files, and the strings of this crate's tests, as words.
 fn corpus() -> [Vec<Vec<String>>; 2] {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let root = Path::new(".");
     let files = |folder: &str| {
         let entries = std::fs::read_dir(root.join(folder)).unwrap();
         let mut paths = Vec::from_iter(

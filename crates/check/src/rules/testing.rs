@@ -180,7 +180,7 @@ fn manual() -> String {
 
 #[test]
 fn the_manual_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/check-rules.md");
+    let path = "../../docs/check-rules.md";
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, manual()).unwrap();
     }

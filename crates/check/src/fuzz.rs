@@ -1,7 +1,6 @@
 //! Splices the project's own SQL at random, for the engine's parser and for the whole check in every
 //! dialect. `FUZZ_SECONDS=1200 FUZZ_SEED=2 cargo test -p tributary-check fuzz` makes a long run.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rand::prelude::*;
@@ -20,9 +19,8 @@ const ODD: &[&str] = &[
 
 /// The cases of the `.slt` files, and the strings of this crate's tests, as words.
 fn corpus() -> [Vec<Vec<String>>; 2] {
-    let root = Path::new(".");
     let files = |folder: &str| {
-        let entries = std::fs::read_dir(root.join(folder)).unwrap();
+        let entries = std::fs::read_dir(folder).unwrap();
         let mut paths = Vec::from_iter(
             entries
                 .map(|it| it.unwrap().path())

@@ -88,7 +88,11 @@ def _change(seconds: int, committed: list[float], done: threading.Event) -> floa
 
 def _replicate(cluster: Cluster, seconds: int) -> _Figures:
     checksum = "SELECT count(*), sum(tick * (id % 1000)) FROM {}"
-    with closing(services.connect_mysql()) as connection, ThreadPoolExecutor() as pool:
+    with (
+        services.running(),
+        closing(services.connect_mysql()) as connection,
+        ThreadPoolExecutor() as pool,
+    ):
         cursor = connection.cursor()
         for statement in [
             "DROP SCHEMA IF EXISTS bench_cdc",

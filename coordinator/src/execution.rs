@@ -19,7 +19,7 @@ use crate::{Coordinator, QueryStats};
 
 /// A worker's last figures are awaited for as long as it counts as alive. One that misses the end
 /// of a query learns of it when it next announces itself.
-const END_TIMEOUT: Duration = SILENCE;
+pub(crate) const END_TIMEOUT: Duration = SILENCE;
 
 pub(crate) struct Execution {
     /// The query's id as the tasks of this attempt have it.

@@ -14,10 +14,11 @@ use tributary_spi::{Action, Error, Identity, Result, Rights};
 
 pub(crate) use self::notes::{Flow, Notes};
 use crate::Coordinator;
+use crate::execution::END_TIMEOUT;
 use crate::peers::Method;
 
 /// A record follows the end of its query once the workers have given their last figures.
-const LONGEST_RECORDING: Duration = Duration::from_secs(6);
+const LONGEST_RECORDING: Duration = END_TIMEOUT.saturating_add(Duration::from_secs(1));
 /// A wait of a millisecond that takes longer was a pause of this process, in which nothing was recorded.
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 const FOLDER: &str = "history";

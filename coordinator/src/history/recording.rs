@@ -61,11 +61,9 @@ impl Coordinator {
             .iter()
             .rfind(|it| it.name == PhaseName::Execution)
             .map_or(0, |it| it.duration_micros);
-        if let Some((error, (key, lesson))) = query
-            .status()
-            .error
-            .zip(notes.lesson.as_ref())
-            .filter(|(_, (_, it))| it.tuning != Tuning::default())
+        if let Some((key, lesson)) = &notes.lesson
+            && lesson.tuning != Tuning::default()
+            && let Some(error) = query.status().error
         {
             let lacked_resources = error.code.error_type() == ErrorType::InsufficientResources;
             evidence.run = Some(Run::failed(

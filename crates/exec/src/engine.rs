@@ -5,9 +5,9 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+use datafusion::execution::TaskContext;
 use datafusion::execution::disk_manager::{DiskManager, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SessionState, TaskContext};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -19,8 +19,7 @@ use crate::memory::NodeMemory;
 use crate::operators::AggregateCache;
 use crate::plan_cache::PlanCache;
 use crate::{
-    Peers, Plan, QueryContext, QueryMemory, Scheduler, Sealed, Settings, Task, session_state,
-    spill_folder, stages,
+    Peers, Plan, QueryContext, QueryMemory, Scheduler, Sealed, Settings, Task, spill_folder, stages,
 };
 
 /// Without a bound, the first merge of spill files takes all the memory, and its siblings fail.
@@ -42,7 +41,6 @@ pub struct Engine {
     pub cpu: Handle,
     pub peers: Arc<Peers>,
     pub limits: Limits,
-    pub(crate) base_state: Sealed<SessionState>,
     pub(crate) plans: Sealed<PlanCache>,
     aggregates: Arc<AggregateCache>,
     base_runtime: Arc<RuntimeEnv>,
@@ -73,14 +71,12 @@ impl Engine {
             .with_mode(DiskManagerMode::Disabled)
             .build()
             .map(Arc::new)?;
-        let base_state = session_state::base()?;
         Ok(Self {
             cpu,
             peers: Arc::new(peers),
             plans: Sealed::new(PlanCache::new()),
             aggregates: Arc::new(AggregateCache::new(limits.aggregate_cache as usize)),
-            base_runtime: Arc::clone(base_state.runtime_env()),
-            base_state: Sealed::new(base_state),
+            base_runtime: Arc::default(),
             memory: Arc::new(NodeMemory::new(limits.node_memory as usize)),
             disk: disk.unwrap_or_else(|| Arc::clone(&no_disk)),
             _spill_locks,

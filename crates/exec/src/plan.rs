@@ -30,6 +30,7 @@ use crate::plan_cache::PlanKey;
 use crate::stages::{self, Launch};
 use crate::{
     Engine, PlannedScan, QueryContext, ResultFilter, Reuse, Sealed, StoredStatistics, interrupt,
+    session_state,
 };
 
 /// The nodes that a query may use.
@@ -139,7 +140,7 @@ impl Engine {
             .partitions()
             .max(if reuse.aggregates { 2 } else { 1 });
         let config = SessionConfig::new().with_extension(Arc::new(Planning::default()));
-        let state = self.state_for(config, query, partitions)?;
+        let state = session_state::for_planning(config, query, partitions)?;
         let tables = PlanTables::of(query)?;
         let optimizer =
             || Optimizer::new(&state, &tables, &query.settings.optimizer, &tuning.measures);
@@ -210,7 +211,7 @@ impl Engine {
         stored: &[Option<Expr>],
         query: &QueryContext,
     ) -> Result<Option<Outlined>> {
-        let state = self.state_for(SessionConfig::new(), query, 1)?;
+        let state = session_state::for_planning(SessionConfig::new(), query, 1)?;
         let (tables, switches) = (
             PlanTables::of(query)?,
             Settings::new(&Default::default())?.optimizer,
@@ -230,7 +231,7 @@ impl Engine {
         workers: WorkerSet,
     ) -> Result<Plan> {
         let partitions = workers.partitions();
-        let state = self.state_for(SessionConfig::new(), query, partitions)?;
+        let state = session_state::for_planning(SessionConfig::new(), query, partitions)?;
         let estimate = catalog.connector.estimate(&query.session, &scan).await;
         let (estimate, schema) = (
             estimate.map_err(|error| catalog.blame(error))?,
@@ -252,7 +253,7 @@ impl Engine {
         query: &QueryContext,
         statistics: Arc<dyn StoredStatistics>,
     ) -> Result<Estimate> {
-        let state = self.state_for(SessionConfig::new(), query, 1)?;
+        let state = session_state::for_planning(SessionConfig::new(), query, 1)?;
         let (tables, measures) = (PlanTables::of(query)?, Measures::default());
         let optimizer = || Optimizer::new(&state, &tables, &query.settings.optimizer, &measures);
         let logical = optimizer().prepare(&logical, &[])?;

@@ -49,7 +49,7 @@ pub use measures::{Landmark, LandmarkKind, Measures};
 pub use pushdown::RemoteScan;
 pub use sharing::Plans;
 pub use signature::{Digest, Signature, signature_of};
-pub use subtotals::FUNCTIONS_WITH_SUBTOTALS;
+pub use subtotals::{DIVISION, FUNCTIONS_WITH_SUBTOTALS};
 pub use summaries::{Aggregation, Outlined};
 
 /// What the optimizer needs of the leaves of a plan.

@@ -21,6 +21,9 @@ use crate::plans::{
     unaliased,
 };
 
+/// The one scalar function that the optimizer asks its session for.
+pub const DIVISION: &str = "$divide";
+
 /// The result of these aggregates does not depend on how their rows are divided.
 pub const FUNCTIONS_WITH_SUBTOTALS: [&str; 7] = [
     "$avg",
@@ -152,7 +155,7 @@ impl Optimizer<'_> {
             "$avg_double" => {
                 add("$sum_double", "$sum_double")? / cast(add("count", "$sum")?, DataType::Float64)
             }
-            "$avg" => self.state.udf("$divide")?.call(vec![
+            "$avg" => self.state.udf(DIVISION)?.call(vec![
                 add("$sum", "$sum")?,
                 cast(add("count", "$sum")?, BIGINT_AS_DECIMAL),
                 lit(ScalarValue::try_from(layout)?),

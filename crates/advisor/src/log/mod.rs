@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Once};
+use std::thread::Thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,6 +19,8 @@ use crate::usage::Usage;
 use crate::{FORMAT, Record, Tuner};
 
 const MOST_WAITING: usize = 10_000;
+/// To be woken for each record would cost a tiny query more than the writing does.
+const GATHERING: Duration = Duration::from_millis(20);
 const LONGEST_FLUSH: Duration = Duration::from_secs(5);
 const USAGE_FILE: &str = "usage.json";
 /// It exists from a start with the history off until the next with it on.
@@ -25,6 +28,7 @@ const PAUSE_FILE: &str = "paused";
 
 pub struct Log {
     queue: SyncSender<Message>,
+    writer: Thread,
     shared: Arc<Shared>,
 }
 
@@ -137,7 +141,7 @@ impl Log {
             is_dropping: AtomicBool::new(false),
         });
         let ((queue, waiting), writer) = (sync_channel(MOST_WAITING), Arc::clone(&shared));
-        std::thread::Builder::new()
+        let thread = std::thread::Builder::new()
             .name("history".to_owned())
             .spawn(move || {
                 let resumed = pause
@@ -148,7 +152,12 @@ impl Log {
                 }
                 writer.write_all(waiting);
             })?;
-        Ok(Self { queue, shared })
+        let writer = thread.thread().clone();
+        Ok(Self {
+            queue,
+            writer,
+            shared,
+        })
     }
 
     /// For a coordinator that keeps no history now, and so will not see which tables are read.
@@ -170,6 +179,7 @@ impl Log {
     pub async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
         if self.queue.try_send(Message::Flush(done)).is_ok() {
+            self.writer.unpark();
             let _ = tokio::time::timeout(LONGEST_FLUSH, flushed).await;
         }
     }
@@ -245,13 +255,19 @@ impl Shared {
     }
 
     fn write_all(&self, waiting: Receiver<Message>) {
-        for message in waiting {
-            match message {
-                Message::Flush(done) => drop(done.send(())),
-                Message::Add(record) => match self.write(&record) {
-                    Ok(()) => self.is_dropping.store(false, Ordering::Relaxed),
-                    Err(error) => self.note_loss(&error),
-                },
+        while let Ok(first) = waiting.recv() {
+            let batch = Vec::from_iter([first].into_iter().chain(waiting.try_iter()));
+            if batch.iter().all(|it| matches!(it, Message::Add(_))) {
+                std::thread::park_timeout(GATHERING);
+            }
+            for message in batch.into_iter().chain(waiting.try_iter()) {
+                match message {
+                    Message::Flush(done) => drop(done.send(())),
+                    Message::Add(record) => match self.write(&record) {
+                        Ok(()) => self.is_dropping.store(false, Ordering::Relaxed),
+                        Err(error) => self.note_loss(&error),
+                    },
+                }
             }
         }
     }

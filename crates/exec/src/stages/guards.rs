@@ -13,10 +13,10 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_distributed::{NetworkBoundary, NetworkCoalesceExec};
 
-use super::placement::gather;
+use super::placement::{gather, is_shuffle};
 use crate::operators::{Hidden, OpaqueExec};
 use crate::rules::rewrite;
 
@@ -48,7 +48,7 @@ fn sort_again_after_shuffle(plan: &Plan) -> Result<Option<Plan>> {
     ) else {
         return Ok(None);
     };
-    if !matches!(shuffle.partitioning(), Partitioning::Hash(..)) {
+    if !is_shuffle(plan) {
         return Ok(None);
     }
     let unordered = RepartitionExec::try_new(

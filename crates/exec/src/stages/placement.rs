@@ -154,7 +154,7 @@ fn task_count(scan: &ScanExec, forced: bool) -> usize {
     }
 }
 
-fn is_shuffle(node: &Plan) -> bool {
+pub(super) fn is_shuffle(node: &Plan) -> bool {
     node.downcast_ref::<RepartitionExec>()
         .is_some_and(|it| matches!(it.partitioning(), Partitioning::Hash(..)))
 }

@@ -30,7 +30,7 @@ use super::codec::OperatorCodec;
 use super::plan_keeper::{self, PlanKeeper};
 use super::{TaskTicket, connect};
 use crate::operators::{BorrowedExec, TaskRootExec};
-use crate::{Engine, Task, to_status};
+use crate::{Engine, Task, session_state, to_status};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -106,7 +106,7 @@ impl WorkerSessionBuilder for TaskSessions {
         config.set_distributed_user_codec(OperatorCodec);
         config.set_distributed_worker_plan_rewrite_handler(add_task_root);
         let partitions = ticket.partitions.max(1);
-        Ok(self.engine.state_for(config, &task.query, partitions)?)
+        Ok(session_state::for_task(config, &task.query, partitions)?)
     }
 }
 

@@ -28,6 +28,9 @@ pub(super) struct Lookups(Vec<(usize, Vec<Vec<u8>>)>);
 impl Lookups {
     pub fn new(read: &FileRead, footer: &Footer) -> Self {
         let leaves = footer.metadata.file_metadata().schema_descr().columns();
+        if !footer.has_bloom_filters {
+            return Self(Vec::new());
+        }
         let summary = read.request.scan.constraint.summary().unwrap_or_default();
         let lookups = read.stored_columns().filter_map(|wanted| {
             let domain = summary.get(&wanted.index).filter(|it| !it.null_passes())?;

@@ -106,6 +106,26 @@ impl FileSchema {
         self.columns.get(wanted.find(&self.index)?)
     }
 
+    /// Whether either can stand for the other. None can that has a column of no SQL type.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let is_same = |(ours, theirs): (&StoredColumn, &StoredColumn)| {
+            let StoredColumn {
+                name: _,
+                index: _,
+                field,
+                leaves,
+                ty,
+                bounds_hold,
+                nulls_counted,
+            } = ours;
+            (field, leaves) == (&theirs.field, &theirs.leaves)
+                && (*bounds_hold, *nulls_counted) == (theirs.bounds_hold, theirs.nulls_counted)
+                && matches!((ty, &theirs.ty), (Ok(one), Ok(another)) if one == another)
+        };
+        self.columns.len() == other.columns.len()
+            && self.columns.iter().zip(&other.columns).all(is_same)
+    }
+
     pub fn memory_size(&self) -> usize {
         self.decoded.fields().size()
             + self

@@ -88,6 +88,9 @@ pub(super) fn parts_to_read(
     if tested_leaves.any(|leaf| groups.iter().any(|group| is_damaged(*group, leaf))) {
         return None;
     }
+    if metadata.column_index().is_none() {
+        return Some(groups.into_iter().map(Part::whole).collect());
+    }
     let pages = PagePruningAccessPlanFilter::new(filter, Arc::clone(schema));
     let plan = pages.prune_plan_with_page_index(plan, schema, stored, metadata, &figures);
     let part = |group: usize| {

@@ -1,6 +1,6 @@
 //! Local disk. Every function here blocks. Symbolic links are followed.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -27,7 +27,7 @@ pub fn entry(path: &Path) -> Result<Option<Entry>> {
 pub fn list(folder: &Path) -> Result<Vec<Entry>> {
     Ok(children(folder)?
         .iter()
-        .filter_map(|path| examine(path).ok())
+        .filter_map(|child| examine_child(child).ok())
         .collect())
 }
 
@@ -38,8 +38,9 @@ pub fn list_all(folder: &Path) -> Result<Option<Vec<Entry>>> {
         children => children.map_err(|error| cannot_list(folder.display(), error))?,
     };
     let mut entries = Vec::with_capacity(children.len());
-    for path in children.iter().map(fs::DirEntry::path) {
-        match examine(&path) {
+    for child in &children {
+        let path = child.path();
+        match examine_child(child) {
             Ok(entry) => entries.push(entry),
             // A writer has moved it away since the folder was read. A broken link is still there.
             Err(_)
@@ -52,42 +53,64 @@ pub fn list_all(folder: &Path) -> Result<Option<Vec<Entry>>> {
 }
 
 /// Fails on what cannot be examined, since rows would be missing otherwise.
-pub fn walk(folder: PathBuf) -> Result<Vec<FileEntry>> {
-    let (mut folders, mut files) = (vec![folder], Vec::new());
-    while let Some(folder) = folders.pop() {
-        for path in children(&folder)? {
-            match examine(&path).map_err(|error| cannot_list(path.display(), error))? {
-                Entry::Folder(_) => folders.push(path),
-                Entry::File(file) => files.push(file),
-            }
+pub fn folders_and_files(folder: &Path) -> Result<(Vec<PathBuf>, Vec<FileEntry>)> {
+    let (mut folders, mut files) = (Vec::new(), Vec::new());
+    for child in children(folder)? {
+        match examine_child(&child).map_err(|error| cannot_list(child.path().display(), error))? {
+            Entry::Folder(_) => folders.push(child.path()),
+            Entry::File(file) => files.push(file),
         }
+    }
+    Ok((folders, files))
+}
+
+/// The files at any depth below these folders.
+pub fn walk(mut folders: Vec<PathBuf>) -> Result<Vec<FileEntry>> {
+    let mut files = Vec::new();
+    while let Some(folder) = folders.pop() {
+        let (more_folders, more_files) = folders_and_files(&folder)?;
+        folders.extend(more_folders);
+        files.extend(more_files);
     }
     Ok(files)
 }
 
-fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+fn children(folder: &Path) -> Result<Vec<DirEntry>> {
     let children = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let children = children.map_err(|error| cannot_list(folder.display(), error))?;
-    Ok(children
-        .iter()
-        .filter(|child| !is_hidden(&child.file_name().to_string_lossy()))
-        .map(fs::DirEntry::path)
-        .collect())
+    let mut children = children.map_err(|error| cannot_list(folder.display(), error))?;
+    children.retain(|child| !is_hidden(&child.file_name().to_string_lossy()));
+    Ok(children)
 }
 
 fn examine(path: &Path) -> io::Result<Entry> {
-    if path.to_str().is_none() {
-        return Err(io::Error::other("its name is not UTF-8"));
+    Ok(described(located(path.to_owned())?, &fs::metadata(path)?))
+}
+
+/// As `examine`, with no search along the whole path, and no request at all for a folder.
+fn examine_child(child: &DirEntry) -> io::Result<Entry> {
+    match child.file_type()? {
+        kind if kind.is_symlink() => examine(&child.path()),
+        kind if kind.is_dir() => Ok(Entry::Folder(located(child.path())?)),
+        _ => Ok(described(located(child.path())?, &child.metadata()?)),
     }
-    let (metadata, location) = (fs::metadata(path)?, Location::Local(path.to_owned()));
+}
+
+fn located(path: PathBuf) -> io::Result<Location> {
+    match path.to_str() {
+        Some(_) => Ok(Location::Local(path)),
+        None => Err(io::Error::other("its name is not UTF-8")),
+    }
+}
+
+fn described(location: Location, metadata: &Metadata) -> Entry {
     if metadata.is_dir() {
-        return Ok(Entry::Folder(location));
+        return Entry::Folder(location);
     }
-    Ok(Entry::File(FileEntry {
+    Entry::File(FileEntry {
         location,
         size: metadata.len(),
-        tag: tag(&metadata),
-    }))
+        tag: tag(metadata),
+    })
 }
 
 /// Has the change time too, since a copy that preserves times sets the modification time back.

@@ -13,9 +13,10 @@ mod s3_config;
 
 use std::fmt::Display;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use tributary_config::{ConfigError, Properties};
@@ -31,6 +32,9 @@ pub(crate) use open_file::OpenFile;
 pub const CONCURRENT_REQUESTS: usize = 32;
 /// A file may be replaced between finding it and reading it.
 const ATTEMPTS_TO_GET: usize = 5;
+/// How many threads go through the folders of one local table, and how few are worth a thread.
+const MOST_WALKERS: usize = 4;
+const FEWEST_FOLDERS: usize = 64;
 
 /// One version of a file.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -228,7 +232,7 @@ impl Storage {
     /// The files at any depth below a folder, in order.
     pub async fn walk(&self, folder: &Location) -> Result<Vec<FileEntry>> {
         let mut files = match folder.clone() {
-            Location::Local(path) => blocking(move || local::walk(path)).await?,
+            Location::Local(path) => walk_local(path).await?,
             Location::S3 { bucket, key } => self.s3.bucket(&bucket)?.walk(&key).await?,
             Location::Hdfs { name_node, key } => {
                 let entries = self.hdfs.at(&name_node, &key)?.list(true).await?;
@@ -264,6 +268,15 @@ impl Storage {
     }
 }
 
+async fn walk_local(root: PathBuf) -> Result<Vec<FileEntry>> {
+    let (folders, mut files) = blocking(move || local::folders_and_files(&root)).await?;
+    let share = folders.len().div_ceil(MOST_WALKERS).max(FEWEST_FOLDERS);
+    let shares = folders.chunks(share).map(<[_]>::to_vec);
+    let walks = Vec::from_iter(shares.map(|folders| blocking(move || local::walk(folders))));
+    files.extend(try_join_all(walks).await?.into_iter().flatten());
+    Ok(files)
+}
+
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -286,4 +299,44 @@ fn cannot_write(location: &Location, problem: impl Display) -> Error {
         ErrorCode::HiveFilesystemError,
         format!("Cannot write {location}: {problem}"),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_walk_of_many_folders_finds_each_file_as_it_is_found_alone() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (root, elsewhere) = (
+            scratch.path().join("table"),
+            scratch.path().join("elsewhere"),
+        );
+        let mut paths = vec![root.join("top"), elsewhere.join("file")];
+        paths.extend((0..301).map(|day| root.join(format!("day={day}/hour=0/file"))));
+        for path in &paths {
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "rows").unwrap();
+        }
+        symlink(&elsewhere, root.join("linked")).unwrap();
+        symlink(elsewhere.join("file"), root.join("day=7/link")).unwrap();
+        paths[1] = root.join("linked/file");
+        paths.push(root.join("day=7/link"));
+        paths.sort();
+
+        let (storage, mut expected) = (Storage::default(), Vec::new());
+        for path in paths {
+            let entry = storage.entry(&Location::Local(path)).await.unwrap();
+            expected.push(entry.unwrap().into_file().unwrap());
+        }
+        let table = Location::Local(root.clone());
+        assert_eq!(storage.walk(&table).await.unwrap(), expected);
+
+        symlink("nowhere", root.join("day=300/broken")).unwrap();
+        let error = storage.walk(&table).await.unwrap_err();
+        assert!(error.message.contains("day=300/broken"), "{error}");
+    }
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import pytest
+from database_source import CATALOGS as DATABASE_CATALOGS
 
 from bench import sales, services
 from bench.cluster import COORDINATOR_DEFAULTS, FILES_CATALOG, Cluster
@@ -31,8 +32,8 @@ COORDINATOR_DEFAULTS["check.auto-analyze"] = False
 CATALOGS = {
     "files": FILES_CATALOG,
     "memory": {"connector.name": "memory"},
-    "mysql": {**services.MYSQL_CATALOG, "mysql.connection-timeout": "60s"},
-    "postgresql": {**services.POSTGRESQL_CATALOG, "postgresql.connection-timeout": "60s"},
+    "mysql": DATABASE_CATALOGS["mysql"],
+    "postgresql": DATABASE_CATALOGS["postgresql"],
     "tpcds": {"connector.name": "tpcds"},
     "tpch": {"connector.name": "tpch"},
 }

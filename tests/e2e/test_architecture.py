@@ -75,3 +75,10 @@ def test_the_coordinator_and_the_worker_spell_no_connectors_name():
         for name in quoted.findall(file.read_text().split("#[cfg(test)]\nmod tests {")[0])
     ]
     assert found == []
+
+
+def test_no_crate_has_unit_tests_that_cargo_is_told_to_leave_out():
+    untested = [it for it in crates() if manifest(it).get("lib", {}).get("test") is False]
+    sources = [file for crate in untested for file in (REPO / crate).glob("src/**/*.rs")]
+    assert sources, "the manifests were misread"
+    assert [file for file in sources if "#[cfg(test)]" in file.read_text()] == []

@@ -6,6 +6,7 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from adbc_driver_flightsql import dbapi
 
@@ -151,6 +152,24 @@ def test_a_failure_after_some_rows_is_no_clean_end(cluster, cursor):
     cluster.query(f"CALL system.runtime.kill_query(query_id => '{query}', message => 'enough')")
     with pytest.raises(Exception, match="ADMINISTRATIVELY_KILLED"):
         reader.read_all()
+
+
+def test_a_workers_own_failure_after_some_rows_reaches_the_client(start_cluster, tmp_path):
+    # Far more rows than all buffers hold, so that most files are still unread when they change.
+    table = tmp_path / "s" / "t"
+    table.mkdir(parents=True)
+    original = table / "0.parquet"
+    pq.write_table(pa.table({"n": [f"{n:01000}" for n in range(4000)]}), original)
+    for number in range(1, 1000):
+        (table / f"{number}.parquet").hardlink_to(original)
+    files = {"files": {"connector.name": "files", "files.root": tmp_path}}
+    cluster = start_cluster(files, workers=1)
+    with connect_flight(cluster.flight_uri) as connection, connection.cursor() as cursor:
+        reader = cursor.execute("SELECT n FROM files.s.t").fetch_record_batch()
+        assert reader.read_next_batch().num_rows > 0
+        original.touch()
+        with pytest.raises(Exception, match="changed after the query listed it"):
+            reader.read_all()
 
 
 def test_a_write_is_done_once_whether_or_not_its_result_is_read(cursor):

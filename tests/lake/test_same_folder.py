@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import trino_folder
-from bench import trino_server
+from bench import services, trino_server
 
 
 def test_both_engines_answer_the_same_from_one_folder(tmp_path, monkeypatch):
@@ -18,7 +18,7 @@ def test_both_engines_answer_the_same_from_one_folder(tmp_path, monkeypatch):
     for plugin in ["hive", "iceberg", "jmx", "mysql", "postgresql", "tpch"]:
         (tmp_path / "plugin" / plugin).symlink_to(trino_server.PLUGINS / plugin)
 
-    with trino_folder.written(tmp_path) as folder:
+    with services.running(), trino_folder.written(tmp_path) as folder:
         files = folder.files()
         with folder.served_by(sys.executable, launcher, "run", "--etc-dir", folder.etc):
             folder.fill_the_lake()

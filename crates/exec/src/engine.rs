@@ -112,6 +112,7 @@ impl Engine {
                 Arc::clone(&self.memory),
                 limit as usize,
                 disk.tmp_files_enabled(),
+                settings.max_partial_aggregation_memory as usize,
             )),
         };
         let runtime = RuntimeEnv {

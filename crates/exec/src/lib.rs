@@ -21,6 +21,7 @@ mod measured;
 mod memory;
 mod observation;
 mod operators;
+mod partial_bound;
 mod peers;
 mod plan;
 mod plan_cache;

@@ -16,6 +16,8 @@ use datafusion::execution::memory_pool::{
 };
 use parking_lot::Mutex;
 
+use crate::partial_bound::PartialBound;
+
 #[derive(Debug)]
 pub(crate) struct NodeMemory {
     pub limit: usize,
@@ -41,6 +43,7 @@ pub struct QueryMemory {
     node: Arc<NodeMemory>,
     limit: usize,
     can_spill: bool,
+    partial_bound: PartialBound,
     usage: Mutex<Usage>,
 }
 
@@ -105,11 +108,17 @@ pub(crate) fn holder_of(operator: &dyn ExecutionPlan) -> Option<&'static str> {
 }
 
 impl QueryMemory {
-    pub(crate) fn new(node: Arc<NodeMemory>, limit: usize, can_spill: bool) -> Self {
+    pub(crate) fn new(
+        node: Arc<NodeMemory>,
+        limit: usize,
+        can_spill: bool,
+        partial_bytes: usize,
+    ) -> Self {
         Self {
             node,
             limit,
             can_spill,
+            partial_bound: PartialBound::new(partial_bytes),
             usage: Mutex::default(),
         }
     }
@@ -193,6 +202,43 @@ impl QueryMemory {
             && self.node.used() + additional <= self.node.limit.saturating_add(limit / 2)
     }
 
+    fn grant(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        let mut usage = self.usage.lock();
+        let mut limit = self.limit;
+        if self.needs_it_to_spill(&usage, reservation, additional) {
+            self.node.used.fetch_add(additional, Ordering::Relaxed);
+            Self::add(&mut usage, reservation, additional);
+            return Ok(());
+        }
+        // A merge of spill files takes all that it is given, so it must leave some to others.
+        if self.can_spill && is_merge(reservation.consumer()) {
+            limit = self.limit() - self.limit() / 4;
+        }
+        if usage.total.saturating_add(additional) > limit
+            || self.exceeds_share(&usage, reservation, additional)
+        {
+            return Err(self.refusal("the per-node memory limit", self.limit(), reservation));
+        }
+        let within_node = |used: usize| {
+            used.checked_add(additional)
+                .filter(|used| *used <= self.node.limit)
+        };
+        if self
+            .node
+            .used
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_node)
+            .is_err()
+        {
+            return Err(self.refusal(
+                "what other queries leave of the node's memory",
+                self.node.limit,
+                reservation,
+            ));
+        }
+        Self::add(&mut usage, reservation, additional);
+        Ok(())
+    }
+
     fn add(usage: &mut Usage, reservation: &MemoryReservation, additional: usize) {
         usage.total += additional;
         usage.peak = usage.peak.max(usage.total);
@@ -264,40 +310,12 @@ impl MemoryPool for QueryMemory {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        let mut usage = self.usage.lock();
-        let mut limit = self.limit;
-        if self.needs_it_to_spill(&usage, reservation, additional) {
-            self.node.used.fetch_add(additional, Ordering::Relaxed);
-            Self::add(&mut usage, reservation, additional);
-            return Ok(());
+        if self.partial_bound.refuses(reservation, additional) {
+            let reason = "A partial aggregation is full".to_owned();
+            return Err(DataFusionError::ResourcesExhausted(reason));
         }
-        // A merge of spill files takes all that it is given, so it must leave some to others.
-        if self.can_spill && is_merge(reservation.consumer()) {
-            limit = self.limit() - self.limit() / 4;
-        }
-        if usage.total.saturating_add(additional) > limit
-            || self.exceeds_share(&usage, reservation, additional)
-        {
-            return Err(self.refusal("the per-node memory limit", self.limit(), reservation));
-        }
-        let within_node = |used: usize| {
-            used.checked_add(additional)
-                .filter(|used| *used <= self.node.limit)
-        };
-        if self
-            .node
-            .used
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_node)
-            .is_err()
-        {
-            return Err(self.refusal(
-                "what other queries leave of the node's memory",
-                self.node.limit,
-                reservation,
-            ));
-        }
-        Self::add(&mut usage, reservation, additional);
-        Ok(())
+        self.grant(reservation, additional)
+            .inspect_err(|_| self.partial_bound.note_refusal(reservation.consumer()))
     }
 
     fn reserved(&self) -> usize {

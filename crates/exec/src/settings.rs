@@ -27,6 +27,7 @@ pub struct Settings {
     pub max_execution_time: Option<Duration>,
     pub max_hash_partitions: usize,
     pub max_memory_per_node: Option<u64>,
+    pub max_partial_aggregation_memory: u64,
     pub max_run_time: Option<Duration>,
     pub priority: u32,
     pub retry_policy: Option<RetryPolicy>,
@@ -229,6 +230,19 @@ pub const PROPERTIES: &[Property] = &[
             )
         },
         expected: "a positive number",
+    },
+    Property {
+        name: "max_partial_aggregation_memory",
+        sql_type: "varchar",
+        default: "16MB",
+        description: "The size at which a thread's share of an aggregation passes its groups on",
+        apply: |settings, value| {
+            set(
+                &mut settings.max_partial_aggregation_memory,
+                value.parse().ok().map(|DataSize(bytes)| bytes),
+            )
+        },
+        expected: "a size such as 64MB",
     },
     Property {
         name: "max_recursion_depth",

@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import pytest
-from database_source import CATALOGS as DATABASE_CATALOGS
 
 from bench import sales, services
 from bench.cluster import COORDINATOR_DEFAULTS, FILES_CATALOG, Cluster
 from bench.group import Group
 from bench.statement import Caller
+from database_source import CATALOGS as DATABASE_CATALOGS
 
 # Set before any AWS client or child process starts, so that none looks elsewhere for credentials.
 os.environ.update(

@@ -26,7 +26,7 @@ def places(binary, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("partial_bound")
     tables = Tables(scratch / "root")
     columns = """i AS id, nullif(i // 4, 7) AS ord, nullif(i * 7 % 41, 3) AS qty,
-        (i % 1000 / 8)::decimal(9, 3) AS price, 'a tag too long for a view ' || i % 13 AS tag"""
+        (i % 1000 * 0.125)::decimal(9, 3) AS price, 'a tag too long for a view ' || i % 13 AS tag"""
     tables.add("lines", f"SELECT {columns} FROM range(6000) t(i)", files=3)
     with serve(binary, scratch, tables) as places:
         yield places
@@ -41,10 +41,10 @@ def test_the_answer_is_the_same_whatever_the_bound(places, case, bound):
 
 def test_groups_are_passed_on_only_past_the_bound(places):
     def rows_passed_on(bound):
-        sql = "EXPLAIN ANALYZE SELECT qty, count(*) FROM lines GROUP BY qty"
+        sql = "EXPLAIN ANALYZE SELECT price, count(*) FROM lines GROUP BY price"
         [(plan,)], _ = places[NODE].run(sql, batch_size=97, **{BOUND: bound})
         return int(re.search(r"mode=Partial.*\n\s*Output: (\d+) rows", plan)[1])
 
-    groups, threads = 41, 2
+    groups, threads = 1000, 2
     assert rows_passed_on(NO_BOUND) <= groups * threads
-    assert rows_passed_on("0B") > 10 * groups
+    assert rows_passed_on("0B") > 2 * groups * threads

@@ -30,6 +30,7 @@ def run(binary: Path) -> bool:
         pairs = {
             "directly": (one.nodes["c1"], three.nodes[follower]),
             "through nginx": (one.proxy, three.proxy),
+            "through nginx, by connection": (one.sticky_proxy, three.sticky_proxy),
         }
         for name in ("constant", "point"):
             for way, (alone, grouped) in pairs.items():

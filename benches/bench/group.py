@@ -53,7 +53,7 @@ class Group:
         self._config = config or {}
         self._place = place
         self._places: dict[str, Place] = {}
-        self._proxy: Server | None = None
+        self._proxies: dict[str, Server] = {}
         for name in self.coordinators + self.workers:
             self._reserve(name)
 
@@ -68,16 +68,24 @@ class Group:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for server in [*self.nodes.values(), self._proxy]:
-            if server:
-                server.kill()
+        for server in [*self.nodes.values(), *self._proxies.values()]:
+            server.kill()
 
     @property
     def proxy(self) -> Server:
-        if not self._proxy:
-            coordinators = [self.nodes[name] for name in self.coordinators]
-            self._proxy = nginx.start(self.folder / "nginx", coordinators)
-        return self._proxy
+        """Deals requests to the coordinators in turn."""
+        return self._nginx("nginx", by_connection=False)
+
+    @property
+    def sticky_proxy(self) -> Server:
+        """Sends all requests of one connection to one coordinator, while that lives."""
+        return self._nginx("sticky-nginx", by_connection=True)
+
+    def _nginx(self, name: str, by_connection: bool) -> Server:
+        if name not in self._proxies:
+            coordinators = [self.nodes[each] for each in self.coordinators]
+            self._proxies[name] = nginx.start(self.folder / name, coordinators, by_connection)
+        return self._proxies[name]
 
     def start(self, name: str) -> Server:
         """Starts a node, or starts it again. A new name that begins with `c` is a coordinator."""

@@ -1,4 +1,4 @@
-"""A real nginx that deals requests to coordinators in turn, set up as docs/operations.md says."""
+"""A real nginx that deals requests to coordinators, set up as docs/operations.md says."""
 
 import os
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ http {{
     uwsgi_temp_path unused;
     scgi_temp_path unused;
     upstream tributary {{
+        {dealing}
         {servers}
         keepalive 256;
     }}
@@ -47,12 +48,13 @@ def install() -> Path:
     return next((home.TOOLS / "nginx").glob("sbin/nginx"))
 
 
-def start(folder: Path, coordinators: Sequence[Server]) -> Server:
+def start(folder: Path, coordinators: Sequence[Server], by_connection: bool = False) -> Server:
     folder.mkdir(parents=True, exist_ok=True)
     [port] = free_ports(1)
     config = _CONFIG.format(
         # As root it would hand its folders to a user that a namespace may not have.
         user="user root root;" if os.geteuid() == 0 else "",
+        dealing="hash $connection;" if by_connection else "",
         servers=" ".join(f"server {each.host}:{each.port} max_fails=0;" for each in coordinators),
         host=HOST,
         port=port,

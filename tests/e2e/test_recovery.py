@@ -190,6 +190,24 @@ def test_the_real_client_notices_no_takeover(start_group, gate):
         assert answer.result() == [tuple(GATED_ANSWER[0])]
 
 
+def test_a_proxy_that_keeps_a_connection_on_one_coordinator_follows_a_takeover(
+    start_group, call, gate
+):
+    group = start_group()
+    add_postgresql(group)
+    caller = call(group.sticky_proxy)
+    ids = ", ".join(f"'{caller.run('SELECT 1').id}'" for _ in range(6))
+    owners = f"""SELECT count(*), count(DISTINCT coordinator) FROM system.runtime.queries
+        WHERE query_id IN ({ids})"""
+    await_value(lambda: caller.run(owners).rows, [[6, 1]])
+    with gate() as has_a_visitor:
+        statement = caller.submit(GATED)
+        advance_until(caller, statement, has_a_visitor)
+        [owner] = (it for it in group.coordinators if group.metric(it, "queries_running"))
+        group.nodes[owner].kill()
+    assert (caller.finish(statement).error, statement.rows) == (None, GATED_ANSWER)
+
+
 def test_a_query_that_has_sent_rows_ends_with_its_coordinator(start_group, call):
     group = start_group(workers=1)
     caller = call(group.nodes["c1"], group.nodes["c2"])

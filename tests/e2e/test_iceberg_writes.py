@@ -219,6 +219,23 @@ def test_alter_table(ice):
     assert ice.value("SHOW CREATE TABLE shaped") == definition
 
 
+def test_numbers_are_read_back_whether_or_not_they_outgrow_their_dictionary(ice):
+    columns = "id, id % 1000 AS few, nullif(id * 7919 % 50021, 7) AS many"
+    options = "partitioning = ARRAY['truncate(id, 1000000)'], sorted_by = ARRAY['id']"
+    ice.rows(f"CREATE TABLE coded WITH ({options}) AS SELECT {columns} FROM {numbers(100_000)}")
+    expected = duckdb.sql(f"SELECT {columns} FROM range(100000) t(id)").fetchall()
+    assert sorted(ice.peer_rows("coded")) == expected
+    ice.check("SELECT * FROM coded ORDER BY id", expected)
+    some = [row for row in expected if row[1] == 5]
+    ice.check("SELECT * FROM coded WHERE few = 5 ORDER BY id", some)
+
+    # With a dictionary throughout, `many` would take 6 bytes a row before compression.
+    [file] = paths(ice, "coded")
+    group = pq.ParquetFile(file).metadata.row_group(0)
+    few, many = (group.column(n).total_uncompressed_size / group.num_rows for n in (1, 2))
+    assert few < 2 and many > 7
+
+
 def test_files_are_one_a_partition_sorted_and_near_their_size(ice):
     options = "partitioning = ARRAY['bucket(id, 4)'], sorted_by = ARRAY['id DESC']"
     rows = f"SELECT id, id * 7919 % 100003 AS k FROM {numbers(100_000)}"

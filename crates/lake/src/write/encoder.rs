@@ -26,6 +26,8 @@ use crate::{LineFormat, orc};
 
 /// Small enough that a lookup by a bloom filter reads little, and that a writer holds little.
 const ROW_GROUP_ROWS: usize = 1 << 18;
+/// A row group with more numbers than fit repeats each too seldom to pay for looking them up.
+const NUMBER_DICTIONARY_BYTES: usize = 256 << 10;
 const STRIPE_BYTES: usize = 32 << 20;
 
 pub struct Encoder {
@@ -52,8 +54,7 @@ impl Encoder {
                 bloom_filters,
                 row_group_bytes,
             } => {
-                let properties =
-                    parquet_properties(settings.codec, bloom_filters, *row_group_bytes);
+                let properties = parquet_properties(settings, bloom_filters, *row_group_bytes);
                 let options = ArrowWriterOptions::new()
                     .with_properties(properties)
                     .with_skip_arrow_metadata(true);
@@ -138,11 +139,11 @@ impl Encoder {
 }
 
 fn parquet_properties(
-    codec: Codec,
+    settings: &FileSettings,
     bloom_filters: &[(String, f64)],
     row_group_bytes: usize,
 ) -> WriterProperties {
-    let codec = match codec {
+    let codec = match settings.codec {
         Codec::None => ParquetCodec::UNCOMPRESSED,
         Codec::Snappy => ParquetCodec::SNAPPY,
         Codec::Lz4 => ParquetCodec::LZ4_RAW,
@@ -153,6 +154,12 @@ fn parquet_properties(
         .set_compression(codec)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_max_row_group_bytes(Some(row_group_bytes.max(1)));
+    let fields = settings.schema.fields().iter();
+    for field in fields.filter(|field| field.data_type().is_primitive()) {
+        let path = ColumnPath::from(field.name().as_str());
+        properties =
+            properties.set_column_dictionary_page_size_limit(path, NUMBER_DICTIONARY_BYTES);
+    }
     for (column, error) in bloom_filters {
         let path = || ColumnPath::from(column.as_str());
         properties = properties

@@ -55,12 +55,10 @@ struct CancelOnDrop(Arc<Query>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        if !self.0.state().is_done() {
-            self.0.dismiss(Error::new(
-                ErrorCode::UserCanceled,
-                "What had started it was stopped",
-            ));
-        }
+        self.0.dismiss(Error::new(
+            ErrorCode::UserCanceled,
+            "What had started it was stopped",
+        ));
     }
 }
 

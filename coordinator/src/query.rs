@@ -38,7 +38,7 @@ pub enum QueryState {
     Queued,
     Planning,
     Running,
-    /// All rows are made, and some still wait for the client.
+    /// All rows are made, and some still wait for the client. One that has committed skips this.
     Finishing,
     Finished,
     Failed,
@@ -368,17 +368,15 @@ impl Query {
         if inner.state == QueryState::Finishing && inner.buffer.is_empty() {
             self.end(inner, Ok(()));
         }
-        inner.dismissed |= inner.state.is_done();
+        let is_last = inner.state.is_done() && inner.buffer.is_empty();
+        inner.dismissed |= is_last;
         self.changed.notify_waiters();
         Progress {
             columns: inner.columns.clone(),
             batches,
             update: inner.update.clone(),
             warnings: self.warnings.all(),
-            end: inner
-                .state
-                .is_done()
-                .then(|| inner.error.clone().map_or(Ok(()), Err)),
+            end: is_last.then(|| inner.error.clone().map_or(Ok(()), Err)),
         }
     }
 
@@ -394,8 +392,10 @@ impl Query {
         };
         inner.ended = Some(Instant::now());
         inner.inputs = Arc::default();
-        inner.buffer = VecDeque::new();
-        inner.buffered_bytes = 0;
+        if inner.error.is_some() || inner.buffer.is_empty() {
+            inner.buffer = VecDeque::new();
+            inner.buffered_bytes = 0;
+        }
         self.stop.cancel();
         self.changed.notify_waiters();
         if let Some(coordinator) = self.coordinator.upgrade() {
@@ -530,7 +530,7 @@ impl Query {
         Ok(())
     }
 
-    /// Waits for room in the buffer.
+    /// Waits for room in the buffer, unless it has begun to commit: nothing could end that wait.
     pub(crate) async fn emit(&self, batch: RecordBatch) {
         let rows = batch.num_rows();
         let row_bytes = tributary_exec::decoded_size(&batch)
@@ -553,7 +553,7 @@ impl Query {
                 if inner.state.is_done() {
                     return;
                 }
-                if inner.buffered_bytes < BUFFER_BYTES {
+                if inner.buffered_bytes < BUFFER_BYTES || inner.committing {
                     inner.output_rows += batch.num_rows() as u64;
                     inner.buffer.push_back((batch, bytes));
                     inner.buffered_bytes += bytes;
@@ -583,7 +583,8 @@ impl Query {
     pub(crate) fn finish(&self, outcome: Result<()>) {
         let mut inner = self.inner.lock();
         inner.planned.get_or_insert_with(Instant::now);
-        if outcome.is_err() || inner.buffer.is_empty() {
+        // What has committed has succeeded, whether or not its client comes for the report.
+        if outcome.is_err() || inner.buffer.is_empty() || inner.committing {
             self.end(&mut inner, outcome);
         } else {
             inner.state = QueryState::Finishing;
@@ -606,14 +607,6 @@ impl Query {
     pub(crate) fn forgive_silence(&self, pause: Duration) {
         let mut inner = self.inner.lock();
         inner.last_poll = (inner.last_poll + pause).min(Instant::now());
-    }
-
-    /// Ends a query whose client is gone, even one that has committed.
-    pub(crate) fn abandon(&self, why: Error) {
-        let mut inner = self.inner.lock();
-        if !inner.committing || inner.state == QueryState::Finishing {
-            self.end(&mut inner, Err(why));
-        }
     }
 
     pub(crate) fn ended(&self) -> Option<Instant> {
@@ -660,16 +653,44 @@ pub(crate) fn fingerprint(columns: &[Column]) -> u32 {
 
 #[cfg(test)]
 mod tests {
+    use arrow::array::{ArrayRef, Int64Array};
+    use futures::FutureExt;
+
     use super::*;
 
-    #[tokio::test]
-    async fn an_ended_query_waits_for_a_slow_client_until_it_has_seen_the_end() {
-        let query = Arc::new(Query::new(
+    fn query() -> Arc<Query> {
+        Arc::new(Query::new(
             String::new(),
             Inputs::default(),
             Session::default(),
             Weak::new(),
-        ));
+        ))
+    }
+
+    #[tokio::test]
+    async fn a_committed_statement_ends_without_its_client_and_keeps_its_whole_report() {
+        let (query, rows) = (query(), BUFFER_BYTES / 4);
+        let column: ArrayRef = Arc::new(Int64Array::from(vec![0; rows]));
+        let report = RecordBatch::try_from_iter([("n", column)]).unwrap();
+        query.begin_commit().unwrap();
+        query.cancel(Error::new(ErrorCode::UserCanceled, ""));
+        assert_eq!(query.emit(report).now_or_never(), Some(()));
+        query.finish(Ok(()));
+        assert_eq!(query.state(), QueryState::Finished);
+
+        let (mut taken, mut end) = (0, None);
+        while end.is_none() {
+            assert!(query.is_awaited(Duration::ZERO, Duration::MAX));
+            let progress = query.poll(Duration::ZERO, 1).await;
+            taken += progress.batches[0].num_rows();
+            end = progress.end;
+        }
+        assert_eq!((taken, end), (rows, Some(Ok(()))));
+    }
+
+    #[tokio::test]
+    async fn an_ended_query_waits_for_a_slow_client_until_it_has_seen_the_end() {
+        let query = query();
         let is_awaited = || query.is_awaited(Duration::ZERO, Duration::MAX);
         query.finish(Ok(()));
         assert!(is_awaited());

@@ -78,7 +78,7 @@ impl Coordinator {
                     "Query {} was abandoned: its client has asked for nothing in {timeout:?}",
                     query.id()
                 );
-                query.abandon(Error::new(ErrorCode::AbandonedQuery, message));
+                query.cancel(Error::new(ErrorCode::AbandonedQuery, message));
             }
         }
         let Queries { live, ended } = &mut *self.queries.lock();

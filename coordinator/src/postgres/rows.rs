@@ -123,7 +123,7 @@ impl Rows {
 impl Drop for Rows {
     fn drop(&mut self) {
         if let Some((query, _)) = &self.running {
-            query.cancel(canceled());
+            query.dismiss(canceled());
         }
     }
 }

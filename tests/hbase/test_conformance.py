@@ -17,6 +17,10 @@ HBASE = Entry(
 @pytest.fixture(scope="module")
 def subject(cluster, java):
     yield Subject(cluster.coordinator.port, HBASE)
+    # The server deletes what a failed write has made after its client is answered.
+    cluster.coordinator.wait_until(
+        lambda: not java.call("exists", f"{SCHEMA}:failed"), "the failed table was deleted"
+    )
     java.call("drop_namespace", namespace=SCHEMA)
 
 

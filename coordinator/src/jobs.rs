@@ -9,6 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tributary_jobs::{Host, Job, Outcome, State, Status};
 use tributary_spi::{Catalogs, Error, ErrorCode, Identity, Privilege, Result, Rights, Session};
 
+use crate::query::Wanted;
 use crate::rows::Cell;
 use crate::{Coordinator, Query};
 
@@ -51,20 +52,10 @@ impl Host for JobHost {
     }
 }
 
-struct CancelOnDrop(Arc<Query>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.dismiss(Error::new(
-            ErrorCode::UserCanceled,
-            "What had started it was stopped",
-        ));
-    }
-}
-
 /// For a statement of the cluster's own. Dropping this cancels it, unless it is committing.
 pub(crate) async fn run_to_end(query: Arc<Query>) -> Result<Outcome> {
-    let (query, mut outcome) = (CancelOnDrop(query), Outcome::default());
+    let stopped = || Error::new(ErrorCode::UserCanceled, "What had started it was stopped");
+    let (query, mut outcome) = (Wanted(query, stopped), Outcome::default());
     loop {
         let progress = query.0.poll(POLL_WAIT, usize::MAX).await;
         outcome.batches.extend(progress.batches);

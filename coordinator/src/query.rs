@@ -156,6 +156,15 @@ pub struct Query {
     stop: CancellationToken,
 }
 
+/// A query that is dismissed, with that error, once nobody wants its rows.
+pub(crate) struct Wanted(pub Arc<Query>, pub fn() -> Error);
+
+impl Drop for Wanted {
+    fn drop(&mut self) {
+        self.0.dismiss(self.1());
+    }
+}
+
 struct Inner {
     state: QueryState,
     error: Option<Error>,

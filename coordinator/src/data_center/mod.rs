@@ -27,8 +27,8 @@ use tributary_spi::{Error, ErrorCode, Identity, Result, Session};
 use self::relay::Relay;
 pub(crate) use self::transfer::Transfers;
 use crate::protocol::canceled;
-use crate::query::Inputs;
-use crate::{Coordinator, Query, slug};
+use crate::query::{Inputs, Wanted};
+use crate::{Coordinator, slug};
 
 /// Of the compressed rows of an answer.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
@@ -69,15 +69,6 @@ fn session(signed_in: &crate::Caller, caller: Option<Caller>) -> Result<Session>
     })
 }
 
-/// A query that is cancelled once nobody wants its rows.
-struct Wanted(Arc<Query>);
-
-impl Drop for Wanted {
-    fn drop(&mut self) {
-        self.0.dismiss(canceled());
-    }
-}
-
 impl Service {
     async fn answer(&self, signed_in: crate::Caller, question: Question) -> Result<Answer> {
         let (session, mut answer) = (session(&signed_in, question.caller)?, Answer::default());
@@ -86,7 +77,7 @@ impl Service {
             answer.columns = description.columns.iter().map(encode_column).collect();
             return Ok(answer);
         }
-        let query = Wanted(self.0.submit(question.sql, session)?);
+        let query = Wanted(self.0.submit(question.sql, session)?, canceled);
         loop {
             let progress = query.0.poll(POLL_WAIT, PAGE_BYTES).await;
             if !progress.batches.is_empty() {
@@ -117,7 +108,7 @@ impl Service {
         let patience = Duration::from_millis(request.patience_millis);
         Ok(TransferId {
             node: self.0.node_id().to_owned(),
-            secret: Transfers::open(&self.0, Wanted(query), result_filters, patience),
+            secret: Transfers::open(&self.0, Wanted(query, canceled), result_filters, patience),
             failure: None,
         })
     }

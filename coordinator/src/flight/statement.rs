@@ -18,6 +18,7 @@ use super::columns::{self, Layout};
 use super::parameters::Bindings;
 use super::status::{failed, malformed};
 use crate::protocol::canceled;
+use crate::query::Wanted;
 use crate::{Coordinator, Progress, Query, Update, Warning, rows};
 
 /// `GetFlightInfo` waits this long for a first row, so that most failures come from it. It must
@@ -190,17 +191,9 @@ fn values_may_mend(code: ErrorCode) -> bool {
         )
 }
 
-struct CancelOnDrop(Arc<Query>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.dismiss(canceled());
-    }
-}
-
 fn steps_of(query: Result<Arc<Query>>) -> Steps {
     Box::pin(async_stream::try_stream! {
-        let query = CancelOnDrop(query?);
+        let query = Wanted(query?, canceled);
         let mut has_ended = false;
         while !has_ended {
             let step = query.0.poll(POLL_WAIT, ONE_BATCH).await;

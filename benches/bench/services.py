@@ -58,13 +58,13 @@ def connect_mysql(port: int = MYSQL_PORT) -> pymysql.Connection[pymysql.cursors.
     )
 
 
-def connect_postgresql() -> psycopg.Connection[TupleRow]:
+def connect_postgresql(database: str = "test") -> psycopg.Connection[TupleRow]:
     return psycopg.connect(
         host=HOST,
         port=POSTGRESQL_PORT,
         user=USER,
         password=PASSWORD,
-        dbname="test",
+        dbname=database,
         sslmode="disable",
         autocommit=True,
     )

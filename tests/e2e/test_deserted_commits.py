@@ -4,7 +4,6 @@ import time
 from contextlib import contextmanager
 from uuid import uuid4
 
-import psycopg
 import pytest
 
 from bench import services
@@ -62,9 +61,9 @@ def table(ice):
 @contextmanager
 def commits_held():
     """Gives a function that tells whether a commit waits."""
-    login = {"user": services.USER, "password": services.PASSWORD, "dbname": DATABASE}
     with (
-        psycopg.connect(host=HOST, port=services.POSTGRESQL_PORT, **login) as holder,
+        services.connect_postgresql(DATABASE) as holder,
+        holder.transaction(),
         services.connect_postgresql() as watcher,
     ):
         holder.execute("SELECT * FROM iceberg_tables FOR UPDATE")

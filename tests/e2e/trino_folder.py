@@ -7,7 +7,6 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
-import psycopg
 from trino.exceptions import TrinoQueryError
 
 from bench import client, services
@@ -250,7 +249,7 @@ def _in_postgresql(name):
     with services.connect_postgresql() as server:
         server.execute(f"CREATE DATABASE {name}")
         try:
-            with psycopg.connect(server.info.dsn, dbname=name, password=services.PASSWORD) as own:
+            with services.connect_postgresql(name) as own:
                 for sql in IN_POSTGRESQL:
                     own.execute(sql)
             yield
